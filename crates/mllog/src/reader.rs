@@ -1,0 +1,118 @@
+//! Finds the records in a stream of bytes, in constant memory whatever the lines' length.
+
+use std::io::{self, Read};
+
+use memchr::memmem::Finder;
+
+use crate::{Dialect, Record};
+
+/// The longest record that is read. Other text may be of any length.
+pub const MAX_RECORD_BYTES: usize = 1 << 20;
+
+const CHUNK_BYTES: u64 = 1 << 16;
+
+/// An iterator over the records of a log.
+pub struct Reader<R> {
+    source: R,
+    dialect: Dialect,
+    marker: Finder<'static>,
+    buffer: Vec<u8>,
+    /// Bytes before this offset have been dealt with.
+    position: usize,
+    exhausted: bool,
+    line: u64,
+    /// The byte that lines are counted by, known once the first chunk has been seen.
+    newline: Option<u8>,
+}
+
+impl<R: Read> Reader<R> {
+    pub fn new(source: R, dialect: Dialect) -> Self {
+        Self {
+            source,
+            dialect,
+            marker: Finder::new(dialect.marker()),
+            buffer: Vec::new(),
+            position: 0,
+            exhausted: false,
+            line: 1,
+            newline: None,
+        }
+    }
+
+    fn unread(&self) -> &[u8] {
+        &self.buffer[self.position..]
+    }
+
+    fn refill(&mut self) -> io::Result<()> {
+        self.buffer.drain(..self.position);
+        self.position = 0;
+        // Doubling keeps the searches through one long record linear.
+        let wanted = CHUNK_BYTES.max(self.buffer.len() as u64);
+        self.buffer.reserve(wanted as usize);
+        let result = (&mut self.source).take(wanted).read_to_end(&mut self.buffer);
+        self.exhausted = !matches!(result, Ok(1..));
+        // A progress bar's CR starts no line in an editor, but a file with no LF at all has no other.
+        self.newline.get_or_insert_with(|| {
+            let ends_records = memchr::memmem::find(&self.buffer, b"}\r").is_some();
+            if ends_records && !self.buffer.contains(&b'\n') { b'\r' } else { b'\n' }
+        });
+        result.map(drop)
+    }
+
+    fn skip(&mut self, bytes: usize) {
+        let newline = self.newline.unwrap_or(b'\n');
+        self.line += memchr::memchr_iter(newline, &self.unread()[..bytes]).count() as u64;
+        self.position += bytes;
+    }
+
+    /// Moves to the next marker; false if there is none.
+    fn seek_marker(&mut self) -> io::Result<bool> {
+        loop {
+            if let Some(offset) = self.marker.find(self.unread()) {
+                self.skip(offset);
+                return Ok(true);
+            }
+            if self.exhausted {
+                return Ok(false);
+            }
+            self.skip(self.unread().len().saturating_sub(self.marker.needle().len()));
+            self.refill()?;
+        }
+    }
+
+    /// The length of the record at the current position, and whether a marker is what ends it.
+    fn measure_record(&mut self) -> io::Result<(usize, bool)> {
+        let marker_bytes = self.marker.needle().len();
+        loop {
+            let body = &self.unread()[marker_bytes..];
+            let next_marker = self.marker.find(body);
+            let before_marker = &body[..next_marker.unwrap_or(body.len())];
+            match (memchr::memchr2(b'\n', b'\r', before_marker), next_marker) {
+                (Some(line_end), _) => return Ok((marker_bytes + line_end, false)),
+                (None, Some(next_marker)) => return Ok((marker_bytes + next_marker, true)),
+                _ if self.exhausted => return Ok((self.unread().len(), false)),
+                // Stopping short leaves the beginning of a marker at the buffer's end to be found.
+                _ if body.len() > MAX_RECORD_BYTES + marker_bytes => return Ok((body.len(), false)),
+                _ => self.refill()?,
+            }
+        }
+    }
+
+    fn next_record(&mut self) -> io::Result<Option<Record>> {
+        if !self.seek_marker()? {
+            return Ok(None);
+        }
+        let (length, shadowed) = self.measure_record()?;
+        let record = Record::parse(&self.unread()[..length], self.dialect, self.line, shadowed);
+        self.position += length;
+        Ok(Some(record))
+    }
+}
+
+impl<R: Read> Iterator for Reader<R> {
+    type Item = io::Result<Record>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.next_record().transpose()
+    }
+}
