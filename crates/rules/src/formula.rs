@@ -1,0 +1,62 @@
+//! Rules that tie a value to the batch size, or to another value logged before it.
+
+use std::fmt::{self, Display, Formatter};
+
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Formula {
+    Linear { value: f64, batch: f64 },
+    LinearRange { low: f64, high: f64, batch: f64 },
+    SquareRoot { value: f64, batch: f64 },
+    InverseSquareRoot { value: f64, batch: f64 },
+    MultipleOrFraction { of: f64, below_batch: f64 },
+    SecondInTenthsOf(f64),
+    RestAfterWarmup(f64),
+    ScaledDecay { total: f64, warmup: f64, batch: f64 },
+    WholeBatches(f64),
+    SameAs(String),
+    BatchOver(String),
+    FirstEvaluation { steps: f64, samples: f64 },
+    EveryStepFrom { steps: f64, samples: f64 },
+    EvaluationGrid { share: f64, samples: f64, slope: f64, intercept: f64, divisor: f64 },
+}
+
+/// B stands for the global batch size.
+impl Display for Formula {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Linear { value, batch } => write!(out, "{value:e} × B / {batch}"),
+            Self::LinearRange { low, high, batch } => {
+                write!(out, "between {low:e} and {high:e}, times B / {batch}")
+            }
+            Self::SquareRoot { value, batch } => write!(out, "{value:e} × √(B / {batch})"),
+            Self::InverseSquareRoot { value, batch } => write!(out, "{value} × √({batch} / B)"),
+            Self::MultipleOrFraction { of, below_batch } => {
+                write!(out, "a multiple of {of}, or {of} / n if B is below {below_batch}")
+            }
+            Self::SecondInTenthsOf(base) => {
+                write!(out, "a list whose second item is a multiple of {}", base / 10.0)
+            }
+            Self::RestAfterWarmup(total) => write!(out, "{total} less the warm-up steps"),
+            Self::ScaledDecay { total, warmup, batch } => {
+                write!(out, "⌈{total} × {batch} / B⌉ − ⌈{warmup} × {batch} / B⌉")
+            }
+            Self::WholeBatches(samples) => write!(out, "B × ⌈{samples} / B⌉"),
+            Self::SameAs(key) => write!(out, "the value of `{key}`"),
+            Self::BatchOver(key) => write!(out, "B / `{key}`"),
+            Self::FirstEvaluation { steps, samples } => {
+                write!(out, "the first `samples_count` at B × ⌊{steps} + {samples} / B⌋")
+            }
+            Self::EveryStepFrom { steps, samples } => {
+                write!(out, "`samples_count` at every step from step ⌈{steps} + {samples} / B⌉")
+            }
+            Self::EvaluationGrid { share, samples, slope, intercept, divisor } => write!(
+                out,
+                "`samples_count` on multiples of B × ⌈{share} × {samples} / B⌉, \
+                 starting with the first that reaches ⌊({slope} × B + {intercept}) / {divisor}⌋"
+            ),
+        }
+    }
+}

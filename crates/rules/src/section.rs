@@ -1,0 +1,129 @@
+//! A group of rules as a round's file states it, and how groups lie over one another.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+use serde::de::Error;
+
+use crate::braces::expand;
+use crate::{Constant, Count, KeyRule, Target, Test};
+
+/// Everything that is asked of one log.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Rules {
+    pub keys: BTreeMap<String, KeyRule>,
+    /// Groups of keys of which one has to occur.
+    pub either: Vec<Vec<String>>,
+    pub target: Option<Target>,
+    /// The names that `weights_initialization` has to log, each once. Empty if it need not.
+    pub tensors: BTreeSet<String>,
+}
+
+/// What a round changes in one group of rules. Names may use braces.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Change {
+    /// Starts from a copy of another group, such as `closed.gpt3`.
+    pub like: Option<String>,
+    drop: Vec<String>,
+    once: Vec<String>,
+    positive: Vec<String>,
+    not_negative: Vec<String>,
+    fixed: BTreeMap<String, Constant>,
+    keys: BTreeMap<String, KeyRule>,
+    /// The fields of the target that change.
+    target: toml::Table,
+    tensors: Option<Vec<String>>,
+    /// Further rules, by the key and the value that call for them.
+    when: BTreeMap<String, BTreeMap<String, Change>>,
+}
+
+/// A group of rules with all changes up to some round applied.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Section {
+    /// `None` lifts the rule that a more general group has for the key.
+    keys: BTreeMap<String, Option<KeyRule>>,
+    target_fields: toml::Table,
+    target: Option<Target>,
+    tensors: Vec<String>,
+    when: BTreeMap<(String, String), Section>,
+}
+
+impl Section {
+    pub fn apply(&mut self, change: &Change) -> Result<(), toml::de::Error> {
+        let once = |tests| Some(KeyRule { count: Count::Once, tests });
+        let listed = [
+            (&change.drop, None),
+            (&change.once, once(vec![])),
+            (&change.positive, once(vec![Test::Above(0.0)])),
+            (&change.not_negative, once(vec![Test::AtLeast(0.0)])),
+        ];
+        let stated = (listed.iter())
+            .flat_map(|(names, rule)| names.iter().map(|name| (name, rule.clone())))
+            .chain(change.fixed.iter().map(|(name, value)| (name, once(vec![Test::Equals(value.clone())]))))
+            .chain(change.keys.iter().map(|(name, rule)| (name, Some(rule.clone()))));
+        let mut seen = BTreeSet::new();
+        for (pattern, rule) in stated {
+            for key in expand(pattern) {
+                if !seen.insert(key.clone()) {
+                    return Err(Error::custom(format!("`{key}` is stated twice in one section")));
+                }
+                self.keys.insert(key, rule.clone());
+            }
+        }
+        if change.target.contains_key("range") {
+            self.target_fields.remove("large_batch");
+        }
+        if !change.target.is_empty() {
+            self.target_fields.extend(change.target.clone());
+            self.target = Some(self.target_fields.clone().try_into()?);
+        }
+        if let Some(tensors) = &change.tensors {
+            self.tensors.clone_from(tensors);
+        }
+        for (key, cases) in &change.when {
+            for (value, change) in cases {
+                self.when.entry((key.clone(), value.clone())).or_default().apply(change)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts this group's rules in place of those that `rules` has for the same keys.
+    pub fn lay_over<'a>(&self, rules: &mut Rules, logged: &impl Fn(&str) -> Option<&'a str>) {
+        for (key, rule) in &self.keys {
+            match rule {
+                Some(rule) => rules.keys.insert(key.clone(), rule.clone()),
+                None => rules.keys.remove(key),
+            };
+        }
+        let with_metadata = |name: &str, own: Option<KeyRule>| {
+            let mut tests = own.map(|rule| rule.tests).unwrap_or_default();
+            tests.insert(0, Test::Metadata(vec![name.to_owned()]));
+            KeyRule { count: Count::Some, tests }
+        };
+        if let Some(target) = &self.target {
+            if !target.one_record_per_metric {
+                let mut rule = with_metadata(&target.progress, self.keys.get(&target.key).cloned().flatten());
+                let names: Vec<_> = target.metrics.iter().map(|(name, _)| name.clone()).collect();
+                rule.tests.extend((!names.is_empty()).then_some(Test::Members(names)));
+                rules.keys.insert(target.key.clone(), rule);
+            }
+            rules.target = Some(target.clone());
+        }
+        if !self.tensors.is_empty() {
+            rules.tensors = self.tensors.iter().flat_map(|pattern| expand(pattern)).collect();
+            rules.keys.insert("weights_initialization".to_owned(), with_metadata("tensor", None));
+        }
+        for ((key, value), section) in &self.when {
+            if logged(key) == Some(value) {
+                section.lay_over(rules, logged);
+            }
+        }
+    }
+
+    pub fn cases(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.when.keys().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+}
