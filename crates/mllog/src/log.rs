@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use crate::{Dialect, Reader, Record, Wrapping, open_text};
@@ -18,7 +19,12 @@ pub struct Log {
 impl Log {
     pub fn open(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
-        if file.metadata()?.is_file() { Self::from_file(file) } else { Self::from_stream(file) }
+        match file.metadata()?.file_type() {
+            kind if kind.is_file() => Self::from_file(file),
+            kind if kind.is_fifo() || kind.is_socket() => Self::from_stream(file),
+            // A device such as /dev/zero would never end.
+            _ => Err(io::Error::other("it is neither a file nor a pipe")),
+        }
     }
 
     /// Copies a stream that cannot be rewound, such as standard input, to a temporary file.

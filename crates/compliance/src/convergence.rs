@@ -1,0 +1,144 @@
+//! Reads a run as the official RCP checker does: it picks records by searching their text.
+
+use std::collections::BTreeMap;
+
+use trainmark_mllog::{Event, Fault, Record, Value};
+use trainmark_rules::{Division, Facts, Ruleset, Target};
+
+/// The work that stands for a run that did not converge.
+pub const UNCONVERGED: f64 = 1e9;
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Convergence {
+    pub benchmark: Option<String>,
+    pub batch_size: Option<Value>,
+    /// Epochs or samples at a successful stop, or the line at which the official tool crashes.
+    pub work: Result<Option<f64>, u64>,
+    /// The same for BERT, when read from `train_samples`.
+    pub work_by_train_samples: Result<Option<f64>, u64>,
+    /// Whether there are evaluations, and all give `epoch_num` as 1.
+    pub epoch_is_always_one: bool,
+}
+
+impl Default for Convergence {
+    fn default() -> Self {
+        Self {
+            benchmark: None,
+            batch_size: None,
+            work: Ok(None),
+            work_by_train_samples: Ok(None),
+            epoch_is_always_one: false,
+        }
+    }
+}
+
+pub(crate) struct ConvergenceReader {
+    ruleset: &'static Ruleset,
+    result: Convergence,
+    by_evaluation: Option<f64>,
+    by_train_samples: Option<f64>,
+    /// Set where a benchmark's metrics come in separate records.
+    split_target: Option<Target>,
+    metrics_by_work: BTreeMap<u64, BTreeMap<String, f64>>,
+    other_epoch_seen: bool,
+}
+
+impl ConvergenceReader {
+    pub fn new(ruleset: &'static Ruleset) -> Self {
+        Self {
+            ruleset,
+            result: Convergence::default(),
+            by_evaluation: None,
+            by_train_samples: None,
+            split_target: None,
+            metrics_by_work: BTreeMap::new(),
+            other_epoch_seen: false,
+        }
+    }
+
+    /// `parsable` is false where the official tool would choke on what follows the record.
+    pub fn observe(&mut self, record: &Record, parsable: bool) {
+        let mentions = |word| record.text.contains(word) || record.trailing.contains(word);
+        let event = record.event.as_ref().filter(|_| parsable);
+        let value = event.filter(|_| record.fault != Some(Fault::MissingField("value"))).map(|e| &e.value);
+        let (mut readable, mut evaluation_readable, mut samples_readable) = (true, true, true);
+        if mentions("global_batch_size") {
+            readable &= value.is_some();
+            self.result.batch_size = value.cloned();
+        }
+        if mentions("submission_benchmark") {
+            readable &= value.is_some();
+            self.set_benchmark(value.and_then(Value::as_str));
+        }
+        if mentions("eval_accuracy") || mentions("eval_error") {
+            evaluation_readable = event.and_then(|event| self.read_evaluation(event)).is_some();
+        }
+        if mentions("train_samples") {
+            samples_readable = value.is_some();
+            self.by_train_samples = value.and_then(Value::as_f64);
+        }
+        let mut status = None;
+        if mentions("run_stop") && event.is_none_or(|event| event.key == "run_stop") {
+            status = event.and_then(|event| event.metadata.get("status"));
+            readable &= status.is_some();
+        }
+        let succeeded = status.map(|status| status.as_str() == Some("success"));
+        let by_evaluation = if succeeded.is_some() { self.work_by_evaluation() } else { None };
+        for (work, latest, readable) in [
+            (&mut self.result.work, by_evaluation, readable && evaluation_readable),
+            (&mut self.result.work_by_train_samples, self.by_train_samples, readable && samples_readable),
+        ] {
+            match succeeded {
+                _ if work.is_err() => {}
+                _ if !readable => *work = Err(record.line),
+                Some(true) => *work = latest.map(Some).ok_or(record.line),
+                Some(false) => *work = Ok(None),
+                None => {}
+            }
+        }
+    }
+
+    fn set_benchmark(&mut self, benchmark: Option<&str>) {
+        if self.result.benchmark.as_deref() != benchmark {
+            self.result.benchmark = benchmark.map(str::to_owned);
+            let target = self.ruleset.rules(Some(Division::Closed), benchmark, |_| None).target;
+            self.split_target = target.filter(|target| target.one_record_per_metric);
+        }
+    }
+
+    fn read_evaluation(&mut self, event: &Event) -> Option<()> {
+        if let Some(target) = &self.split_target {
+            let work = event.metadata.get(&target.progress)?.as_f64()?;
+            let metric = event.metadata.get("metric")?.as_str()?.to_owned();
+            self.metrics_by_work.entry(work.to_bits()).or_default().insert(metric, event.value.as_f64()?);
+            return Some(());
+        }
+        let facts = self.result.benchmark.as_deref().and_then(Facts::of);
+        let work = event.metadata.get(facts.map_or("epoch_num", |facts| &facts.work))?.as_f64()?;
+        // Going through decimal rounds as Python does.
+        self.by_evaluation = if work.fract() == 0.0 { Some(work) } else { format!("{work:.3}").parse().ok() };
+        self.other_epoch_seen |= work != 1.0;
+        self.result.epoch_is_always_one = !self.other_epoch_seen;
+        Some(())
+    }
+
+    fn work_by_evaluation(&self) -> Option<f64> {
+        let Some(target) = &self.split_target else { return self.by_evaluation };
+        let mut passing = Vec::new();
+        'evaluations: for (&work, metrics) in &self.metrics_by_work {
+            for (name, range) in &target.metrics {
+                let (value, goal) = (*metrics.get(name)?, range.threshold()?);
+                if !(if range.lower_is_better() { value <= goal } else { value >= goal }) {
+                    continue 'evaluations;
+                }
+            }
+            passing.push(f64::from_bits(work));
+        }
+        passing.into_iter().min_by(f64::total_cmp)
+    }
+
+    pub fn finish(self) -> Convergence {
+        self.result
+    }
+}
