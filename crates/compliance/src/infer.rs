@@ -16,9 +16,15 @@ const MONTHS_BEFORE_PUBLICATION: i32 = 8;
 pub struct Inference {
     pub ruleset: &'static Ruleset,
     reason: String,
+    guess: bool,
 }
 
 impl Inference {
+    /// Whether the log gave nothing to go by.
+    pub fn is_guess(&self) -> bool {
+        self.guess
+    }
+
     pub fn note(&self) -> Finding {
         Finding::new(Code::RulesetInferred, format!("using ruleset {}, {}", self.ruleset, self.reason))
     }
@@ -34,7 +40,7 @@ pub fn ruleset_in_path(path: &Path) -> Option<Inference> {
         let version = version.split(|c: char| !c.is_ascii_digit() && c != '.').next()?;
         let name_of_round = format!("{}-{version}", family.or(head.is_empty().then_some("training"))?);
         let ruleset = Ruleset::named(&name_of_round).ok()?;
-        Some(Inference { ruleset, reason: format!("from the folder name `{name}`") })
+        Some(Inference { ruleset, reason: format!("from the folder name `{name}`"), guess: false })
     })
 }
 
@@ -44,7 +50,7 @@ pub fn infer_ruleset(log: &mut Log, from_path: Option<&Inference>) -> io::Result
     let benchmark = outline.benchmark().unwrap_or_default().to_lowercase();
     let own = outline.text("trainmark_ruleset").and_then(|name| Ruleset::named(name).ok());
     if let Some(ruleset) = own {
-        return Ok(Inference { ruleset, reason: "which the log names".to_owned() });
+        return Ok(Inference { ruleset, reason: "which the log names".to_owned(), guess: false });
     }
     let readable = || Ruleset::all().filter(|round| round.is_mlperf() && round.legacy_format == (dialect == Dialect::Legacy));
     if let Some(named) = from_path
@@ -82,7 +88,7 @@ pub fn infer_ruleset(log: &mut Log, from_path: Option<&Inference>) -> io::Result
     if !others.is_empty() {
         reason += &format!("; the log would {} under {}", if passes { "fail" } else { "pass" }, others.join(", "));
     }
-    Ok(Inference { ruleset, reason })
+    Ok(Inference { ruleset, reason, guess: !known_benchmark })
 }
 
 fn months_between(from: Option<&str>, to: Option<&str>) -> Option<i32> {

@@ -110,6 +110,11 @@ impl Ruleset {
         (0..ROUNDS.len()).map(Self::load)
     }
 
+    /// The newest round of MLPerf Training.
+    pub fn latest() -> &'static Self {
+        Self::load(ROUNDS.iter().rposition(|(name, _)| !name.contains('-')).unwrap_or_default())
+    }
+
     fn load(index: usize) -> &'static Self {
         static LOADED: [OnceLock<Ruleset>; ROUNDS.len()] = [const { OnceLock::new() }; ROUNDS.len()];
         let (name, text) = ROUNDS[index];

@@ -1,0 +1,27 @@
+//! Judges what is made of logs: sets of runs, system descriptions, packages and whole rounds.
+//! Nothing here writes to the tree that it reads.
+
+mod consistency;
+mod discover;
+mod files;
+mod judge;
+mod package;
+mod power;
+mod rcp;
+mod repo;
+mod score;
+mod seeds;
+mod set;
+mod system;
+mod table;
+
+pub use discover::NothingToCheck;
+pub use files::read_small_text;
+pub use judge::{BertWork, Judgement, LooseLogs, Options, judge, judge_folder, judge_log, judge_package};
+pub use package::PackageReport;
+pub use rcp::{RcpOutcome, RcpReport, rcp_reference};
+pub use repo::check_repository;
+pub use score::{Score, Spread, Standing, WeakScaling};
+pub use set::{CheckedRun, SetReport};
+pub use system::System;
+pub use table::{Cell, Table, TableKind, Whose, result_table};
