@@ -1,0 +1,210 @@
+//! Matrix products.
+//!
+//! A task owns a rectangle of the result. It packs a block of B to stay in the L2 cache, and runs
+//! each few rows of A, held in L1, across it with the register tile of `tile.rs`.
+
+mod matrix;
+mod pack;
+mod tile;
+
+use std::ops::Range;
+
+use pulp::{Simd, WithSimd};
+use rayon::prelude::*;
+
+use self::matrix::Shared;
+pub use self::matrix::{Matrix, MatrixMut};
+use self::tile::{TILE_ROWS, TILE_VECTORS, Tile};
+use crate::Buffer;
+use crate::simd::{dispatch, lanes};
+
+/// A block of B is at most this deep and this wide: 256 KiB.
+const BLOCK_DEPTH: usize = 256;
+const BLOCK_COLUMNS: usize = 256;
+/// Multiply-adds below which a task is not worth handing to another thread.
+const MIN_TASK_WORK: usize = 1 << 19;
+
+/// Called with a row, a column, and the finished elements from there on, while they are in cache.
+type Finish<'a> = &'a (dyn Fn(usize, usize, &mut [f32]) + Sync);
+
+/// The product A · B, yet to be computed.
+///
+/// ```
+/// use trainmark_kernels::{Matrix, MatrixMut, Product};
+///
+/// let (a, mut c) = (Matrix::new(&[1.0, 2.0, 3.0, 4.0], 2), [0.0; 4]);
+/// Product::new(a, a.transposed()).store(MatrixMut::new(&mut c, 2));
+/// assert_eq!(c, [5.0, 11.0, 11.0, 25.0]);
+/// ```
+#[derive(Clone, Copy)]
+#[must_use]
+pub struct Product<'a> {
+    a: Matrix<'a>,
+    b: Matrix<'a>,
+    finish: Option<Finish<'a>>,
+}
+
+impl<'a> Product<'a> {
+    pub fn new(a: Matrix<'a>, b: Matrix<'a>) -> Self {
+        assert_eq!(a.columns, b.rows, "inner dimensions");
+        Self { a, b, finish: None }
+    }
+
+    /// Fuses a pass over the result, such as bias and activation.
+    pub fn then(self, finish: Finish<'a>) -> Self {
+        Self { finish: Some(finish), ..self }
+    }
+
+    pub fn store(self, result: MatrixMut) {
+        assert!(self.a.columns > 0, "an empty product would leave the result stale");
+        self.compute(result, false);
+    }
+
+    pub fn add_to(self, result: MatrixMut) {
+        self.compute(result, true);
+    }
+
+    fn compute(self, result: MatrixMut, accumulate: bool) {
+        let (rows, depth, columns) = (self.a.rows, self.a.columns, self.b.columns);
+        assert_eq!((result.rows, result.columns), (rows, columns), "the result's shape");
+        if rows * depth * columns == 0 {
+            return;
+        }
+        let tasks = (rows * depth * columns / MIN_TASK_WORK).clamp(1, 2 * rayon::current_num_threads());
+        let packed_a = (!self.a.is_row_major()).then(|| pack::all_tiles(self.a, tasks > 1));
+        let (row_step, column_step) = split(rows, columns, tasks);
+        let across = columns.div_ceil(column_step);
+        let result = result.share();
+        let run = |index: usize| {
+            let (row, column) = (index / across * row_step, index % across * column_step);
+            let (rows, columns) = (row..rows.min(row + row_step), column..columns.min(column + column_step));
+            dispatch(Task { product: self, packed_a: packed_a.as_deref(), result, rows, columns, accumulate });
+        };
+        match rows.div_ceil(row_step) * across {
+            count if tasks == 1 => (0..count).for_each(run),
+            count => (0..count).into_par_iter().for_each(run),
+        }
+    }
+}
+
+/// The size of a task's rectangle. Cutting rows repeats the packing of B, so columns go first.
+fn split(rows: usize, columns: usize, tasks: usize) -> (usize, usize) {
+    let panel = TILE_VECTORS * lanes();
+    let threads = rayon::current_num_threads().min(tasks);
+    let mut across = columns.div_ceil(BLOCK_COLUMNS);
+    if rows < columns {
+        across = across.next_multiple_of(threads);
+    }
+    let column_step = columns.div_ceil(across).next_multiple_of(panel);
+    let across = columns.div_ceil(column_step);
+    let down = (1..=threads).find(|down| (down * across) % threads == 0 || down * across >= 4 * threads);
+    (rows.div_ceil(down.unwrap_or(threads)).next_multiple_of(TILE_ROWS), column_step)
+}
+
+struct Task<'a> {
+    product: Product<'a>,
+    packed_a: Option<&'a [f32]>,
+    result: Shared<'a>,
+    /// No other task has an element in both these rows and these columns.
+    rows: Range<usize>,
+    columns: Range<usize>,
+    accumulate: bool,
+}
+
+impl WithSimd for Task<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Product { a, b, finish } = self.product;
+        let (panel_width, width) = (TILE_VECTORS * S::F32_LANES, self.columns.len());
+        let block_depth = a.columns.div_ceil(a.columns.div_ceil(BLOCK_DEPTH));
+        let mut scratch = Buffer::stale(block_depth * width.next_multiple_of(panel_width) + TILE_ROWS * BLOCK_DEPTH);
+        let (a_rows, block) = scratch.split_at_mut(TILE_ROWS * BLOCK_DEPTH);
+        for start in (0..a.columns).step_by(block_depth) {
+            let depth = start..a.columns.min(start + block_depth);
+            let block = pack::panels::<S>(block, b.block(depth.clone(), self.columns.clone()));
+            for row in self.rows.clone().step_by(TILE_ROWS) {
+                let height = TILE_ROWS.min(self.rows.end - row);
+                if self.packed_a.is_none() {
+                    pack::copy_rows(a_rows, BLOCK_DEPTH, a.block(row..row + height, depth.clone()));
+                }
+                for (index, panel) in block.chunks_exact(depth.len() * panel_width).enumerate() {
+                    let mut tile = Tile::zero(simd);
+                    match self.packed_a {
+                        Some(packed) => tile.add_product::<1, TILE_ROWS>(&packed[row * a.columns + start * TILE_ROWS..], panel),
+                        None => tile.add_product::<BLOCK_DEPTH, 1>(a_rows, panel),
+                    }
+                    let column = self.columns.start + index * panel_width;
+                    let columns = column..self.columns.end.min(column + panel_width);
+                    // SAFETY: the tile lies in this task's rectangle, which no other task touches.
+                    unsafe { tile.write(self.result, row..row + height, columns, self.accumulate || start > 0) };
+                }
+                if let Some(finish) = finish.filter(|_| depth.end == a.columns) {
+                    for row in row..row + height {
+                        // SAFETY: as above; the slice is dropped before the next is made.
+                        finish(row, self.columns.start, unsafe { self.result.row(row, self.columns.clone()) });
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{Rng, SeedableRng, rngs::SmallRng};
+
+    use super::*;
+
+    fn random(rng: &mut SmallRng, len: usize) -> Vec<f32> {
+        // Small integers make every sum exact, in any order.
+        (0..len).map(|_| rng.random_range(-4..=4) as f32).collect()
+    }
+
+    fn naive(a: Matrix, b: Matrix) -> Vec<f32> {
+        let at = |m: Matrix, row: usize, column: usize| m.values[row * m.row_stride + column * m.column_stride];
+        (0..a.rows * b.columns)
+            .map(|i| (0..a.columns).map(|k| at(a, i / b.columns, k) * at(b, k, i % b.columns)).sum())
+            .collect()
+    }
+
+    #[test]
+    fn matches_the_naive_product_for_odd_shapes_and_any_thread_count() {
+        let mut rng = SmallRng::seed_from_u64(1);
+        for case in 0..60 {
+            let [m, k, n] = [(); 3].map(|()| if rng.random() { rng.random_range(1..20) } else { rng.random_range(20..600) });
+            let (a, b, start) = (random(&mut rng, m * k), random(&mut rng, k * n), random(&mut rng, m * n));
+            let a = if case & 1 == 0 { Matrix::new(&a, k) } else { Matrix::new(&a, m).transposed() };
+            let b = if case & 2 == 0 { Matrix::new(&b, n) } else { Matrix::new(&b, k).transposed() };
+            let (mut stored, mut added) = (start.clone(), start.clone());
+            let add_index = |row, column, values: &mut [f32]| {
+                values.iter_mut().zip(row * n + column..).for_each(|(value, index)| *value += index as f32);
+            };
+            rayon::ThreadPoolBuilder::new().num_threads(1 + case % 7).build().unwrap().install(|| {
+                Product::new(a, b).then(&add_index).store(MatrixMut::new(&mut stored, n));
+                Product::new(a, b).add_to(MatrixMut::new(&mut added, n));
+            });
+            for (i, expected) in naive(a, b).into_iter().enumerate() {
+                assert_eq!((stored[i], added[i]), (expected + i as f32, expected + start[i]), "{m}x{k}x{n}");
+            }
+        }
+    }
+
+    #[test]
+    fn every_vector_width_gives_the_same_product() {
+        fn product(simd: impl Simd, a: Matrix, b: Matrix) -> Vec<f32> {
+            let mut c = vec![0.0; a.rows * b.columns];
+            let result = MatrixMut::new(&mut c, b.columns).share();
+            let (product, rows, columns) = (Product::new(a, b), 0..a.rows, 0..b.columns);
+            Task { product, packed_a: None, result, rows, columns, accumulate: false }.with_simd(simd);
+            c
+        }
+        let values = random(&mut SmallRng::seed_from_u64(2), 45 * 300);
+        let a = Matrix::new(&values, 300);
+        let expected = naive(a, a.transposed());
+        assert_eq!(product(pulp::Scalar, a, a.transposed()), expected);
+        assert_eq!(product(pulp::Scalar128b, a, a.transposed()), expected);
+        assert_eq!(product(pulp::Scalar512b, a, a.transposed()), expected);
+    }
+}

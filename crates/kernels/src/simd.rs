@@ -1,0 +1,54 @@
+//! Chooses the vector instructions.
+
+use std::sync::LazyLock;
+
+use pulp::{Arch, Simd, WithSimd};
+
+/// `TRAINMARK_SIMD=portable` forces the fallback, so that it can be tested anywhere.
+static ARCH: LazyLock<Arch> = LazyLock::new(|| match std::env::var("TRAINMARK_SIMD").as_deref() {
+    Ok("portable") => Arch::Scalar,
+    _ => Arch::new(),
+});
+
+#[inline(always)]
+pub(crate) fn dispatch<K: WithSimd>(kernel: K) -> K::Output {
+    ARCH.dispatch(kernel)
+}
+
+/// Compiles `body` for every instruction set and runs the best. Mark the closure, and whatever
+/// it calls, `#[inline(always)]`: code that is not inlined is compiled for the baseline only.
+#[inline(always)]
+pub fn vectorized<R>(body: impl FnOnce() -> R) -> R {
+    ARCH.dispatch(body)
+}
+
+pub(crate) fn lanes() -> usize {
+    struct Lanes;
+    impl WithSimd for Lanes {
+        type Output = usize;
+        fn with_simd<S: Simd>(self, _: S) -> usize {
+            S::F32_LANES
+        }
+    }
+    dispatch(Lanes)
+}
+
+pub fn instruction_set() -> &'static str {
+    match lanes() {
+        16 => "AVX-512",
+        8 => "AVX2",
+        4 => "NEON",
+        _ => "portable",
+    }
+}
+
+/// The vector at the start of `values`.
+#[inline(always)]
+pub(crate) fn load<S: Simd>(values: &[f32]) -> S::f32s {
+    bytemuck::pod_read_unaligned(bytemuck::cast_slice(&values[..S::F32_LANES]))
+}
+
+#[inline(always)]
+pub(crate) fn store<S: Simd>(values: &mut [f32], vector: S::f32s) {
+    values[..S::F32_LANES].copy_from_slice(bytemuck::cast_slice(&[vector]));
+}
