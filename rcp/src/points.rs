@@ -65,7 +65,8 @@ pub fn parse_custom(json: &str, trim: usize) -> Result<Vec<Point>, FileError> {
     let needed = 2 * trim + 2;
     file.into_iter()
         .map(|(name, CustomPoint { batch_size, values })| {
-            if batch_size == 0 || values.len() < needed || values.iter().any(|&value| value <= 0.0) {
+            if batch_size == 0 || values.len() < needed || values.iter().any(|&value| value <= 0.0)
+            {
                 return Err(FileError::Unusable { name, needed });
             }
             Ok(Point { batch_size, values })

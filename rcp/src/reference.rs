@@ -38,7 +38,10 @@ pub struct Summary {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Basis {
     Exact,
-    Interpolated { low: u64, high: u64 },
+    Interpolated {
+        low: u64,
+        high: u64,
+    },
     /// The batch size is below every point, so the smallest stands in.
     Smallest(u64),
 }
@@ -123,7 +126,8 @@ fn interpolate(low: &Summary, high: &Summary, batch_size: f64, of: fn(&Summary) 
 
 /// One pass from the fastest point on, as the rules have it; the result need not be convex.
 fn prune(points: &mut [Summary]) {
-    let Some(fastest) = (0..points.len()).min_by(|&a, &b| points[a].mean.total_cmp(&points[b].mean))
+    let Some(fastest) =
+        (0..points.len()).min_by(|&a, &b| points[a].mean.total_cmp(&points[b].mean))
     else {
         return;
     };

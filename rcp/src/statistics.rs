@@ -42,7 +42,8 @@ pub(crate) fn population_deviation(values: &[f64]) -> f64 {
 /// for samples of the two given sizes that share one deviation.
 pub(crate) fn lowest_acceptable_mean(mean: f64, deviation: f64, sizes: [usize; 2]) -> f64 {
     let [a, b] = sizes.map(|size| size as f64);
-    let Some(student) = StudentsT::new(0.0, 1.0, a + b - 2.0).ok().filter(|_| deviation > 0.0) else {
+    let Some(student) = StudentsT::new(0.0, 1.0, a + b - 2.0).ok().filter(|_| deviation > 0.0)
+    else {
         return mean;
     };
     let standard_error = deviation * (1.0 / a + 1.0 / b).sqrt();
@@ -50,7 +51,8 @@ pub(crate) fn lowest_acceptable_mean(mean: f64, deviation: f64, sizes: [usize; 2
     loop {
         let middle = (low + high) / 2.0;
         // Beyond 1e12 neighbouring floats are further apart than the tolerance.
-        if !(high - low > TOLERANCE && low < middle && middle < high && standard_error.is_finite()) {
+        if !(high - low > TOLERANCE && low < middle && middle < high && standard_error.is_finite())
+        {
             return middle;
         }
         if student.cdf((middle - mean) / standard_error) > SIGNIFICANCE {

@@ -38,7 +38,10 @@ impl Capture {
         }
         if record.shadowed {
             self.findings.add_at(Code::CaptureJoined, None, record, || {
-                let lost = record.event.as_ref().map_or(String::new(), |event| format!(" (`{}`)", brief(&event.key)));
+                let lost = record
+                    .event
+                    .as_ref()
+                    .map_or(String::new(), |event| format!(" (`{}`)", brief(&event.key)));
                 format!(
                     "two records share this line and the official tools lose the first{lost}; \
                      `trainmark clean` separates them"
@@ -59,13 +62,16 @@ impl Capture {
     }
 
     fn malformed(&mut self, record: &Record, fault: &Fault) {
-        self.findings.add_at(Code::MalformedRecord, None, record, || format!("cannot read the record: {fault}"));
+        self.findings.add_at(Code::MalformedRecord, None, record, || {
+            format!("cannot read the record: {fault}")
+        });
     }
 
     /// The findings, and what the official parser makes of the records that it was shown.
     pub fn finish(mut self) -> (Vec<Finding>, Official) {
         if let Some(last) = self.unfinished {
-            let message = format!("the log ends mid-record at line {}, so the run is incomplete", last.line);
+            let message =
+                format!("the log ends mid-record at line {}, so the run is incomplete", last.line);
             self.findings.0.push(Finding::new(Code::Truncated, message).at(&last));
         }
         (self.findings.0, self.official)
@@ -77,10 +83,14 @@ pub(crate) fn official_reading(record: &Record, dialect: Dialect) -> Official {
         _ if !record.trailing.is_empty() => Official::Fail,
         None => Official::Pass,
         // The parser of round 0.6 takes any JSON, and the checker skips what has no value.
-        Some(Fault::Null | Fault::NotAnObject | Fault::MissingField(_)) if dialect == Dialect::Legacy => {
+        Some(Fault::Null | Fault::NotAnObject | Fault::MissingField(_))
+            if dialect == Dialect::Legacy =>
+        {
             Official::Pass
         }
-        Some(Fault::NotAnObject | Fault::MissingField(_) | Fault::TimeIsNotANumber) => Official::Crash,
+        Some(Fault::NotAnObject | Fault::MissingField(_) | Fault::TimeIsNotANumber) => {
+            Official::Crash
+        }
         Some(_) => Official::Fail,
     }
 }

@@ -24,7 +24,8 @@ pub fn clean<W: Write>(
 ) -> io::Result<Cleaned> {
     let (outline, dialect) = Outline::sniff(log)?;
     let runs = outline.later_runs.len() + 1;
-    let mut starts = [0].into_iter().chain(outline.later_runs.iter().map(|run| run.index)).peekable();
+    let mut starts =
+        [0].into_iter().chain(outline.later_runs.iter().map(|run| run.index)).peekable();
     let (mut cleaned, mut sink, mut outcome) = (Cleaned::default(), None::<W>, Ok(()));
     log.scan(dialect, |record| {
         let mut copy = || {
@@ -33,7 +34,8 @@ pub fn clean<W: Write>(
                 sink = Some(open(cleaned.runs, runs)?);
                 cleaned.runs += 1;
             }
-            sink.iter_mut().try_for_each(|sink| sink.write_all(&[&record.bytes()[..], b"\n"].concat()))
+            sink.iter_mut()
+                .try_for_each(|sink| sink.write_all(&[&record.bytes()[..], b"\n"].concat()))
         };
         if outcome.is_ok() {
             outcome = copy();

@@ -61,7 +61,8 @@ impl ConvergenceReader {
     pub fn observe(&mut self, record: &Record, parsable: bool) {
         let mentions = |word| record.text.contains(word) || record.trailing.contains(word);
         let event = record.event.as_ref().filter(|_| parsable);
-        let value = event.filter(|_| record.fault != Some(Fault::MissingField("value"))).map(|e| &e.value);
+        let value =
+            event.filter(|_| record.fault != Some(Fault::MissingField("value"))).map(|e| &e.value);
         let (mut readable, mut evaluation_readable, mut samples_readable) = (true, true, true);
         if mentions("global_batch_size") {
             readable &= value.is_some();
@@ -87,7 +88,11 @@ impl ConvergenceReader {
         let by_evaluation = if succeeded.is_some() { self.work_by_evaluation() } else { None };
         for (work, latest, readable) in [
             (&mut self.result.work, by_evaluation, readable && evaluation_readable),
-            (&mut self.result.work_by_train_samples, self.by_train_samples, readable && samples_readable),
+            (
+                &mut self.result.work_by_train_samples,
+                self.by_train_samples,
+                readable && samples_readable,
+            ),
         ] {
             match succeeded {
                 _ if work.is_err() => {}
@@ -111,13 +116,17 @@ impl ConvergenceReader {
         if let Some(target) = &self.split_target {
             let work = event.metadata.get(&target.progress)?.as_f64()?;
             let metric = event.metadata.get("metric")?.as_str()?.to_owned();
-            self.metrics_by_work.entry(work.to_bits()).or_default().insert(metric, event.value.as_f64()?);
+            self.metrics_by_work
+                .entry(work.to_bits())
+                .or_default()
+                .insert(metric, event.value.as_f64()?);
             return Some(());
         }
         let facts = self.result.benchmark.as_deref().and_then(Facts::of);
         let work = event.metadata.get(facts.map_or("epoch_num", |facts| &facts.work))?.as_f64()?;
         // Going through decimal rounds as Python does.
-        self.by_evaluation = if work.fract() == 0.0 { Some(work) } else { format!("{work:.3}").parse().ok() };
+        self.by_evaluation =
+            if work.fract() == 0.0 { Some(work) } else { format!("{work:.3}").parse().ok() };
         self.other_epoch_seen |= work != 1.0;
         self.result.epoch_is_always_one = !self.other_epoch_seen;
         Some(())

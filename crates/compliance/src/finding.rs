@@ -87,7 +87,13 @@ pub(crate) struct Findings(pub Vec<Finding>);
 
 impl Findings {
     /// Adds a finding about a record. The message is only put together for the first.
-    pub fn add_at(&mut self, code: Code, key: Option<&str>, record: &Record, message: impl FnOnce() -> String) {
+    pub fn add_at(
+        &mut self,
+        code: Code,
+        key: Option<&str>,
+        record: &Record,
+        message: impl FnOnce() -> String,
+    ) {
         self.add(code, key, || Finding::new(code, message()).at(record));
     }
 

@@ -26,7 +26,10 @@ impl Inference {
     }
 
     pub fn note(&self) -> Finding {
-        Finding::new(Code::RulesetInferred, format!("using ruleset {}, {}", self.ruleset, self.reason))
+        Finding::new(
+            Code::RulesetInferred,
+            format!("using ruleset {}, {}", self.ruleset, self.reason),
+        )
     }
 }
 
@@ -38,7 +41,8 @@ pub fn ruleset_in_path(path: &Path) -> Option<Inference> {
         let (head, version) = lower.rsplit_once('v')?;
         let family = ["hpc", "training"].into_iter().find(|family| head.contains(family));
         let version = version.split(|c: char| !c.is_ascii_digit() && c != '.').next()?;
-        let name_of_round = format!("{}-{version}", family.or(head.is_empty().then_some("training"))?);
+        let name_of_round =
+            format!("{}-{version}", family.or(head.is_empty().then_some("training"))?);
         let ruleset = Ruleset::named(&name_of_round).ok()?;
         Some(Inference { ruleset, reason: format!("from the folder name `{name}`"), guess: false })
     })
@@ -52,7 +56,11 @@ pub fn infer_ruleset(log: &mut Log, from_path: Option<&Inference>) -> io::Result
     if let Some(ruleset) = own {
         return Ok(Inference { ruleset, reason: "which the log names".to_owned(), guess: false });
     }
-    let readable = || Ruleset::all().filter(|round| round.is_mlperf() && round.legacy_format == (dialect == Dialect::Legacy));
+    let readable = || {
+        Ruleset::all().filter(|round| {
+            round.is_mlperf() && round.legacy_format == (dialect == Dialect::Legacy)
+        })
+    };
     if let Some(named) = from_path
         && (named.ruleset.lists(&benchmark) || !readable().any(|round| round.lists(&benchmark)))
     {
@@ -63,7 +71,9 @@ pub fn infer_ruleset(log: &mut Log, from_path: Option<&Inference>) -> io::Result
     if !known_benchmark {
         candidates = readable().filter(|round| !round.is_hpc()).collect();
     }
-    let started = outline.started.and_then(|time| jiff::Timestamp::from_millisecond(time.millis() as i64).ok());
+    let started = outline
+        .started
+        .and_then(|time| jiff::Timestamp::from_millisecond(time.millis() as i64).ok());
     let month = started.map(|time| time.strftime("%Y-%m").to_string());
     let by_date = candidates.iter().copied().find(|round| {
         let ahead = months_between(month.as_deref(), round.published.as_deref());
@@ -84,9 +94,17 @@ pub fn infer_ruleset(log: &mut Log, from_path: Option<&Inference>) -> io::Result
         None if known_benchmark => format!("the latest round that fits this {benchmark} log best"),
         None => "as the log names no known benchmark".to_owned(),
     };
-    let others: Vec<_> = verdicts.iter().filter(|verdict| verdict.1 != passes).map(|verdict| verdict.0.name).collect();
+    let others: Vec<_> = verdicts
+        .iter()
+        .filter(|verdict| verdict.1 != passes)
+        .map(|verdict| verdict.0.name)
+        .collect();
     if !others.is_empty() {
-        reason += &format!("; the log would {} under {}", if passes { "fail" } else { "pass" }, others.join(", "));
+        reason += &format!(
+            "; the log would {} under {}",
+            if passes { "fail" } else { "pass" },
+            others.join(", ")
+        );
     }
     Ok(Inference { ruleset, reason, guess: !known_benchmark })
 }

@@ -10,8 +10,13 @@ use trainmark_rules::{Division, Rules, Ruleset};
 const MAX_SETTINGS: usize = 512;
 const MAX_SETTING_BYTES: usize = 4096;
 /// Keys that choose rules are remembered whatever came before them.
-const DECISIVE_KEYS: [&str; 5] =
-    ["submission_benchmark", "submission_division", "opt_name", "scheduler_type", "trainmark_ruleset"];
+const DECISIVE_KEYS: [&str; 5] = [
+    "submission_benchmark",
+    "submission_division",
+    "opt_name",
+    "scheduler_type",
+    "trainmark_ruleset",
+];
 
 /// Which records are taken into account.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,7 +27,12 @@ pub(crate) enum View {
 }
 
 impl View {
-    pub fn scan(self, log: &mut Log, dialect: Dialect, mut visit: impl FnMut(&Record)) -> io::Result<()> {
+    pub fn scan(
+        self,
+        log: &mut Log,
+        dialect: Dialect,
+        mut visit: impl FnMut(&Record),
+    ) -> io::Result<()> {
         match self {
             Self::Whole => log.scan(dialect, visit),
             Self::Official if log.wrapping().is_some() => Ok(()),
@@ -118,7 +128,8 @@ impl Outline {
                 (self.reinitialised, self.opening) = (false, None);
             }
             (key, Some(started)) => {
-                self.reinitialised |= key == "init_start" && event.time.seconds_since(started) > 0.0;
+                self.reinitialised |=
+                    key == "init_start" && event.time.seconds_since(started) > 0.0;
                 let opens = matches!(key, "cache_clear" | "init_start")
                     || (self.stopped && (key == "seed" || key.starts_with("submission_")));
                 if opens {

@@ -59,7 +59,9 @@ impl LogReport {
 
     /// The first error in the run itself, as opposed to how its log was captured.
     pub fn failure(&self) -> Option<&Finding> {
-        self.findings.iter().find(|finding| finding.level == Level::Error && !is_about_capture(finding))
+        self.findings
+            .iter()
+            .find(|finding| finding.level == Level::Error && !is_about_capture(finding))
     }
 
     /// The time to train, if the run counts.
@@ -93,7 +95,11 @@ fn examine(log: &mut Log, ruleset: &'static Ruleset, view: View) -> io::Result<L
     let outline = Outline::read(log, dialect, view)?;
     let rules = outline.rules(ruleset, outline.division());
     let goal_binds = !ruleset.is_mlperf() || outline.division() != Some(Division::Open);
-    let goal = if goal_binds { rules.target.clone() } else { outline.rules(ruleset, Some(Division::Closed)).target };
+    let goal = if goal_binds {
+        rules.target.clone()
+    } else {
+        outline.rules(ruleset, Some(Division::Closed)).target
+    };
 
     let mut capture = Capture::new(dialect, log.wrapping());
     let mut engine = Engine::new(&rules, &outline);
@@ -104,9 +110,12 @@ fn examine(log: &mut Log, ruleset: &'static Ruleset, view: View) -> io::Result<L
         let parsable = view == View::Whole || record.trailing.is_empty();
         capture.observe(record);
         convergence.observe(record, parsable);
-        let mut seeds_readable = parsable && (record.fault.is_none() || official_reading(record, dialect) == Official::Pass);
+        let mut seeds_readable = parsable
+            && (record.fault.is_none() || official_reading(record, dialect) == Official::Pass);
         // In round 0.6 a record without a value is skipped, not faulted.
-        if let Some(event) = record.event.as_ref().filter(|_| record.fault.is_none() || !ruleset.legacy_format) {
+        if let Some(event) =
+            record.event.as_ref().filter(|_| record.fault.is_none() || !ruleset.legacy_format)
+        {
             engine.observe(record, event);
             audit.observe(record, event);
             if event.key == "seed" {
@@ -130,7 +139,10 @@ fn examine(log: &mut Log, ruleset: &'static Ruleset, view: View) -> io::Result<L
 
     let run = Run { settings: outline.settings, span, convergence: convergence.finish(), ..run };
     if let Some(preset) = run.non_mlperf_preset() {
-        findings.push(Finding::new(Code::NotMlperf, format!("the `{}` preset is not an MLPerf result", brief(&preset))));
+        findings.push(Finding::new(
+            Code::NotMlperf,
+            format!("the `{}` preset is not an MLPerf result", brief(&preset)),
+        ));
     }
     Ok(LogReport { ruleset, official, official_warns, findings, run, official_run: None })
 }
@@ -155,24 +167,37 @@ fn unknown_benchmark(outline: &Outline, ruleset: &Ruleset) -> Option<Finding> {
     if ruleset.covers(division, name) {
         return None;
     }
-    let rounds: Vec<_> = Ruleset::all().filter(|round| round.covers(division, name)).map(|round| round.name).collect();
+    let rounds: Vec<_> = Ruleset::all()
+        .filter(|round| round.covers(division, name))
+        .map(|round| round.name)
+        .collect();
     let hint = match nearest(name, ruleset.benchmarks.iter().map(String::as_str)) {
         _ if !rounds.is_empty() => format!("these have: {}", rounds.join(", ")),
         Some(similar) => format!("did you mean `{similar}`?"),
         None => format!("it has {}", ruleset.benchmarks.join(", ")),
     };
-    let message = format!("ruleset {ruleset} has no {} benchmark {}; {hint}", division.name(), brief(&logged.value));
-    Some(Finding::new(Code::UnknownBenchmark, message).key("submission_benchmark").line(logged.line))
+    let message = format!(
+        "ruleset {ruleset} has no {} benchmark {}; {hint}",
+        division.name(),
+        brief(&logged.value)
+    );
+    Some(
+        Finding::new(Code::UnknownBenchmark, message).key("submission_benchmark").line(logged.line),
+    )
 }
 
 /// Adds the audit's findings, except about records that are already known to be wrong.
 fn merge_audit(findings: &mut Vec<Finding>, mut audited: Vec<Finding>) {
     audited.retain(|new| {
-        let same_record = |known: &Finding| known.level == Level::Error && known.line.is_some() && known.line == new.line;
-        new.code == Code::RunAborted || !findings.iter().filter(|known| !is_about_capture(known)).any(same_record)
+        let same_record = |known: &Finding| {
+            known.level == Level::Error && known.line.is_some() && known.line == new.line
+        };
+        new.code == Code::RunAborted
+            || !findings.iter().filter(|known| !is_about_capture(known)).any(same_record)
     });
     findings.retain(|known| {
-        known.code != Code::KeyRepeated || !audited.iter().any(|new| new.code == Code::TimeAmbiguous && new.key == known.key)
+        known.code != Code::KeyRepeated
+            || !audited.iter().any(|new| new.code == Code::TimeAmbiguous && new.key == known.key)
     });
     findings.append(&mut audited);
 }
@@ -180,7 +205,9 @@ fn merge_audit(findings: &mut Vec<Finding>, mut audited: Vec<Finding>) {
 /// Where one fault explains many findings, only the fault is reported.
 fn keep_causes(findings: &mut Vec<Finding>, outline: &Outline, ruleset: &Ruleset) {
     let has = |findings: &[Finding], code| findings.iter().any(|finding| finding.code == code);
-    let lacks_stop = |finding: &Finding| finding.code == Code::KeyMissing && finding.key.as_deref() == Some("run_stop");
+    let lacks_stop = |finding: &Finding| {
+        finding.code == Code::KeyMissing && finding.key.as_deref() == Some("run_stop")
+    };
     let sole_cause = if outline.records == 0 {
         let marker = dialect_of(ruleset).marker().trim_end();
         Some(Finding::new(Code::NoRecords, format!("the file has no `{marker}` record")))
@@ -203,12 +230,21 @@ fn keep_causes(findings: &mut Vec<Finding>, outline: &Outline, ruleset: &Ruleset
     if unfinished || has(findings, Code::Truncated) || has(findings, Code::RunAborted) {
         let is_consequence = |finding: &Finding| match finding.code {
             Code::KeyMissing => unfinished || finding.key.as_deref() == Some("eval_accuracy"),
-            Code::TargetMissed | Code::TensorsMismatch | Code::IntervalUnpaired | Code::OpenQuality => unfinished,
+            Code::TargetMissed
+            | Code::TensorsMismatch
+            | Code::IntervalUnpaired
+            | Code::OpenQuality => unfinished,
             _ => false,
         };
         findings.retain(|finding| !is_consequence(finding));
     }
     if unfinished && !has(findings, Code::Truncated) {
-        findings.push(Finding::new(Code::RunIncomplete, "the log has no `run_stop`, so the run is incomplete").key("run_stop"));
+        findings.push(
+            Finding::new(
+                Code::RunIncomplete,
+                "the log has no `run_stop`, so the run is incomplete",
+            )
+            .key("run_stop"),
+        );
     }
 }

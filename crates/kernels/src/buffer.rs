@@ -22,13 +22,17 @@ impl Buffer {
         let needed = len + ALIGNMENT;
         let mut free = FREE.lock().unwrap_or_else(PoisonError::into_inner);
         let smallest_in = |sizes: std::ops::Range<usize>| {
-            (0..free.len()).filter(|&i| sizes.contains(&free[i].len())).min_by_key(|&i| free[i].len())
+            (0..free.len())
+                .filter(|&i| sizes.contains(&free[i].len()))
+                .min_by_key(|&i| free[i].len())
         };
         // One that is a little too small is replaced, so that varying sizes do not pile up.
-        let candidate = smallest_in(needed..2 * needed).or_else(|| smallest_in(needed * 2 / 3..needed));
+        let candidate =
+            smallest_in(needed..2 * needed).or_else(|| smallest_in(needed * 2 / 3..needed));
         let reused = candidate.map(|index| free.swap_remove(index));
         drop(free);
-        let storage = reused.filter(|storage| storage.len() >= needed).unwrap_or_else(|| vec![0.0; needed]);
+        let storage =
+            reused.filter(|storage| storage.len() >= needed).unwrap_or_else(|| vec![0.0; needed]);
         let start = storage.as_ptr().align_offset(ALIGNMENT * size_of::<f32>()).min(ALIGNMENT);
         Self { storage, start, len }
     }
@@ -43,7 +47,9 @@ impl Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         if !self.storage.is_empty() {
-            FREE.lock().unwrap_or_else(PoisonError::into_inner).push(std::mem::take(&mut self.storage));
+            FREE.lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .push(std::mem::take(&mut self.storage));
         }
     }
 }

@@ -15,7 +15,12 @@ pub fn dot_pairs(products: &mut [f32], vectors: &[f32], width: usize) {
 }
 
 /// Sets `gradients`, shaped like `vectors`, from the gradients of the products.
-pub fn dot_pairs_backward(gradients: &mut [f32], product_gradients: &[f32], vectors: &[f32], width: usize) {
+pub fn dot_pairs_backward(
+    gradients: &mut [f32],
+    product_gradients: &[f32],
+    vectors: &[f32],
+    width: usize,
+) {
     assert_eq!(product_gradients.len(), pair_count(vectors.len() / width));
     dispatch(DotPairsBackward { gradients, product_gradients, vectors, width });
 }
@@ -61,7 +66,8 @@ fn dots<S: Simd, const N: usize>(simd: S, vector: &[f32], others: &[f32]) -> [f3
     }
     let mut products = [0.0; N];
     for ((product, sum), row) in products.iter_mut().zip(sums).zip(rows) {
-        *product = tail.iter().zip(row.1).fold(simd.reduce_sum_f32s(sum), |total, (a, b)| total + a * b);
+        *product =
+            tail.iter().zip(row.1).fold(simd.reduce_sum_f32s(sum), |total, (a, b)| total + a * b);
     }
     products
 }
@@ -87,7 +93,8 @@ impl DotPairsBackward<'_> {
         while start + span <= self.width {
             let mut sums = [simd.splat_f32s(0.0); N];
             for (j, vector) in self.vectors.chunks_exact(self.width).enumerate() {
-                let (weight, part) = (simd.splat_f32s(self.weight(i, j)), &vector[start..start + span]);
+                let (weight, part) =
+                    (simd.splat_f32s(self.weight(i, j)), &vector[start..start + span]);
                 for (n, sum) in sums.iter_mut().enumerate() {
                     *sum = simd.mul_add_e_f32s(weight, load::<S>(&part[n * S::F32_LANES..]), *sum);
                 }

@@ -38,7 +38,8 @@ pub fn add_column_sums(sums: &mut [f32], matrix: &[f32]) {
     }
     // Partial sums are combined in a fixed order, unlike those of a parallel reduction.
     let mut partial = vec![0.0; matrix.len().div_ceil(task) * width];
-    (matrix.par_chunks(task).zip(partial.par_chunks_mut(width))).for_each(|(rows, sums)| sum_rows(rows, sums));
+    (matrix.par_chunks(task).zip(partial.par_chunks_mut(width)))
+        .for_each(|(rows, sums)| sum_rows(rows, sums));
     sum_rows(&partial, sums);
 }
 

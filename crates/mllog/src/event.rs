@@ -149,7 +149,11 @@ impl Record {
 
     /// The bytes of `text` as they stood in the file.
     pub fn bytes(&self) -> Vec<u8> {
-        if self.latin1 { self.text.chars().map(|c| c as u8).collect() } else { self.text.clone().into() }
+        if self.latin1 {
+            self.text.chars().map(|c| c as u8).collect()
+        } else {
+            self.text.clone().into()
+        }
     }
 }
 

@@ -92,7 +92,9 @@ impl<R: Read> Reader<R> {
                 (None, Some(next_marker)) => return Ok((marker_bytes + next_marker, true)),
                 _ if self.exhausted => return Ok((self.unread().len(), false)),
                 // Stopping short leaves the beginning of a marker at the buffer's end to be found.
-                _ if body.len() > MAX_RECORD_BYTES + marker_bytes => return Ok((body.len(), false)),
+                _ if body.len() > MAX_RECORD_BYTES + marker_bytes => {
+                    return Ok((body.len(), false));
+                }
                 _ => self.refill()?,
             }
         }

@@ -43,7 +43,8 @@ pub fn open_text<'a>(source: impl Read + Send + 'a) -> io::Result<(Stream<'a>, O
     };
     let (head, mut source) = peek(source)?;
     let zero_at = |parity| {
-        head.len() >= 8 && head.iter().enumerate().all(|(i, &byte)| (byte == 0) == (i % 2 == parity))
+        head.len() >= 8
+            && head.iter().enumerate().all(|(i, &byte)| (byte == 0) == (i % 2 == parity))
     };
     let missing_mark: &[u8] = match head[..] {
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => &[],
@@ -91,7 +92,9 @@ impl<R: Read> Read for ZstdFrames<R> {
                 Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame {
                     length,
                     ..
-                })) => drop(io::copy(&mut (&mut self.source).take(length.into()), &mut io::sink())?),
+                })) => {
+                    drop(io::copy(&mut (&mut self.source).take(length.into()), &mut io::sink())?)
+                }
                 result => result.map_err(io::Error::other)?,
             }
         }

@@ -28,7 +28,9 @@ pub(crate) fn check(set: &Set, folder_name: &str, system: Option<&System>) -> Ve
     }
     findings.extend(duplicate(set));
     if let Some(system) = system {
-        findings.extend([division_mismatch(set, system), other_submitter(set, system)].into_iter().flatten());
+        findings.extend(
+            [division_mismatch(set, system), other_submitter(set, system)].into_iter().flatten(),
+        );
     }
     findings
 }
@@ -39,15 +41,20 @@ fn wrong_folder(set: &Set, folder_name: &str) -> Option<Finding> {
     // A misspelt benchmark is that log's own fault, and an unknown folder the package's.
     Facts::of(expected)?;
     set.runs.iter().find_map(|(path, log)| {
-        let logged = log.run.benchmark().filter(|&logged| logged != expected && Facts::of(logged).is_some())?;
-        let message = format!("{} is a {logged} log, in a folder of {expected} runs", name_of(path));
+        let logged = log
+            .run
+            .benchmark()
+            .filter(|&logged| logged != expected && Facts::of(logged).is_some())?;
+        let message =
+            format!("{} is a {logged} log, in a folder of {expected} runs", name_of(path));
         Some(Finding::new(Code::WrongFolder, message).key("submission_benchmark"))
     })
 }
 
 fn differing_settings(set: &Set) -> Vec<Finding> {
     let is_compared = |key: &str| {
-        OTHER_SETTINGS.contains(&key) || HYPERPARAMETER_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+        OTHER_SETTINGS.contains(&key)
+            || HYPERPARAMETER_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
     };
     let (mut first_seen, mut findings) = (BTreeMap::new(), BTreeMap::new());
     // A run that has failed already is not held against the others.
@@ -57,8 +64,12 @@ fn differing_settings(set: &Set) -> Vec<Finding> {
             if !agree(first, &setting.value) {
                 findings.entry(key).or_insert_with(|| {
                     let (here, there) = (&setting.value, name_of(first_path));
-                    let message = format!("`{key}` is {here} in {}, but {first} in {there}", name_of(path));
-                    Finding::new(Code::SettingsDiffer, message).key(key).path(path).line(setting.line)
+                    let message =
+                        format!("`{key}` is {here} in {}, but {first} in {there}", name_of(path));
+                    Finding::new(Code::SettingsDiffer, message)
+                        .key(key)
+                        .path(path)
+                        .line(setting.line)
                 });
             }
         }
@@ -68,7 +79,10 @@ fn differing_settings(set: &Set) -> Vec<Finding> {
 
 /// Allows for a value that went through a 32-bit float.
 fn agree(a: &Value, b: &Value) -> bool {
-    a == b || a.as_f64().zip(b.as_f64()).is_some_and(|(a, b)| (a - b).abs() <= 2e-7 * a.abs() && a.fract() != 0.0)
+    a == b
+        || a.as_f64()
+            .zip(b.as_f64())
+            .is_some_and(|(a, b)| (a - b).abs() <= 2e-7 * a.abs() && a.fract() != 0.0)
 }
 
 fn duplicate(set: &Set) -> Option<Finding> {
@@ -76,8 +90,10 @@ fn duplicate(set: &Set) -> Option<Finding> {
     set.runs.iter().find_map(|(path, log)| {
         let span = log.run.span?;
         let seeds: Vec<_> = log.run.seeds.iter().map(|seed| seed.value).collect();
-        let first = seen.insert((span.start.ticks().to_bits(), span.stop.ticks().to_bits(), seeds), path)?;
-        let message = format!("{} and {} start and stop at the same instants", name_of(first), name_of(path));
+        let first =
+            seen.insert((span.start.ticks().to_bits(), span.stop.ticks().to_bits(), seeds), path)?;
+        let message =
+            format!("{} and {} start and stop at the same instants", name_of(first), name_of(path));
         Some(Finding::new(Code::RunDuplicated, message))
     })
 }
@@ -86,21 +102,33 @@ fn division_mismatch(set: &Set, system: &System) -> Option<Finding> {
     let described = system.field("division")?;
     let logged = set.runs.iter().find_map(|(_, log)| log.run.division())?.name();
     (described.as_str() != Some(logged)).then(|| {
-        let skips = if logged == "closed" { ", so the official tools skip the seed and RCP checks" } else { "" };
-        let message = format!("the logs are {logged}, but the system's division is {described}{skips}");
+        let skips = if logged == "closed" {
+            ", so the official tools skip the seed and RCP checks"
+        } else {
+            ""
+        };
+        let message =
+            format!("the logs are {logged}, but the system's division is {described}{skips}");
         // Closed runs may be entered as open, and `Open` is treated as `open` is.
         let harmless = described.as_str().is_some_and(|name| name.eq_ignore_ascii_case("open"));
-        Finding::new(Code::DivisionMismatch, message).key("division").path(&system.path).warning_if(harmless)
+        Finding::new(Code::DivisionMismatch, message)
+            .key("division")
+            .path(&system.path)
+            .warning_if(harmless)
     })
 }
 
 fn other_submitter(set: &Set, system: &System) -> Option<Finding> {
-    let simplify = |name: &str| name.chars().filter(|c| c.is_alphanumeric()).collect::<String>().to_lowercase();
+    let simplify = |name: &str| {
+        name.chars().filter(|c| c.is_alphanumeric()).collect::<String>().to_lowercase()
+    };
     let submitter = system.text("submitter")?;
     set.runs.iter().find_map(|(_, log)| {
         let logged = log.run.setting("submission_org")?;
         let (a, b) = (simplify(logged.as_str()?), simplify(submitter));
-        let message = format!("the logs name {logged}, but the submitter is {}", Value::from(submitter));
-        (!a.contains(&b) && !b.contains(&a)).then(|| Finding::new(Code::OtherSubmitter, message).key("submission_org"))
+        let message =
+            format!("the logs name {logged}, but the submitter is {}", Value::from(submitter));
+        (!a.contains(&b) && !b.contains(&a))
+            .then(|| Finding::new(Code::OtherSubmitter, message).key("submission_org"))
     })
 }

@@ -64,7 +64,8 @@ fn holds_results(folder: &Path) -> bool {
 fn is_package(folder: &Path) -> bool {
     let results = folder.join("results");
     let laid_out = || {
-        let mut runs = walkdir::WalkDir::new(&results).min_depth(3).max_depth(4).into_iter().flatten();
+        let mut runs =
+            walkdir::WalkDir::new(&results).min_depth(3).max_depth(4).into_iter().flatten();
         runs.any(|entry| has_result_name(entry.path()))
     };
     results.is_dir() && (folder.join("systems").is_dir() || laid_out())
@@ -73,7 +74,8 @@ fn is_package(folder: &Path) -> bool {
 /// The files named like results, compressed or not; failing those, any log that holds a record.
 pub(crate) fn run_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let all = entries(folder)?;
-    let is_compressed = |path: &Path| path.extension().is_some_and(|end| end == "gz" || end == "zst");
+    let is_compressed =
+        |path: &Path| path.extension().is_some_and(|end| end == "gz" || end == "zst");
     let is_result = |path: &&PathBuf| {
         let plain = path.with_extension("");
         has_result_name(path) || (is_compressed(path) && has_result_name(&plain) && !plain.exists())
@@ -83,15 +85,21 @@ pub(crate) fn run_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
         return Ok(results);
     }
     let may_be_log = |path: &Path| {
-        is_compressed(path) || path.extension().is_some_and(|end| end == "log" || end == "txt" || end == "out")
+        is_compressed(path)
+            || path.extension().is_some_and(|end| end == "log" || end == "txt" || end == "out")
     };
-    Ok(all.into_iter().filter(|path| may_be_log(path) && path.is_file() && holds_a_record(path)).collect())
+    Ok(all
+        .into_iter()
+        .filter(|path| may_be_log(path) && path.is_file() && holds_a_record(path))
+        .collect())
 }
 
 fn holds_a_record(path: &Path) -> bool {
     [Dialect::Json, Dialect::Legacy].into_iter().any(|dialect| {
         File::open(path).and_then(open_text).is_ok_and(|(text, _)| {
-            Reader::new(text.take(SNIFF_BYTES), dialect).map_while(Result::ok).any(|record| record.event.is_some())
+            Reader::new(text.take(SNIFF_BYTES), dialect)
+                .map_while(Result::ok)
+                .any(|record| record.event.is_some())
         })
     })
 }

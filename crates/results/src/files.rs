@@ -11,7 +11,11 @@ const MAX_TEXT_BYTES: u64 = 4 << 20;
 
 /// Opening a named pipe would wait for ever.
 fn require_file(path: &Path) -> io::Result<()> {
-    if fs::metadata(path)?.is_file() { Ok(()) } else { Err(io::Error::other("it is not a regular file")) }
+    if fs::metadata(path)?.is_file() {
+        Ok(())
+    } else {
+        Err(io::Error::other("it is not a regular file"))
+    }
 }
 
 pub(crate) fn open_log(path: &Path) -> io::Result<Log> {
@@ -36,7 +40,8 @@ pub fn read_small_text(path: &Path) -> io::Result<(String, bool)> {
 }
 
 pub(crate) fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    let mut paths =
+        fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     paths.sort_by_cached_key(|path| natural_order(&name_of(path)));
     Ok(paths)
 }

@@ -5,7 +5,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use trainmark_compliance::{Finding, Inference, LogReport, check_log, has_errors, infer_ruleset, ruleset_in_path};
+use trainmark_compliance::{
+    Finding, Inference, LogReport, check_log, has_errors, infer_ruleset, ruleset_in_path,
+};
 use trainmark_mllog::Log;
 use trainmark_rcp::{Point, Pruning};
 use trainmark_rules::{Code, Ruleset};
@@ -75,6 +77,12 @@ impl Judgement {
         self.logs.iter().chain(self.all_sets().flat_map(|set| &set.runs))
     }
 
+    pub fn all_systems(&self) -> impl Iterator<Item = &System> {
+        self.systems.iter().chain(
+            self.packages.iter().flat_map(|package| &package.systems).map(|system| &**system),
+        )
+    }
+
     pub fn passes(&self) -> bool {
         self.logs.iter().all(CheckedRun::passes)
             && self.sets.iter().all(SetReport::passes)
@@ -87,32 +95,47 @@ impl Judgement {
 /// Judges logs (`-` is standard input), run folders, packages, and folders that hold any of these.
 /// A path that cannot be judged at all is returned, and does not stop the others.
 pub fn judge(paths: &[PathBuf], options: &Options) -> (Judgement, Vec<NothingToCheck>) {
-    let (mut judgement, mut refusals, mut found, mut files) = (Judgement::default(), Vec::new(), Vec::new(), Vec::new());
+    let (mut judgement, mut refusals, mut found, mut files) =
+        (Judgement::default(), Vec::new(), Vec::new(), Vec::new());
     for path in paths {
         if path.is_dir() {
             match discover(path) {
                 below if below.is_empty() => refusals.push(NothingToCheck::NoLogs(path.clone())),
                 below => found.extend(below),
             }
-        } else if path.extension().is_some_and(|end| end == "json") && path.is_file() && !is_log(path) {
-            let ruleset = options.ruleset.or(ruleset_in_path(path).map(|inferred| inferred.ruleset));
+        } else if path.extension().is_some_and(|end| end == "json")
+            && path.is_file()
+            && !is_log(path)
+        {
+            let ruleset =
+                options.ruleset.or(ruleset_in_path(path).map(|inferred| inferred.ruleset));
             judgement.systems.push(System::read(path, ruleset));
         } else {
             files.push(path);
         }
     }
     let mut by_benchmark = BTreeMap::<_, Vec<_>>::new();
-    for (path, report) in files.par_iter().map(|&path| (path, read_log(path, options))).collect::<Vec<_>>() {
+    for (path, report) in
+        files.par_iter().map(|&path| (path, read_log(path, options))).collect::<Vec<_>>()
+    {
         match report {
             Ok(report) if options.loose_logs == LooseLogs::Together => {
-                by_benchmark.entry(report.run.benchmark().map(str::to_owned)).or_default().push((path.clone(), report));
+                by_benchmark
+                    .entry(report.run.benchmark().map(str::to_owned))
+                    .or_default()
+                    .push((path.clone(), report));
             }
             Ok(report) => judgement.logs.push(CheckedRun::new(path.clone(), report, options)),
             Err(refusal) => refusals.push(refusal),
         }
     }
     for runs in by_benchmark.into_values() {
-        let folder = runs[0].0.parent().filter(|parent| parent.is_dir()).unwrap_or(Path::new(".")).to_owned();
+        let folder = runs[0]
+            .0
+            .parent()
+            .filter(|parent| parent.is_dir())
+            .unwrap_or(Path::new("."))
+            .to_owned();
         judgement.sets.push(judge_runs(&folder, runs[0].1.ruleset, runs, &Place::Loose, options));
     }
     for found in found {
@@ -140,11 +163,13 @@ pub fn judge_log(path: &Path, options: &Options) -> Result<CheckedRun, NothingTo
 fn read_log(path: &Path, options: &Options) -> Result<LogReport, NothingToCheck> {
     let is_stdin = path == Path::new("-");
     let read = || {
-        let mut log = if is_stdin { Log::from_stream(io::stdin().lock())? } else { Log::open(path)? };
+        let mut log =
+            if is_stdin { Log::from_stream(io::stdin().lock())? } else { Log::open(path)? };
         if let Some(ruleset) = options.ruleset {
             return check_log(&mut log, ruleset);
         }
-        let inferred = infer_ruleset(&mut log, ruleset_in_path(path).filter(|_| !is_stdin).as_ref())?;
+        let inferred =
+            infer_ruleset(&mut log, ruleset_in_path(path).filter(|_| !is_stdin).as_ref())?;
         let mut report = check_log(&mut log, inferred.ruleset)?;
         report.findings.push(inferred.note());
         Ok(report)
@@ -168,7 +193,11 @@ pub fn judge_package(folder: &Path, options: &Options) -> PackageReport {
 }
 
 /// One log of each folder has a vote. Submitters carry results over, so a tie goes to the later round.
-fn choose_ruleset(root: &Path, folders: &[PathBuf], options: &Options) -> (&'static Ruleset, Option<Finding>) {
+fn choose_ruleset(
+    root: &Path,
+    folders: &[PathBuf],
+    options: &Options,
+) -> (&'static Ruleset, Option<Finding>) {
     if let Some(ruleset) = options.ruleset {
         return (ruleset, None);
     }
@@ -178,12 +207,21 @@ fn choose_ruleset(root: &Path, folders: &[PathBuf], options: &Options) -> (&'sta
         let files = run_files(folder).ok()?;
         let mut opinions = files.iter().filter_map(infer);
         let first = opinions.next()?;
-        Some(if first.is_guess() { opinions.find(|opinion| !opinion.is_guess()).unwrap_or(first) } else { first })
+        Some(if first.is_guess() {
+            opinions.find(|opinion| !opinion.is_guess()).unwrap_or(first)
+        } else {
+            first
+        })
     };
     let votes: Vec<Inference> = folders.par_iter().filter_map(vote).collect();
     let support = |vote: &&Inference| {
-        let benchmarks = folders.iter().filter(|folder| vote.ruleset.lists(&crate::files::name_of(folder)));
-        (benchmarks.count(), votes.iter().filter(|other| other.ruleset == vote.ruleset).count(), &vote.ruleset.published)
+        let benchmarks =
+            folders.iter().filter(|folder| vote.ruleset.lists(&crate::files::name_of(folder)));
+        (
+            benchmarks.count(),
+            votes.iter().filter(|other| other.ruleset == vote.ruleset).count(),
+            &vote.ruleset.published,
+        )
     };
     match votes.iter().max_by_key(support).or(from_path.as_ref()) {
         Some(inferred) => (inferred.ruleset, Some(inferred.note())),

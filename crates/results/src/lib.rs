@@ -17,7 +17,9 @@ mod table;
 
 pub use discover::NothingToCheck;
 pub use files::read_small_text;
-pub use judge::{BertWork, Judgement, LooseLogs, Options, judge, judge_folder, judge_log, judge_package};
+pub use judge::{
+    BertWork, Judgement, LooseLogs, Options, judge, judge_folder, judge_log, judge_package,
+};
 pub use package::PackageReport;
 pub use rcp::{RcpOutcome, RcpReport, rcp_reference};
 pub use repo::check_repository;

@@ -24,12 +24,15 @@ pub struct PackageReport {
     pub passes_officially: bool,
     /// About the layout and the system descriptions. Each set has its own.
     pub findings: Vec<Finding>,
+    pub systems: Vec<Arc<System>>,
     pub sets: Vec<SetReport>,
 }
 
 impl PackageReport {
     pub fn passes(&self) -> bool {
-        self.passes_officially && !has_errors(&self.findings) && self.sets.iter().all(SetReport::passes)
+        self.passes_officially
+            && !has_errors(&self.findings)
+            && self.sets.iter().all(SetReport::passes)
     }
 }
 
@@ -59,9 +62,11 @@ pub(crate) fn place_of(folder: &Path, ruleset: &Ruleset) -> Place {
     let in_package = || {
         let folder = folder.canonicalize().ok()?;
         let parent = folder.parent()?;
-        let system_folder = if SCALINGS.contains(&&*name_of(parent)) { parent.parent()? } else { parent };
+        let system_folder =
+            if SCALINGS.contains(&&*name_of(parent)) { parent.parent()? } else { parent };
         let results = system_folder.parent().filter(|results| name_of(results) == "results")?;
-        let description = Some(description_path(results.parent()?, system_folder)).filter(|path| path.is_file())?;
+        let description = Some(description_path(results.parent()?, system_folder))
+            .filter(|path| path.is_file())?;
         Some(Place::Package {
             system: Some(Arc::new(System::read(&description, Some(ruleset)))),
             system_folder: system_folder.to_owned(),
@@ -72,15 +77,28 @@ pub(crate) fn place_of(folder: &Path, ruleset: &Ruleset) -> Place {
 }
 
 pub(crate) fn check(package: &Path, ruleset: &'static Ruleset, options: &Options) -> PackageReport {
-    let mut report =
-        PackageReport { path: package.to_owned(), ruleset, passes_officially: true, findings: vec![], sets: vec![] };
-    let is_description = |path: &PathBuf| name_of(path).ends_with(".json") && !name_of(path).starts_with('.');
-    let described = entries(&package.join("systems")).unwrap_or_default().into_iter().filter(is_description);
-    let systems: BTreeMap<_, _> = described.map(|path| (path.clone(), Arc::new(System::read(&path, Some(ruleset))))).collect();
+    let mut report = PackageReport {
+        path: package.to_owned(),
+        ruleset,
+        passes_officially: true,
+        findings: vec![],
+        systems: vec![],
+        sets: vec![],
+    };
+    let is_description =
+        |path: &PathBuf| name_of(path).ends_with(".json") && !name_of(path).starts_with('.');
+    let described =
+        entries(&package.join("systems")).unwrap_or_default().into_iter().filter(is_description);
+    let systems: BTreeMap<_, _> = described
+        .map(|path| (path.clone(), Arc::new(System::read(&path, Some(ruleset)))))
+        .collect();
     for system in systems.values() {
+        report.systems.push(Arc::clone(system));
         let is_binding = ruleset.checks_submission;
         report.passes_officially &= system.official == Official::Pass || !is_binding;
-        report.findings.extend(system.findings.iter().map(|finding| finding.clone().warning_if(!is_binding)));
+        report
+            .findings
+            .extend(system.findings.iter().map(|finding| finding.clone().warning_if(!is_binding)));
     }
 
     let mut folders = Vec::new();
@@ -88,9 +106,14 @@ pub(crate) fn check(package: &Path, ruleset: &'static Ruleset, options: &Options
         let description = description_path(package, &system_folder);
         let system = systems.get(&description);
         let benchmarks = report.listing(&system_folder, benchmark_folders);
-        let is_usable = system.is_some_and(|system| system.loads_officially && system.field("division").is_some());
-        if !benchmarks.is_empty() && !is_usable && (system.is_none() || !ruleset.checks_submission) {
-            let message = format!("there is no usable description for the results of {}", name_of(&system_folder));
+        let is_usable = system
+            .is_some_and(|system| system.loads_officially && system.field("division").is_some());
+        if !benchmarks.is_empty() && !is_usable && (system.is_none() || !ruleset.checks_submission)
+        {
+            let message = format!(
+                "there is no usable description for the results of {}",
+                name_of(&system_folder)
+            );
             report.refuse(Finding::new(Code::SystemInvalid, message).path(&description));
         }
         for folder in benchmarks {
@@ -101,7 +124,10 @@ pub(crate) fn check(package: &Path, ruleset: &'static Ruleset, options: &Options
             folders.push((folder, Place::Package { system, system_folder, weak_scaling }, is_read));
         }
     }
-    let sets: Vec<_> = folders.par_iter().map(|(folder, place, _)| check_set(folder, ruleset, place, options)).collect();
+    let sets: Vec<_> = folders
+        .par_iter()
+        .map(|(folder, place, _)| check_set(folder, ruleset, place, options))
+        .collect();
     for (set, (folder, _, is_read)) in sets.into_iter().zip(&folders) {
         report.passes_officially &= set.passes_officially || !is_read;
         if !is_read {
@@ -118,9 +144,11 @@ pub(crate) fn check(package: &Path, ruleset: &'static Ruleset, options: &Options
 
 fn skipped(folder: &Path, ruleset: &Ruleset) -> Finding {
     let name = name_of(folder);
-    let similar = nearest(&name, ruleset.benchmarks.iter().map(String::as_str)).filter(|&similar| similar != name);
+    let similar = nearest(&name, ruleset.benchmarks.iter().map(String::as_str))
+        .filter(|&similar| similar != name);
     let hint = similar.map_or(String::new(), |similar| format!("; did you mean `{similar}`?"));
-    let message = format!("under ruleset {ruleset} the official tools skip the folder `{name}` here{hint}");
+    let message =
+        format!("under ruleset {ruleset} the official tools skip the folder `{name}` here{hint}");
     Finding::new(Code::PackageLayout, message).path(folder)
 }
 
@@ -130,14 +158,23 @@ impl PackageReport {
         self.findings.push(finding);
     }
 
-    fn listing(&mut self, folder: &Path, list: fn(&Path) -> io::Result<Vec<PathBuf>>) -> Vec<PathBuf> {
+    fn listing(
+        &mut self,
+        folder: &Path,
+        list: fn(&Path) -> io::Result<Vec<PathBuf>>,
+    ) -> Vec<PathBuf> {
         list(folder).inspect_err(|error| self.refuse(unreadable(folder, error))).unwrap_or_default()
     }
 
     /// Whether the official package checker looks at the runs in this folder.
     fn check_layout(&mut self, folder: &Path, under_scaling: bool) -> bool {
-        if self.ruleset.is_hpc() && !under_scaling && subfolders(folder).is_ok_and(|below| !below.is_empty()) {
-            self.refuse(Finding::new(Code::PackageLayout, "expected `strong` or `weak` here").path(folder));
+        if self.ruleset.is_hpc()
+            && !under_scaling
+            && subfolders(folder).is_ok_and(|below| !below.is_empty())
+        {
+            self.refuse(
+                Finding::new(Code::PackageLayout, "expected `strong` or `weak` here").path(folder),
+            );
         }
         under_scaling == self.ruleset.is_hpc() && self.ruleset.lists(&name_of(folder))
     }

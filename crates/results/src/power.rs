@@ -27,31 +27,54 @@ pub(crate) fn check_layout(set: &Set) -> Layout {
     }
     let mut fault = |run: &Path, level, problem: String| {
         layout.faulty_runs.push(run.to_owned());
-        layout.findings.push(Finding::new(Code::Power, format!("{} {problem}", name_of(run))).level(level));
+        layout
+            .findings
+            .push(Finding::new(Code::Power, format!("{} {problem}", name_of(run))).level(level));
     };
-    let runs: Vec<_> = set.official_runs().map(|(run, _)| (run, entries(&folder_of(set.folder, run)).ok())).collect();
+    let runs: Vec<_> = set
+        .official_runs()
+        .map(|(run, _)| (run, entries(&folder_of(set.folder, run)).ok()))
+        .collect();
     let none_measured = runs.iter().all(|(_, files)| files.is_none());
     for (run, _) in runs.iter().filter(|(_, files)| files.is_none()) {
-        fault(run, if none_measured { Level::Error } else { Level::Warning }, "has no power folder".to_owned());
+        fault(
+            run,
+            if none_measured { Level::Error } else { Level::Warning },
+            "has no power folder".to_owned(),
+        );
     }
     for kind in ["node", "sw"] {
         let mut counts = Vec::new();
         for (run, files) in runs.iter().filter_map(|(run, files)| Some((run, files.as_ref()?))) {
-            let files: Vec<_> = files.iter().filter(|file| name_of(file).starts_with(kind)).collect();
-            let index = |file: &&PathBuf| file.file_stem()?.to_str()?.rsplit('_').next()?.parse::<i64>().ok();
+            let files: Vec<_> =
+                files.iter().filter(|file| name_of(file).starts_with(kind)).collect();
+            let index = |file: &&PathBuf| {
+                file.file_stem()?.to_str()?.rsplit('_').next()?.parse::<i64>().ok()
+            };
             match files.iter().map(index).collect::<Option<Vec<_>>>() {
                 None => fault(run, Level::Error, format!("has a {kind} file without a number")),
-                Some(indices) if indices.iter().any(|index| !(0..files.len() as i64).contains(index)) => {
-                    fault(run, Level::Warning, format!("has {kind} files that are not numbered from 0"));
+                Some(indices)
+                    if indices.iter().any(|index| !(0..files.len() as i64).contains(index)) =>
+                {
+                    fault(
+                        run,
+                        Level::Warning,
+                        format!("has {kind} files that are not numbered from 0"),
+                    );
                 }
                 Some(_) => {}
             }
             counts.push((run, files.len()));
         }
         let frequency = |count: &usize| counts.iter().filter(|(_, other)| other == count).count();
-        let usual = counts.iter().rev().map(|&(_, count)| count).max_by_key(frequency).unwrap_or_default();
+        let usual =
+            counts.iter().rev().map(|&(_, count)| count).max_by_key(frequency).unwrap_or_default();
         for (run, count) in counts.iter().filter(|&&(_, count)| count != usual) {
-            fault(run, Level::Warning, format!("has {count} {kind} files, where most runs have {usual}"));
+            fault(
+                run,
+                Level::Warning,
+                format!("has {count} {kind} files, where most runs have {usual}"),
+            );
         }
     }
     layout
@@ -60,14 +83,21 @@ pub(crate) fn check_layout(set: &Set) -> Layout {
 /// The joules of a run that lasted `seconds`, or why they cannot be had.
 pub(crate) fn energy(set_folder: &Path, run: &Path, seconds: f64) -> Result<f64, String> {
     let folder = folder_of(set_folder, run);
-    let files = entries(&folder).map_err(|error| format!("cannot read {}: {error}", folder.display()))?;
-    let of_kind = |kind| files.iter().filter(move |file| name_of(file).starts_with(kind) && name_of(file).ends_with(".txt"));
+    let files =
+        entries(&folder).map_err(|error| format!("cannot read {}: {error}", folder.display()))?;
+    let of_kind = |kind| {
+        files
+            .iter()
+            .filter(move |file| name_of(file).starts_with(kind) && name_of(file).ends_with(".txt"))
+    };
     of_kind("node_").next().ok_or_else(|| format!("{} has no node file", folder.display()))?;
     let mut watts = 0.0;
     for (kind, mean_watts) in [("node_", node_watts as fn(_) -> _), ("sw_", switch_watts)] {
         for file in of_kind(kind) {
             let readings = read(file).map_err(|error| error.to_string());
-            watts += readings.and_then(mean_watts).map_err(|cause| format!("{}: {cause}", file.display()))?;
+            watts += readings
+                .and_then(mean_watts)
+                .map_err(|cause| format!("{}: {cause}", file.display()))?;
         }
     }
     Ok(watts * seconds)
@@ -132,7 +162,8 @@ fn node_watts(mut readings: Vec<Reading>) -> Result<f64, String> {
             _ => {}
         }
     }
-    let window = stop.unwrap_or(last_reading) - start.ok_or("there is no `power_measurement_start`")?;
+    let window =
+        stop.unwrap_or(last_reading) - start.ok_or("there is no `power_measurement_start`")?;
     if window == 0.0 {
         return Err("the measurement lasts no time".to_owned());
     }
@@ -140,7 +171,9 @@ fn node_watts(mut readings: Vec<Reading>) -> Result<f64, String> {
 }
 
 fn switch_watts(readings: Vec<Reading>) -> Result<f64, String> {
-    let Some(estimate) = readings.iter().position(|reading| reading.kind == Kind::Estimate) else { return Ok(0.0) };
+    let Some(estimate) = readings.iter().position(|reading| reading.kind == Kind::Estimate) else {
+        return Ok(0.0);
+    };
     let efficiency = readings[..estimate].iter().rfind(|reading| reading.kind == Kind::Efficiency);
     Ok(efficiency.map_or(Ok(1.0), Reading::number)? * readings[estimate].number()?)
 }

@@ -36,19 +36,24 @@ pub struct RcpReport {
 impl RcpReport {
     pub fn comparison(&self) -> Option<(Comparison, Option<f64>)> {
         match self.outcome {
-            RcpOutcome::Compared { comparison, submission_mean } => Some((comparison, submission_mean)),
+            RcpOutcome::Compared { comparison, submission_mean } => {
+                Some((comparison, submission_mean))
+            }
             _ => None,
         }
     }
 
     pub fn norm_factor(&self) -> f64 {
-        self.comparison().and_then(|(comparison, mean)| Some(comparison.norm_factor(mean?))).unwrap_or(1.0)
+        self.comparison()
+            .and_then(|(comparison, mean)| Some(comparison.norm_factor(mean?)))
+            .unwrap_or(1.0)
     }
 
     /// The factor that the official tools write to `scaling.json`, if they write one.
     pub fn scaling_factor(&self) -> Option<f64> {
         let (comparison, mean) = self.comparison()?;
-        mean.filter(|&mean| comparison.accepts(mean) && mean < comparison.mean).map(|_| self.norm_factor())
+        mean.filter(|&mean| comparison.accepts(mean) && mean < comparison.mean)
+            .map(|_| self.norm_factor())
     }
 
     fn untestable(reason: String) -> Self {
@@ -65,9 +70,12 @@ impl RcpReport {
                 let largest = self.points.last().map_or(0, |point| point.batch_size);
                 format!("no RCP covers batch size {batch_size}; the largest is {largest}")
             }
-            RcpOutcome::Compared { submission_mean: None, .. } => "there are too few runs to take a mean".to_owned(),
+            RcpOutcome::Compared { submission_mean: None, .. } => {
+                "there are too few runs to take a mean".to_owned()
+            }
             RcpOutcome::Compared { comparison, submission_mean: Some(mean) } => {
-                let (margin, side) = (100.0 * (mean / comparison.limit - 1.0).abs(), comparison.accepts(*mean));
+                let (margin, side) =
+                    (100.0 * (mean / comparison.limit - 1.0).abs(), comparison.accepts(*mean));
                 format!(
                     "the runs converge at {mean:.4}, {margin:.2}% {} the limit of {:.4} for batch size {batch_size}",
                     if side { "above" } else { "below" },
@@ -82,17 +90,24 @@ impl RcpReport {
 pub fn rcp_reference(ruleset: &Ruleset, benchmark: &str, options: &Options) -> Option<Reference> {
     let facts = Facts::of(benchmark)?;
     let points = options.custom_rcps.clone().unwrap_or_else(|| official(ruleset.name, benchmark));
-    let sampling = Sampling { runs: facts.runs, trim: facts.dropped, allowance: facts.rcp_allowance };
-    Some(Reference::new(&points, sampling, options.pruning)).filter(|reference| !reference.points().is_empty())
+    let sampling =
+        Sampling { runs: facts.runs, trim: facts.dropped, allowance: facts.rcp_allowance };
+    Some(Reference::new(&points, sampling, options.pruning))
+        .filter(|reference| !reference.points().is_empty())
 }
 
 fn logs_no_progress<'a>(runs: impl IntoIterator<Item = &'a Run>) -> bool {
-    let mut evaluated = runs.into_iter().filter(|run| run.settings.contains_key("eval_accuracy")).peekable();
+    let mut evaluated =
+        runs.into_iter().filter(|run| run.settings.contains_key("eval_accuracy")).peekable();
     evaluated.peek().is_some()
-        && evaluated.all(|run| run.benchmark() == Some("bert") && run.convergence.epoch_is_always_one)
+        && evaluated
+            .all(|run| run.benchmark() == Some("bert") && run.convergence.epoch_is_always_one)
 }
 
-pub(crate) fn reads_train_samples<'a>(runs: impl IntoIterator<Item = &'a Run>, options: &Options) -> bool {
+pub(crate) fn reads_train_samples<'a>(
+    runs: impl IntoIterator<Item = &'a Run>,
+    options: &Options,
+) -> bool {
     match options.bert_work {
         BertWork::Detect => logs_no_progress(runs),
         chosen => chosen == BertWork::TrainSamples,
@@ -108,19 +123,28 @@ pub(crate) fn work(run: &Run, by_train_samples: bool) -> Result<Option<f64>, u64
 /// Tests the runs as they are, and says whether they also pass as the official tools see them.
 pub(crate) fn check(set: &Set, bypass: bool, findings: &mut Vec<Finding>) -> (RcpReport, bool) {
     let whole: Vec<_> = set.runs.iter().map(|(path, log)| (path, &log.run)).collect();
-    let official: Vec<_> = set.official_runs().map(|(path, log)| (path, log.official_run())).collect();
-    let [mut report, official] = [&whole, &official].map(|runs| test(runs, set).unwrap_or_else(RcpReport::untestable));
-    let is_excused = |report: &RcpReport| bypass && !matches!(report.outcome, RcpOutcome::Untestable(_));
+    let official: Vec<_> =
+        set.official_runs().map(|(path, log)| (path, log.official_run())).collect();
+    let [mut report, official] =
+        [&whole, &official].map(|runs| test(runs, set).unwrap_or_else(RcpReport::untestable));
+    let is_excused =
+        |report: &RcpReport| bypass && !matches!(report.outcome, RcpOutcome::Untestable(_));
     let passes_officially = official.passes || is_excused(&official);
     if !report.passes {
-        let finding = Finding::new(Code::RcpFailed, format!("the RCP test fails: {}", report.explanation()));
+        let finding =
+            Finding::new(Code::RcpFailed, format!("the RCP test fails: {}", report.explanation()));
         findings.push(finding.warning_if(is_excused(&report)));
         report.passes = is_excused(&report);
     } else if !passes_officially {
-        let message = format!("as the official tools see the logs, the RCP test fails: {}", official.explanation());
+        let message = format!(
+            "as the official tools see the logs, the RCP test fails: {}",
+            official.explanation()
+        );
         findings.push(Finding::new(Code::RcpFailed, message));
     }
-    if set.options.bert_work != BertWork::TrainSamples && logs_no_progress(whole.iter().map(|&(_, run)| run)) {
+    if set.options.bert_work != BertWork::TrainSamples
+        && logs_no_progress(whole.iter().map(|&(_, run)| run))
+    {
         let message = "`epoch_num` is always 1, so the work is in `train_samples`; the official tools need \
                        --rcp-bert-train-samples (package_checker) or --bert_train_samples (rcp_checker)";
         findings.push(Finding::new(Code::RcpNeedsFlag, message));
@@ -134,7 +158,10 @@ fn test(runs: &[(&PathBuf, &Run)], set: &Set) -> Result<RcpReport, String> {
     let mut values = Vec::new();
     for &(path, run) in runs {
         let (name, other) = (name_of(path), name_of(first_path));
-        values.push(work(run, by_train_samples).map_err(|line| format!("{name} cannot be read at line {line}"))?);
+        values.push(
+            work(run, by_train_samples)
+                .map_err(|line| format!("{name} cannot be read at line {line}"))?,
+        );
         if run.convergence.batch_size != first.convergence.batch_size {
             return Err(format!("{name} and {other} do not log the same batch size"));
         }
@@ -143,10 +170,12 @@ fn test(runs: &[(&PathBuf, &Run)], set: &Set) -> Result<RcpReport, String> {
         }
     }
     let benchmark = first.convergence.benchmark.as_deref().ok_or("the logs name no benchmark")?;
-    let reference = (rcp_reference(set.ruleset, benchmark, set.options))
-        .ok_or_else(|| format!("ruleset {} has no RCPs for {}", set.ruleset, Value::from(benchmark)))?;
+    let reference = (rcp_reference(set.ruleset, benchmark, set.options)).ok_or_else(|| {
+        format!("ruleset {} has no RCPs for {}", set.ruleset, Value::from(benchmark))
+    })?;
     let batch_size = first.convergence.batch_size.as_ref().and_then(Value::as_f64);
-    let batch_size = batch_size.filter(|&size| size != -1.0).ok_or("the logs give no batch size")?;
+    let batch_size =
+        batch_size.filter(|&size| size != -1.0).ok_or("the logs give no batch size")?;
     let trim = Facts::of(benchmark).map_or(1, |facts| facts.dropped);
     let unconverged = values.iter().filter(|value| value.is_none()).count();
     if unconverged > trim {
@@ -156,8 +185,13 @@ fn test(runs: &[(&PathBuf, &Run)], set: &Set) -> Result<RcpReport, String> {
     let submission_mean = trimmed_mean(&work, trim);
     let comparison = reference.at(batch_size);
     Ok(RcpReport {
-        passes: comparison.zip(submission_mean).is_some_and(|(comparison, mean)| comparison.accepts(mean)),
-        outcome: comparison.map_or(RcpOutcome::NoPoint, |comparison| RcpOutcome::Compared { comparison, submission_mean }),
+        passes: comparison
+            .zip(submission_mean)
+            .is_some_and(|(comparison, mean)| comparison.accepts(mean)),
+        outcome: comparison.map_or(RcpOutcome::NoPoint, |comparison| RcpOutcome::Compared {
+            comparison,
+            submission_mean,
+        }),
         batch_size: Some(batch_size),
         work,
         points: reference.points().to_vec(),

@@ -22,7 +22,8 @@ pub fn check_repository(root: &Path) -> Vec<Finding> {
             }
         };
         let name = entry.path().file_name().unwrap_or_default().to_string_lossy();
-        let is_large = entry.file_type().is_file() && entry.metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES);
+        let is_large = entry.file_type().is_file()
+            && entry.metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES);
         let problems = [
             (name.starts_with('.'), "the name starts with a dot"),
             (name.contains(' '), "the name has a space"),
@@ -30,7 +31,10 @@ pub fn check_repository(root: &Path) -> Vec<Finding> {
             (entry.path_is_symlink() && !entry.path().exists(), "the link is broken"),
         ];
         let found = problems.into_iter().filter(|&(applies, _)| applies);
-        findings.extend(found.map(|(_, problem)| Finding::new(Code::RepoUnfriendly, problem).path(entry.path())));
+        findings
+            .extend(found.map(|(_, problem)| {
+                Finding::new(Code::RepoUnfriendly, problem).path(entry.path())
+            }));
     }
     findings
 }

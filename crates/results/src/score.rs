@@ -71,10 +71,12 @@ fn standings(times: &[Option<f64>], dropped: usize) -> Vec<Standing> {
 /// The mean of `values` over the runs that count.
 fn olympic_mean(values: &[Option<f64>], standings: &[Standing], dropped: usize) -> Option<f64> {
     let failed = standings.iter().filter(|&&standing| standing == Standing::Failed).count();
-    let counted = values.iter().zip(standings).filter(|&(_, &standing)| standing == Standing::Counted);
+    let counted =
+        values.iter().zip(standings).filter(|&(_, &standing)| standing == Standing::Counted);
     let mut counted: Vec<f64> = counted.map(|(value, _)| *value).collect::<Option<_>>()?;
     counted.sort_by(f64::total_cmp);
-    Some(counted.iter().sum::<f64>() / counted.len() as f64).filter(|mean| failed <= dropped && mean.is_finite())
+    Some(counted.iter().sum::<f64>() / counted.len() as f64)
+        .filter(|mean| failed <= dropped && mean.is_finite())
 }
 
 fn spread(times: &[Option<f64>]) -> Option<Spread> {
@@ -89,19 +91,29 @@ fn spread(times: &[Option<f64>]) -> Option<Spread> {
 }
 
 /// `None` if the file is there but unusable.
-fn scaling_factor(folder: &Path, rcp: Option<&RcpReport>, findings: &mut Vec<Finding>) -> Option<f64> {
+fn scaling_factor(
+    folder: &Path,
+    rcp: Option<&RcpReport>,
+    findings: &mut Vec<Finding>,
+) -> Option<f64> {
     let path = folder.join("scaling.json");
     if !path.is_file() {
         return Some(1.0);
     }
     let json = read_small_text(&path).ok().and_then(|(text, _)| Value::parse(&text).ok());
-    let factor = json.and_then(|json| json.get("scaling_factor")?.as_f64()).filter(|f| f.is_finite() && *f > 0.0);
+    let factor = json
+        .and_then(|json| json.get("scaling_factor")?.as_f64())
+        .filter(|f| f.is_finite() && *f > 0.0);
     let computed = rcp.filter(|rcp| rcp.passes).map(RcpReport::norm_factor);
     let finding = match (factor, computed) {
-        (None, _) => Finding::new(Code::Scaling, r#"expected {"scaling_factor": a positive number}"#).level(Level::Error),
-        (Some(factor), Some(computed)) if (factor / computed - 1.0).abs() > 1e-6 => {
-            Finding::new(Code::Scaling, format!("the score is scaled by {factor}, but the RCP test gives {computed}"))
+        (None, _) => {
+            Finding::new(Code::Scaling, r#"expected {"scaling_factor": a positive number}"#)
+                .level(Level::Error)
         }
+        (Some(factor), Some(computed)) if (factor / computed - 1.0).abs() > 1e-6 => Finding::new(
+            Code::Scaling,
+            format!("the score is scaled by {factor}, but the RCP test gives {computed}"),
+        ),
         _ => return factor,
     };
     findings.push(finding.path(&path));
@@ -110,19 +122,31 @@ fn scaling_factor(folder: &Path, rcp: Option<&RcpReport>, findings: &mut Vec<Fin
 
 pub(crate) fn compute(set: &Set, rcp: Option<&RcpReport>, findings: &mut Vec<Finding>) -> Score {
     let dropped = set.facts.dropped;
-    let official_span = |log: &LogReport| log.official_run().span.filter(|_| log.official == Official::Pass);
+    let official_span =
+        |log: &LogReport| log.official_run().span.filter(|_| log.official == Official::Pass);
     let official_spans: Vec<_> = set.official_runs().map(|(_, log)| official_span(log)).collect();
-    let official_times: Vec<_> = official_spans.iter().map(|span| span.map(Span::official_minutes)).collect();
+    let official_times: Vec<_> =
+        official_spans.iter().map(|span| span.map(Span::official_minutes)).collect();
     let times: Vec<_> = set.runs.iter().map(|(_, log)| log.minutes()).collect();
-    let (official_standings, standings) = (standings(&official_times, dropped), standings(&times, dropped));
+    let (official_standings, standings) =
+        (standings(&official_times, dropped), standings(&times, dropped));
 
-    let energies = if set.folder.join("power").is_dir() { energies(set, &official_times) } else { Ok(Vec::new()) };
+    let energies = if set.folder.join("power").is_dir() {
+        energies(set, &official_times)
+    } else {
+        Ok(Vec::new())
+    };
     if let Err(cause) = &energies {
-        findings.push(Finding::new(Code::Power, format!("{cause}; the official summarizer crashes on this")));
+        findings.push(Finding::new(
+            Code::Power,
+            format!("{cause}; the official summarizer crashes on this"),
+        ));
     }
     let summarizer_survives = energies.is_ok()
         && set.official_runs().all(|(_, log)| log.official != Official::Crash)
-        && (set.ruleset.lists(set.benchmark) || set.benchmark == "mask" || !matches!(set.place, Place::Package { .. }));
+        && (set.ruleset.lists(set.benchmark)
+            || set.benchmark == "mask"
+            || !matches!(set.place, Place::Package { .. }));
     let mut score = Score {
         provisional: set.runs.len() < set.facts.runs,
         scaling_factor: 1.0,
@@ -130,30 +154,38 @@ pub(crate) fn compute(set: &Set, rcp: Option<&RcpReport>, findings: &mut Vec<Fin
         ..Score::default()
     };
     if set.is_weak_scaling() {
-        let spans: Vec<_> = set.runs.iter().map(|(_, log)| log.minutes().and(log.run.span)).collect();
+        let spans: Vec<_> =
+            set.runs.iter().map(|(_, log)| log.minutes().and(log.run.span)).collect();
         score.official_minutes = all_models_minutes(&official_spans, set.facts.runs);
         score.minutes = all_models_minutes(&spans, set.facts.runs);
         score.weak_scaling = Some(weak_scaling(set, findings));
-        score.standings = times.iter().map(|time| time.map_or(Standing::Failed, |_| Standing::Counted)).collect();
+        score.standings =
+            times.iter().map(|time| time.map_or(Standing::Failed, |_| Standing::Counted)).collect();
         score.joules = energies.ok().and_then(|joules| weak_scaling_joules(&joules));
     } else {
         let is_loose = matches!(set.place, Place::Loose);
         let factor = if is_loose { Some(1.0) } else { scaling_factor(set.folder, rcp, findings) };
-        let scaled = |values: &[_], standings| Some(olympic_mean(values, standings, dropped)? * factor?);
+        let scaled =
+            |values: &[_], standings| Some(olympic_mean(values, standings, dropped)? * factor?);
         score.official_minutes = scaled(&official_times, &official_standings);
         score.minutes = scaled(&times, &standings);
         score.joules = energies.ok().and_then(|joules| scaled(&joules, &official_standings));
         (score.scaling_factor, score.standings) = (factor.unwrap_or(1.0), standings.clone());
     }
     let scales_differ = score.weak_scaling.is_some_and(|weak| weak.instance_scale.is_none());
-    score.official_minutes = score.official_minutes.filter(|_| summarizer_survives && !scales_differ);
-    score.minutes = score.minutes.filter(|_| !scales_differ && !findings.iter().any(|f| f.code == Code::WrongFolder));
+    score.official_minutes =
+        score.official_minutes.filter(|_| summarizer_survives && !scales_differ);
+    score.minutes = score
+        .minutes
+        .filter(|_| !scales_differ && !findings.iter().any(|f| f.code == Code::WrongFolder));
     score
 }
 
 fn energies(set: &Set, minutes: &[Option<f64>]) -> Result<Vec<Option<f64>>, String> {
     (set.official_runs().zip(minutes))
-        .map(|((run, _), minutes)| minutes.map(|minutes| power::energy(set.folder, run, minutes * 60.0)).transpose())
+        .map(|((run, _), minutes)| {
+            minutes.map(|minutes| power::energy(set.folder, run, minutes * 60.0)).transpose()
+        })
         .collect()
 }
 
@@ -169,7 +201,10 @@ fn all_models_minutes(spans: &[Option<Span>], required: usize) -> Option<f64> {
 fn weak_scaling_joules(joules: &[Option<f64>]) -> Option<f64> {
     let mut joules: Vec<f64> = joules.iter().flatten().copied().collect();
     joules.sort_by(f64::total_cmp);
-    joules.get(1..).filter(|rest| !rest.is_empty()).map(|rest| rest.iter().sum::<f64>() / rest.len() as f64)
+    joules
+        .get(1..)
+        .filter(|rest| !rest.is_empty())
+        .map(|rest| rest.iter().sum::<f64>() / rest.len() as f64)
 }
 
 fn weak_scaling(set: &Set, findings: &mut Vec<Finding>) -> WeakScaling {
@@ -177,10 +212,20 @@ fn weak_scaling(set: &Set, findings: &mut Vec<Finding>) -> WeakScaling {
         let count = |key| log.run.setting(key)?.to_integer();
         count("number_of_nodes")?.checked_mul(count("accelerators_per_node")?.max(1))
     };
-    let scales: Vec<_> = set.runs.iter().filter(|(_, log)| log.official == Official::Pass).map(|(_, log)| scale(log)).collect();
-    let instance_scale = scales.first().copied().flatten().filter(|&first| scales.iter().all(|&scale| scale == Some(first)));
+    let scales: Vec<_> = set
+        .runs
+        .iter()
+        .filter(|(_, log)| log.official == Official::Pass)
+        .map(|(_, log)| scale(log))
+        .collect();
+    let instance_scale = scales
+        .first()
+        .copied()
+        .flatten()
+        .filter(|&first| scales.iter().all(|&scale| scale == Some(first)));
     if instance_scale.is_none() && !scales.is_empty() {
-        let message = "the runs do not all log the same `number_of_nodes` and `accelerators_per_node`";
+        let message =
+            "the runs do not all log the same `number_of_nodes` and `accelerators_per_node`";
         findings.push(Finding::new(Code::SettingsDiffer, message).key("number_of_nodes"));
     }
     WeakScaling { models: scales.len(), instance_scale }

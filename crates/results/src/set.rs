@@ -30,14 +30,18 @@ pub struct CheckedRun {
 
 impl CheckedRun {
     pub(crate) fn new(path: PathBuf, report: LogReport, options: &Options) -> Self {
-        let failure = || report.failure().map_or("it has no time".to_owned(), |finding| finding.message.clone());
+        let failure = || {
+            report.failure().map_or("it has no time".to_owned(), |finding| finding.message.clone())
+        };
         Self {
             path,
             ruleset: report.ruleset,
             official: official_verdict(&report, options),
             minutes: report.minutes().ok_or_else(failure),
             seed: report.run.seeds.first().map(|seed| seed.value),
-            work: rcp::work(&report.run, rcp::reads_train_samples([&report.run], options)).ok().flatten(),
+            work: rcp::work(&report.run, rcp::reads_train_samples([&report.run], options))
+                .ok()
+                .flatten(),
             findings: report.findings,
         }
     }
@@ -48,7 +52,11 @@ impl CheckedRun {
 }
 
 fn official_verdict(report: &LogReport, options: &Options) -> Official {
-    report.official.max(if options.warnings_fail && report.official_warns { Official::Fail } else { Official::Pass })
+    report.official.max(if options.warnings_fail && report.official_warns {
+        Official::Fail
+    } else {
+        Official::Pass
+    })
 }
 
 #[derive(Clone, Debug)]
@@ -84,7 +92,11 @@ pub(crate) enum Place {
     Loose,
     Folder,
     /// The folder's name gives the benchmark, and the system description the division.
-    Package { system: Option<Arc<System>>, system_folder: PathBuf, weak_scaling: bool },
+    Package {
+        system: Option<Arc<System>>,
+        system_folder: PathBuf,
+        weak_scaling: bool,
+    },
 }
 
 /// A set while it is being checked.
@@ -101,7 +113,9 @@ pub(crate) struct Set<'a> {
 impl Set<'_> {
     /// The runs that the official tools would read.
     pub fn official_runs(&self) -> impl Iterator<Item = &(PathBuf, LogReport)> + Clone {
-        self.runs.iter().filter(|(path, _)| matches!(self.place, Place::Loose) || has_result_name(path))
+        self.runs
+            .iter()
+            .filter(|(path, _)| matches!(self.place, Place::Loose) || has_result_name(path))
     }
 
     pub fn is_weak_scaling(&self) -> bool {
@@ -109,11 +123,19 @@ impl Set<'_> {
     }
 
     fn count_finding(&self) -> Option<Finding> {
-        let (found, required, others) = (self.official_runs().count(), self.facts.runs, self.runs.len());
-        let named = if found == others { String::new() } else { format!(" named result_*.txt, among {others} logs") };
+        let (found, required, others) =
+            (self.official_runs().count(), self.facts.runs, self.runs.len());
+        let named = if found == others {
+            String::new()
+        } else {
+            format!(" named result_*.txt, among {others} logs")
+        };
         let at_least = if self.is_weak_scaling() { "at least " } else { "" };
         (found < required || (found > required && !self.is_weak_scaling())).then(|| {
-            Finding::new(Code::RunCount, format!("{} needs {at_least}{required} runs, found {found}{named}", self.benchmark))
+            Finding::new(
+                Code::RunCount,
+                format!("{} needs {at_least}{required} runs, found {found}{named}", self.benchmark),
+            )
         })
     }
 
@@ -121,13 +143,18 @@ impl Set<'_> {
     fn is_bypassed(&self, option: &str, by_flag: bool, findings: &mut Vec<Finding>) -> bool {
         let Place::Package { system_folder, .. } = self.place else { return by_flag };
         let mut bypassed = by_flag;
-        for path in [system_folder, self.folder].map(|folder| folder.join("package_checker_params")) {
+        for path in [system_folder, self.folder].map(|folder| folder.join("package_checker_params"))
+        {
             let Ok((text, plain)) = read_small_text(&path) else { continue };
             if plain && text.rsplit(['\n', '\r']).next() == Some(option) {
                 bypassed = true;
-                findings.push(Finding::new(Code::Bypass, format!("`{option}` is in force")).path(&path));
+                findings.push(
+                    Finding::new(Code::Bypass, format!("`{option}` is in force")).path(&path),
+                );
             } else if text.contains(option) {
-                let message = format!("`{option}` has no effect: it must be the file's last line, with no newline");
+                let message = format!(
+                    "`{option}` has no effect: it must be the file's last line, with no newline"
+                );
                 findings.push(Finding::new(Code::Bypass, message).path(&path));
             }
         }
@@ -135,7 +162,12 @@ impl Set<'_> {
     }
 }
 
-pub(crate) fn check_set(folder: &Path, ruleset: &'static Ruleset, place: &Place, options: &Options) -> SetReport {
+pub(crate) fn check_set(
+    folder: &Path,
+    ruleset: &'static Ruleset,
+    place: &Place,
+    options: &Options,
+) -> SetReport {
     let (files, listing) = match run_files(folder) {
         Ok(files) => (files, None),
         Err(error) => (Vec::new(), Some(unreadable(folder, &error))),
@@ -144,7 +176,8 @@ pub(crate) fn check_set(folder: &Path, ruleset: &'static Ruleset, place: &Place,
         let report = open_log(&path).and_then(|mut log| check_log(&mut log, ruleset));
         (path, report.unwrap_or_else(|error| LogReport::unreadable(ruleset, &error)))
     };
-    let mut set = judge_runs(folder, ruleset, files.into_par_iter().map(check).collect(), place, options);
+    let mut set =
+        judge_runs(folder, ruleset, files.into_par_iter().map(check).collect(), place, options);
     set.findings.extend(listing);
     set
 }
@@ -156,31 +189,37 @@ pub(crate) fn judge_runs(
     place: &Place,
     options: &Options,
 ) -> SetReport {
-    let logged = |key| runs.iter().find_map(|(_, log)| log.run.setting(key).and_then(Value::as_str));
+    let logged =
+        |key| runs.iter().find_map(|(_, log)| log.run.setting(key).and_then(Value::as_str));
     let folder_name = name_of(&std::path::absolute(folder).unwrap_or_default());
     let (benchmark, system) = match place {
         Place::Package { system, .. } => (folder_name.as_str(), system.clone()),
         _ => (logged("submission_benchmark").unwrap_or(&folder_name), None),
     };
     let unknown = Facts::default();
-    let facts = Facts::of(benchmark).or(logged("submission_benchmark").and_then(Facts::of)).unwrap_or(&unknown);
+    let facts = Facts::of(benchmark)
+        .or(logged("submission_benchmark").and_then(Facts::of))
+        .unwrap_or(&unknown);
     let set = Set { folder, place, benchmark, facts, ruleset, runs: &runs, options };
     let division = logged("submission_division").and_then(Division::named);
     let closed_logs = division == Some(Division::Closed);
-    let officially_closed = system.as_ref().map_or(closed_logs, |system| system.text("division") == Some("closed"));
+    let officially_closed =
+        system.as_ref().map_or(closed_logs, |system| system.text("division") == Some("closed"));
 
     let mut findings = Vec::from_iter(set.count_finding());
     let mut passes_officially = findings.is_empty();
     passes_officially &= check_failures(&set, &mut findings);
     let mut rcp = None;
     if options.always_rcp || (ruleset.checks_submission && (officially_closed || closed_logs)) {
-        let seeds_pass = set.is_bypassed("seed-checker-bypass", options.bypass_seeds, &mut findings)
-            || seeds::check(&set, &mut findings);
+        let seeds_pass =
+            set.is_bypassed("seed-checker-bypass", options.bypass_seeds, &mut findings)
+                || seeds::check(&set, &mut findings);
         let mut rcp_passes = true;
         if options.always_rcp || facts.has_rcps {
             let bypass = set.is_bypassed("rcp-bypass", options.bypass_rcp, &mut findings);
             let (report, passes) = rcp::check(&set, bypass, &mut findings);
-            (rcp, rcp_passes) = ((officially_closed || options.always_rcp).then_some(report), passes);
+            (rcp, rcp_passes) =
+                ((officially_closed || options.always_rcp).then_some(report), passes);
         }
         passes_officially &= !officially_closed || (seeds_pass && rcp_passes);
     }
@@ -193,14 +232,21 @@ pub(crate) fn judge_runs(
         benchmark: benchmark.to_owned(),
         ruleset,
         division,
-        submitter: ["submission_org", "submission_platform"].map(|key| logged(key).unwrap_or_default().to_owned()),
-        non_mlperf_preset: runs.iter().find_map(|(_, log)| log.run.non_mlperf_preset()).map(str::to_owned),
+        submitter: ["submission_org", "submission_platform"]
+            .map(|key| logged(key).unwrap_or_default().to_owned()),
+        non_mlperf_preset: runs
+            .iter()
+            .find_map(|(_, log)| log.run.non_mlperf_preset())
+            .map(str::to_owned),
         system,
         passes_officially,
         findings,
         rcp,
         score,
-        runs: runs.into_iter().map(|(path, report)| CheckedRun::new(path, report, options)).collect(),
+        runs: runs
+            .into_iter()
+            .map(|(path, report)| CheckedRun::new(path, report, options))
+            .collect(),
     }
 }
 
@@ -212,17 +258,24 @@ fn check_failures(set: &Set, findings: &mut Vec<Finding>) -> bool {
         official_verdict(log, set.options) != Official::Pass || power.faulty_runs.contains(path)
     };
     let tolerated = set.facts.dropped;
-    let failed: Vec<_> = set.runs.iter().filter(|run| fails_officially(run) || !run.1.passes()).collect();
+    let failed: Vec<_> =
+        set.runs.iter().filter(|run| fails_officially(run) || !run.1.passes()).collect();
     if let Some((first, _)) = failed.first() {
         let others = if failed.len() > 1 { " and others" } else { "" };
         let (failed, all) = (failed.len(), set.runs.len());
-        let message = format!("{failed} of {all} runs failed ({}{others}); the rules tolerate {tolerated}", name_of(first));
+        let message = format!(
+            "{failed} of {all} runs failed ({}{others}); the rules tolerate {tolerated}",
+            name_of(first)
+        );
         findings.push(Finding::new(Code::TooManyFailures, message).warning_if(failed <= tolerated));
     }
     let official_failures = set.official_runs().filter(fails_officially).count();
     let crash = set.official_runs().find(|(_, log)| log.official == Official::Crash);
     if let Some((path, _)) = crash.filter(|_| official_failures <= tolerated) {
-        let finding = Finding::new(Code::OfficialCrash, format!("the official tools crash on {}", name_of(path)));
+        let finding = Finding::new(
+            Code::OfficialCrash,
+            format!("the official tools crash on {}", name_of(path)),
+        );
         findings.push(finding.level(if in_package { Level::Error } else { Level::Warning }));
     }
     let power_crashes = has_errors(&power.findings);

@@ -40,15 +40,32 @@ pub enum Whose {
 }
 
 const SYSTEM_COLUMNS: [&str; 12] = [
-    "division", "availability", "submitter", "system", "number_of_nodes", "host_processor_model_name",
-    "host_processors_count", "accelerator_model_name", "accelerators_count", "framework", "notes", "private_id",
+    "division",
+    "availability",
+    "submitter",
+    "system",
+    "number_of_nodes",
+    "host_processor_model_name",
+    "host_processors_count",
+    "accelerator_model_name",
+    "accelerators_count",
+    "framework",
+    "notes",
+    "private_id",
 ];
 
 impl TableKind {
     fn suffixes(self) -> &'static [&'static str] {
         match self {
             Self::Scores => &[""],
-            Self::Detailed => &[":time_to_train", ":Energy", ":GBS", ":samples_to_converge", ":RCP", ":rcp_scaling_factor"],
+            Self::Detailed => &[
+                ":time_to_train",
+                ":Energy",
+                ":GBS",
+                ":samples_to_converge",
+                ":RCP",
+                ":rcp_scaling_factor",
+            ],
             Self::WeakScaling => &[":number_of_models", ":instance_scale", ":time_to_train_all"],
         }
     }
@@ -56,7 +73,9 @@ impl TableKind {
     fn cells(self, set: Option<&SetReport>, whose: Whose) -> Vec<Cell> {
         let number = |value: Option<f64>| value.map_or(Cell::Empty, Cell::Number);
         let score = set.map(|set| &set.score);
-        let minutes = score.and_then(|score| if whose == Whose::Official { score.official_minutes } else { score.minutes });
+        let minutes = score.and_then(|score| {
+            if whose == Whose::Official { score.official_minutes } else { score.minutes }
+        });
         let rcp = set.and_then(|set| set.rcp.as_ref());
         let weak = score.and_then(|score| minutes.and(score.weak_scaling));
         match self {
@@ -93,22 +112,33 @@ fn rcp_label(rcp: &RcpReport) -> &'static str {
 }
 
 /// One row for each system. A set without a system description has a row of its own.
-pub fn result_table<'a>(sets: impl Iterator<Item = &'a SetReport>, kind: TableKind, whose: Whose) -> Table {
+pub fn result_table(sets: &[&SetReport], kind: TableKind, whose: Whose) -> Table {
     let (mut systems, mut benchmarks) = (BTreeMap::<_, Vec<&SetReport>>::new(), Vec::new());
-    for set in sets.filter(|set| set.score.weak_scaling.is_some() == (kind == TableKind::WeakScaling)) {
-        let identity = set.system.as_ref().map_or((&set.path, &*set.benchmark), |system| (&system.path, ""));
+    for set in sets
+        .iter()
+        .copied()
+        .filter(|set| set.score.weak_scaling.is_some() == (kind == TableKind::WeakScaling))
+    {
+        let identity =
+            set.system.as_ref().map_or((&set.path, &*set.benchmark), |system| (&system.path, ""));
         systems.entry(identity).or_default().push(set);
         for benchmark in set.ruleset.benchmarks.iter().map(String::as_str).chain([column_of(set)]) {
             benchmarks.extend((!benchmarks.contains(&benchmark)).then_some(benchmark));
         }
     }
-    let score_columns = benchmarks.iter().flat_map(|name| kind.suffixes().iter().map(move |suffix| format!("{name}{suffix}")));
+    let score_columns = benchmarks
+        .iter()
+        .flat_map(|name| kind.suffixes().iter().map(move |suffix| format!("{name}{suffix}")));
     let columns = (SYSTEM_COLUMNS.map(str::to_owned).into_iter().chain(score_columns))
         .chain(["details_url", "code_url"].map(str::to_owned));
     let row = |sets: &Vec<&SetReport>| {
         let set_of = |benchmark| sets.iter().copied().find(|set| column_of(set) == benchmark);
         let scores = benchmarks.iter().flat_map(|&benchmark| kind.cells(set_of(benchmark), whose));
-        system_cells(sets, whose).into_iter().chain(scores).chain(links(sets[0]).map(Cell::Text)).collect()
+        system_cells(sets, whose)
+            .into_iter()
+            .chain(scores)
+            .chain(links(sets[0]).map(Cell::Text))
+            .collect()
     };
     let mut rows: Vec<Vec<Cell>> = systems.values().map(row).collect();
     rows.sort_by(|a, b| a.partial_cmp(b).unwrap_or(Ordering::Equal));
@@ -122,21 +152,35 @@ fn column_of(set: &SetReport) -> &str {
 fn system_cells(sets: &[&SetReport], whose: Whose) -> [Cell; SYSTEM_COLUMNS.len()] {
     let set = sets[0];
     let field = |name| set.system.as_ref().and_then(|system| system.field(name));
-    let text_or = |name, logged: &str| field(name).map_or(logged.to_owned(), |value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+    let text_or = |name, logged: &str| {
+        field(name).map_or(logged.to_owned(), |value| {
+            value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+        })
+    };
     let text = |name| text_or(name, "");
-    let total = |name| field(name)?.to_integer()?.checked_mul(field("number_of_nodes")?.to_integer()?);
+    let total =
+        |name| field(name)?.to_integer()?.checked_mul(field("number_of_nodes")?.to_integer()?);
     let [organisation, platform] = &set.submitter;
     // The official table has these spellings for the TPUs of the early rounds.
-    let system = match (text_or("system_name", platform), field("accelerators_per_node").and_then(Value::to_integer)) {
+    let system = match (
+        text_or("system_name", platform),
+        field("accelerators_per_node").and_then(Value::to_integer),
+    ) {
         (name, Some(count)) if name == "tpu-v3" => format!("TPUv3.{}", count.saturating_mul(2)),
         (name, _) => name,
     };
     let mut framework = text("framework");
-    if let Some(start) = framework.find(" commit hash = ").filter(|_| framework.contains("TensorFlow")) {
+    if let Some(start) =
+        framework.find(" commit hash = ").filter(|_| framework.contains("TensorFlow"))
+    {
         framework.truncate(start);
     }
     let mut notes = vec![text("hw_notes"), text("sw_notes")];
-    notes.extend(sets.iter().find_map(|set| set.non_mlperf_preset.as_ref()).map(|preset| format!("trainmark {preset} preset: not an MLPerf result")));
+    notes.extend(
+        sets.iter()
+            .find_map(|set| set.non_mlperf_preset.as_ref())
+            .map(|preset| format!("trainmark {preset} preset: not an MLPerf result")),
+    );
     let provisional = sets.iter().filter(|set| set.score.provisional && whose == Whose::Trainmark);
     notes.extend(provisional.map(|set| format!("{} is provisional", set.benchmark)));
     notes.retain(|note| !note.is_empty());
@@ -148,7 +192,11 @@ fn system_cells(sets: &[&SetReport], whose: Whose) -> [Cell; SYSTEM_COLUMNS.len(
         Cell::Text(text("number_of_nodes")),
         Cell::Text(text("host_processor_model_name")),
         total("host_processors_per_node").map_or(Cell::Empty, Cell::Count),
-        Cell::Text(Some(text("accelerator_model_name")).filter(|name| name != "tpu-v3").unwrap_or("TPUv3".to_owned())),
+        Cell::Text(
+            Some(text("accelerator_model_name"))
+                .filter(|name| name != "tpu-v3")
+                .unwrap_or("TPUv3".to_owned()),
+        ),
         total("accelerators_per_node").map_or(Cell::Empty, Cell::Count),
         Cell::Text(framework),
         Cell::Text(notes.join(";")),
@@ -157,15 +205,26 @@ fn system_cells(sets: &[&SetReport], whose: Whose) -> [Cell; SYSTEM_COLUMNS.len(
 }
 
 fn links(set: &SetReport) -> [String; 2] {
-    let described = set.system.as_ref().and_then(|system| Some((system.text("submitter")?, name_of(&system.path))));
-    let Some((submitter, file)) = described.filter(|_| set.ruleset.is_mlperf()) else { return Default::default() };
+    let described = set
+        .system
+        .as_ref()
+        .and_then(|system| Some((system.text("submitter")?, name_of(&system.path))));
+    let Some((submitter, file)) = described.filter(|_| set.ruleset.is_mlperf()) else {
+        return Default::default();
+    };
     let repository = results_repository(set.ruleset);
-    [format!("{repository}/blob/main/{submitter}/systems/{file}"), format!("{repository}/blob/master/{submitter}/benchmarks")]
+    [
+        format!("{repository}/blob/main/{submitter}/systems/{file}"),
+        format!("{repository}/blob/master/{submitter}/benchmarks"),
+    ]
 }
 
 fn results_repository(ruleset: &Ruleset) -> String {
     let (usage, version) = ruleset.name.split_once('-').unwrap_or(("training", ruleset.name));
-    format!("https://github.com/mlcommons/{usage}_results_v{}", version.strip_suffix(".0").unwrap_or(version))
+    format!(
+        "https://github.com/mlcommons/{usage}_results_v{}",
+        version.strip_suffix(".0").unwrap_or(version)
+    )
 }
 
 impl SetReport {
@@ -183,7 +242,11 @@ impl SetReport {
 
     /// An id that follows from the system's description and names nothing in it.
     pub fn derive_private_id(&self) -> String {
-        let identity = format!("{:?}{:?}", &system_cells(&[self], Whose::Official)[..10], self.system.as_ref().map(|s| name_of(&s.path)));
+        let identity = format!(
+            "{:?}{:?}",
+            &system_cells(&[self], Whose::Official)[..10],
+            self.system.as_ref().map(|s| name_of(&s.path))
+        );
         format!("{:016x}", xxhash_rust::xxh3::xxh3_64(identity.as_bytes()))
     }
 }

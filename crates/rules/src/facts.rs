@@ -46,7 +46,8 @@ impl Default for Facts {
 impl Facts {
     pub fn of(benchmark: &str) -> Option<&'static Self> {
         static TABLE: LazyLock<BTreeMap<String, Facts>> = LazyLock::new(|| {
-            toml::from_str(include_str!("../data/benchmarks.toml")).expect("tested to be well formed")
+            toml::from_str(include_str!("../data/benchmarks.toml"))
+                .expect("tested to be well formed")
         });
         TABLE.get(benchmark)
     }
@@ -57,11 +58,21 @@ impl Facts {
 #[serde(untagged, deny_unknown_fields)]
 #[non_exhaustive]
 pub enum Cadence {
-    Epochs { every: f64 },
+    Epochs {
+        every: f64,
+    },
     /// After a number of samples, rounded up to epochs that are padded to whole batches.
-    PaddedEpochs { samples: f64, epoch_samples: f64 },
+    PaddedEpochs {
+        samples: f64,
+        epoch_samples: f64,
+    },
     /// After a share of the samples expected at this batch size, rounded down to a grain.
-    Samples { per_batch_item: f64, base: f64, share: f64, grain: f64 },
+    Samples {
+        per_batch_item: f64,
+        base: f64,
+        share: f64,
+        grain: f64,
+    },
 }
 
 impl Cadence {

@@ -30,7 +30,11 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     let word: String = word.chars().take(100).flat_map(char::to_lowercase).collect();
     let similarity = |candidate: &str| {
         let contained = word.len() > 3 && (candidate.contains(&word) || word.contains(candidate));
-        strsim::jaro_winkler(&word, &candidate.to_lowercase()).max(if contained { 0.85 } else { 0.0 })
+        strsim::jaro_winkler(&word, &candidate.to_lowercase()).max(if contained {
+            0.85
+        } else {
+            0.0
+        })
     };
     (candidates.into_iter().map(|candidate| (similarity(candidate), candidate)))
         .filter(|&(similarity, _)| similarity >= 0.8)

@@ -92,12 +92,20 @@ pub enum Test {
     Members(Vec<String>),
     /// The metadata has one of these entries.
     Metadata(Vec<String>),
-    MetadataOneOf { name: String, values: Vec<String> },
+    MetadataOneOf {
+        name: String,
+        values: Vec<String>,
+    },
     /// The metadata of a block: its epochs, or else the named count.
-    Block { or: Option<String> },
+    Block {
+        or: Option<String>,
+    },
     After(Vec<String>),
     Before(Vec<String>),
-    InitMinutes { closed: f64, open: f64 },
+    InitMinutes {
+        closed: f64,
+        open: f64,
+    },
     Sequence(Sequence),
 }
 
@@ -106,10 +114,14 @@ impl Test {
     pub fn code(&self) -> Code {
         match self {
             Self::Equals(_) | Self::OneOf(_) | Self::CloseTo(_) => Code::ValueNotAllowed,
-            Self::Above(_) | Self::AtLeast(_) | Self::Below(_) | Self::AtMost(_) => Code::ValueOutOfRange,
+            Self::Above(_) | Self::AtLeast(_) | Self::Below(_) | Self::AtMost(_) => {
+                Code::ValueOutOfRange
+            }
             Self::Is(_) | Self::Members(_) => Code::ValueWrongForm,
             Self::MultipleOf(_) | Self::DoublingOf(_) | Self::Formula(_) => Code::ValueOffFormula,
-            Self::Metadata(_) | Self::MetadataOneOf { .. } | Self::Block { .. } => Code::MetadataMissing,
+            Self::Metadata(_) | Self::MetadataOneOf { .. } | Self::Block { .. } => {
+                Code::MetadataMissing
+            }
             Self::After(_) | Self::Before(_) => Code::OutOfOrder,
             Self::InitMinutes { .. } => Code::InitTooLong,
             Self::Sequence(_) => Code::SequenceBroken,

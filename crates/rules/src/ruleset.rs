@@ -17,8 +17,24 @@ macro_rules! rounds {
 }
 
 const ROUNDS: &[(&str, &str)] = &rounds![
-    "0.6.0", "0.7.0", "1.0.0", "1.1.0", "2.0.0", "2.1.0", "3.0.0", "3.1.0", "4.0.0", "4.1.0",
-    "5.0.0", "5.1.0", "6.0.0", "6.1.0", "hpc-1.0.0", "hpc-2.0.0", "hpc-3.0.0", "mini-1",
+    "0.6.0",
+    "0.7.0",
+    "1.0.0",
+    "1.1.0",
+    "2.0.0",
+    "2.1.0",
+    "3.0.0",
+    "3.1.0",
+    "4.0.0",
+    "4.1.0",
+    "5.0.0",
+    "5.1.0",
+    "6.0.0",
+    "6.1.0",
+    "hpc-1.0.0",
+    "hpc-2.0.0",
+    "hpc-3.0.0",
+    "mini-1",
 ];
 
 /// In a division's table, the section that applies to every benchmark.
@@ -100,9 +116,11 @@ impl Ruleset {
             None => ("", lower.strip_prefix("training").unwrap_or(&lower)),
         };
         let short = format!("{family}{}", version.trim_start_matches(['-', 'v']));
-        (ROUNDS.iter().position(|&(name, _)| name == short || name.strip_suffix(".0") == Some(&short)))
-            .map(Self::load)
-            .ok_or_else(|| UnknownRuleset(name.to_owned()))
+        (ROUNDS
+            .iter()
+            .position(|&(name, _)| name == short || name.strip_suffix(".0") == Some(&short)))
+        .map(Self::load)
+        .ok_or_else(|| UnknownRuleset(name.to_owned()))
     }
 
     /// Training by age, then HPC by age, then trainmark's own.
@@ -116,10 +134,12 @@ impl Ruleset {
     }
 
     fn load(index: usize) -> &'static Self {
-        static LOADED: [OnceLock<Ruleset>; ROUNDS.len()] = [const { OnceLock::new() }; ROUNDS.len()];
+        static LOADED: [OnceLock<Ruleset>; ROUNDS.len()] =
+            [const { OnceLock::new() }; ROUNDS.len()];
         let (name, text) = ROUNDS[index];
         LOADED[index].get_or_init(|| {
-            Self::parse(name, text).unwrap_or_else(|error| panic!("built-in ruleset {name}: {error}"))
+            Self::parse(name, text)
+                .unwrap_or_else(|error| panic!("built-in ruleset {name}: {error}"))
         })
     }
 
@@ -141,7 +161,8 @@ impl Ruleset {
         round.common.apply(&file.common)?;
         for (division, changes) in [(Division::Closed, file.closed), (Division::Open, file.open)] {
             // Copies come last, so that they take in what this round changes in their originals.
-            let (copies, others): (Vec<_>, _) = changes.iter().partition(|(_, change)| change.like.is_some());
+            let (copies, others): (Vec<_>, _) =
+                changes.iter().partition(|(_, change)| change.like.is_some());
             for (pattern, change) in others.into_iter().chain(copies) {
                 for benchmark in expand(pattern) {
                     round.change(division, benchmark, change)?;
@@ -151,7 +172,12 @@ impl Ruleset {
         Ok(round)
     }
 
-    fn change(&mut self, division: Division, name: String, change: &Change) -> Result<(), toml::de::Error> {
+    fn change(
+        &mut self,
+        division: Division,
+        name: String,
+        change: &Change,
+    ) -> Result<(), toml::de::Error> {
         if name != ALL && !self.benchmarks.contains(&name) {
             return Err(Error::custom(format!("`{name}` is not among the round's benchmarks")));
         }
@@ -207,7 +233,9 @@ impl Ruleset {
 
     /// The keys and values that bring further rules with them.
     pub fn cases(&self, division: Division, benchmark: &str) -> Vec<(&str, &str)> {
-        self.section(division, benchmark).map(|section| section.cases().collect()).unwrap_or_default()
+        self.section(division, benchmark)
+            .map(|section| section.cases().collect())
+            .unwrap_or_default()
     }
 }
 

@@ -61,7 +61,12 @@ impl Section {
         ];
         let stated = (listed.iter())
             .flat_map(|(names, rule)| names.iter().map(|name| (name, rule.clone())))
-            .chain(change.fixed.iter().map(|(name, value)| (name, once(vec![Test::Equals(value.clone())]))))
+            .chain(
+                change
+                    .fixed
+                    .iter()
+                    .map(|(name, value)| (name, once(vec![Test::Equals(value.clone())]))),
+            )
             .chain(change.keys.iter().map(|(name, rule)| (name, Some(rule.clone()))));
         let mut seen = BTreeSet::new();
         for (pattern, rule) in stated {
@@ -105,7 +110,8 @@ impl Section {
         };
         if let Some(target) = &self.target {
             if !target.one_record_per_metric {
-                let mut rule = with_metadata(&target.progress, self.keys.get(&target.key).cloned().flatten());
+                let mut rule =
+                    with_metadata(&target.progress, self.keys.get(&target.key).cloned().flatten());
                 let names: Vec<_> = target.metrics.iter().map(|(name, _)| name.clone()).collect();
                 rule.tests.extend((!names.is_empty()).then_some(Test::Members(names)));
                 rules.keys.insert(target.key.clone(), rule);

@@ -97,10 +97,13 @@ impl Target {
 
 impl Display for Target {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        let metrics: Vec<_> = self.metrics.iter().map(|(name, range)| format!("{name} {range}")).collect();
+        let metrics: Vec<_> =
+            self.metrics.iter().map(|(name, range)| format!("{name} {range}")).collect();
         write!(out, "{}{}", self.range, metrics.join(", "))?;
         match self.large_batch {
-            Some(LargeBatch { from, at_least }) => write!(out, " ({at_least} from batch size {from})"),
+            Some(LargeBatch { from, at_least }) => {
+                write!(out, " ({at_least} from batch size {from})")
+            }
             None => Ok(()),
         }
     }

@@ -17,9 +17,14 @@ fn every_round_file_is_listed_and_complete() {
             let facts = Facts::of(benchmark).unwrap();
             assert!(facts.runs > 2 * facts.dropped, "{benchmark}");
             let division = if round.is_mlperf() { Division::Closed } else { Division::Open };
-            assert_eq!(round.covers(division, benchmark), benchmark != "ncf", "{round} {benchmark}");
+            assert_eq!(
+                round.covers(division, benchmark),
+                benchmark != "ncf",
+                "{round} {benchmark}"
+            );
             let target = round.rules(Some(division), Some(benchmark), |_| None).target;
-            let has_goal = target.is_some_and(|t| t.range.threshold().is_some() == t.metrics.is_empty());
+            let has_goal =
+                target.is_some_and(|t| t.range.threshold().is_some() == t.metrics.is_empty());
             assert_eq!(has_goal, !round.legacy_format, "{round} {benchmark}");
         }
     }

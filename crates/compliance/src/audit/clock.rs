@@ -20,7 +20,8 @@ struct Repeats {
 
 impl Repeats {
     fn add(&mut self, mark: &Mark) {
-        let seconds = mark.time.seconds_since(self.first.get_or_insert_with(|| mark.clone()).time).abs();
+        let seconds =
+            mark.time.seconds_since(self.first.get_or_insert_with(|| mark.clone()).time).abs();
         if seconds > self.furthest.as_ref().map_or(0.0, |furthest| furthest.0) {
             self.furthest = Some((seconds, mark.clone()));
         }
@@ -48,9 +49,13 @@ impl Clock {
             }
             "run_stop" => {
                 self.stops.add(&mark());
-                if let Some(status) = event.metadata.get("status").filter(|s| s.as_str() != Some("success")) {
+                if let Some(status) =
+                    event.metadata.get("status").filter(|s| s.as_str() != Some("success"))
+                {
                     let reason = event.metadata.get("reason").and_then(Value::as_str);
-                    let status = reason.map_or(status.clone(), |reason| format!("{}: {reason}", status.as_str().unwrap_or("")).into());
+                    let status = reason.map_or(status.clone(), |reason| {
+                        format!("{}: {reason}", status.as_str().unwrap_or("")).into()
+                    });
                     self.failure.get_or_insert_with(|| (status, mark()));
                 }
             }
@@ -65,36 +70,60 @@ impl Clock {
 
     pub fn findings(&self, target_met: Option<&Mark>, may_stop_first: bool) -> Vec<Finding> {
         let mut findings = Vec::new();
-        let at_stop = |code, message: String, mark| Finding::new(code, message).key("run_stop").at_mark(mark);
+        let at_stop =
+            |code, message: String, mark| Finding::new(code, message).key("run_stop").at_mark(mark);
         if let Some((status, mark)) = &self.failure {
-            findings.push(at_stop(Code::RunAborted, format!("the run failed: its status is {}", brief(status)), mark));
+            findings.push(at_stop(
+                Code::RunAborted,
+                format!("the run failed: its status is {}", brief(status)),
+                mark,
+            ));
         }
         let (Some(start), Some(stop)) = (&self.start, &self.stops.first) else { return findings };
         let seconds = stop.time.seconds_since(start.time);
         if !(seconds > 0.0 && seconds.is_finite()) {
-            let message = format!("the run lasts {seconds} s, counted from `run_start` at line {}", start.line);
+            let message = format!(
+                "the run lasts {seconds} s, counted from `run_start` at line {}",
+                start.line
+            );
             // A run that fails at once can end within its first millisecond.
-            findings.extend((self.failure.is_none()).then(|| at_stop(Code::TimeImpossible, message, stop)));
+            findings.extend(
+                (self.failure.is_none()).then(|| at_stop(Code::TimeImpossible, message, stop)),
+            );
             return findings;
         }
         for (key, repeats) in [("run_start", &self.starts), ("run_stop", &self.stops)] {
             if let (Some(first), Some((apart, mark))) = (&repeats.first, &repeats.furthest) {
-                let message = format!("the time is ambiguous: this `{key}` is {apart} s from that at line {}", first.line);
+                let message = format!(
+                    "the time is ambiguous: this `{key}` is {apart} s from that at line {}",
+                    first.line
+                );
                 let finding = Finding::new(Code::TimeAmbiguous, message).key(key).at_mark(mark);
                 findings.push(finding.warning_if(*apart < DOUBT * seconds));
             }
         }
         if let (Some(evaluation), Some(start)) = (&self.first_evaluation, &self.starts.first)
-            && (evaluation.line < start.line || start.time.seconds_since(evaluation.time) > DOUBT * seconds)
+            && (evaluation.line < start.line
+                || start.time.seconds_since(evaluation.time) > DOUBT * seconds)
         {
             let message = format!("this evaluation precedes `run_start` at line {}", start.line);
-            findings.push(Finding::new(Code::EvaluatedBeforeStart, message).key("eval_accuracy").at_mark(evaluation));
+            findings.push(
+                Finding::new(Code::EvaluatedBeforeStart, message)
+                    .key("eval_accuracy")
+                    .at_mark(evaluation),
+            );
         }
         if let Some(met) = target_met {
             let lag = met.time.seconds_since(stop.time);
             if lag > NOISE * seconds {
-                let message = format!("the clock stops {lag} s before the target is first met, at line {}", met.line);
-                findings.push(at_stop(Code::StoppedEarly, message, stop).warning_if(may_stop_first || lag < DOUBT * seconds));
+                let message = format!(
+                    "the clock stops {lag} s before the target is first met, at line {}",
+                    met.line
+                );
+                findings.push(
+                    at_stop(Code::StoppedEarly, message, stop)
+                        .warning_if(may_stop_first || lag < DOUBT * seconds),
+                );
             }
         }
         findings

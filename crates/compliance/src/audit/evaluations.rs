@@ -33,7 +33,9 @@ impl Evaluations {
         let key = Some(&*event.key);
         match event.value.as_f64() {
             Some(quality) if !quality.is_finite() => {
-                findings.add_at(Code::QualityNotFinite, key, record, || format!("the quality is {}", event.value));
+                findings.add_at(Code::QualityNotFinite, key, record, || {
+                    format!("the quality is {}", event.value)
+                });
             }
             Some(quality) if quality > 1.0 && self.bounded_by_one => {
                 self.impossible.get_or_insert_with(|| (quality, Mark::new(record, event)));
@@ -42,7 +44,9 @@ impl Evaluations {
         }
         let progress = event.metadata.get("epoch_num").and_then(Value::as_f64);
         let earlier = std::mem::replace(&mut self.progress, progress);
-        let (Some(interval), Some(now), Some(earlier)) = (self.interval, progress, earlier) else { return };
+        let (Some(interval), Some(now), Some(earlier)) = (self.interval, progress, earlier) else {
+            return;
+        };
         let step = now - earlier;
         if step == 0.0 {
             return;
@@ -50,7 +54,12 @@ impl Evaluations {
         if let Some(finding) = self.short_step.take() {
             findings.add(Code::EvaluationCadence, key, || finding);
         }
-        let describe = || format!("`epoch_num` moves by {}, expected about {interval}", brief(&((step * 1e4).round() / 1e4)));
+        let describe = || {
+            format!(
+                "`epoch_num` moves by {}, expected about {interval}",
+                brief(&((step * 1e4).round() / 1e4))
+            )
+        };
         if step > interval * (1.0 + CADENCE_SLACK) {
             findings.add_at(Code::EvaluationCadence, key, record, describe);
         } else if step < interval * (1.0 - CADENCE_SLACK) {
@@ -60,7 +69,8 @@ impl Evaluations {
 
     pub fn finish(self, target_met: Option<&Mark>, findings: &mut Findings) {
         if let Some((quality, mark)) = self.impossible {
-            let finding = Finding::new(Code::QualityImpossible, format!("a quality of {quality} exceeds 1"));
+            let finding =
+                Finding::new(Code::QualityImpossible, format!("a quality of {quality} exceeds 1"));
             let decisive = target_met.is_some_and(|met| met.line == mark.line);
             findings.0.push(finding.key("eval_accuracy").at_mark(&mark).warning_if(!decisive));
         }

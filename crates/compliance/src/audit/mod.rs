@@ -32,14 +32,19 @@ impl<'a> Audit<'a> {
     pub fn new(rules: &'a Rules, goal: Option<&'a Target>, outline: &Outline) -> Self {
         let facts = outline.benchmark().and_then(Facts::of);
         let closed = outline.division() == Some(Division::Closed);
-        let batch_size = outline.settings.get("global_batch_size").and_then(|batch| batch.value.as_f64());
+        let batch_size =
+            outline.settings.get("global_batch_size").and_then(|batch| batch.value.as_f64());
         let cadence = facts.and_then(|facts| facts.cadence).filter(|_| closed);
         Self {
             rules,
             facts,
             closed,
             clock: Clock::default(),
-            evaluations: Evaluations::new(goal, facts.is_some_and(|facts| facts.fraction), cadence.zip(batch_size)),
+            evaluations: Evaluations::new(
+                goal,
+                facts.is_some_and(|facts| facts.fraction),
+                cadence.zip(batch_size),
+            ),
             records: Records::default(),
             goal: goal.map(Quality::new),
             findings: Findings::default(),
@@ -53,7 +58,8 @@ impl<'a> Audit<'a> {
         if is_evaluation {
             self.evaluations.observe(record, event, &mut self.findings);
         } else {
-            let expected_samples = self.facts.and_then(|facts| facts.eval_samples).filter(|_| self.closed);
+            let expected_samples =
+                self.facts.and_then(|facts| facts.eval_samples).filter(|_| self.closed);
             settings::observe(record, event, self.rules, expected_samples, &mut self.findings);
         }
         if let Some(goal) = &mut self.goal {
@@ -65,13 +71,18 @@ impl<'a> Audit<'a> {
     pub fn finish(mut self, goal_binds: bool) -> (Vec<Finding>, Option<Span>) {
         let outcome = self.goal.map(Quality::finish);
         let met = outcome.as_ref().and_then(|outcome| outcome.met.as_ref());
-        let may_stop_first = !goal_binds || self.facts.is_some_and(|facts| facts.evaluates_off_clock);
+        let may_stop_first =
+            !goal_binds || self.facts.is_some_and(|facts| facts.evaluates_off_clock);
         let mut findings = self.clock.findings(met, may_stop_first);
         self.evaluations.finish(met, &mut self.findings);
         findings.extend(self.records.finish());
-        let missed = outcome.iter().flat_map(|outcome| &outcome.findings).find(|f| f.code == Code::TargetMissed);
+        let missed = outcome
+            .iter()
+            .flat_map(|outcome| &outcome.findings)
+            .find(|f| f.code == Code::TargetMissed);
         if let Some(missed) = missed.filter(|_| !goal_binds) {
-            let (code, message) = (Code::OpenQuality, format!("{} in the closed division", missed.message));
+            let (code, message) =
+                (Code::OpenQuality, format!("{} in the closed division", missed.message));
             findings.push(Finding { code, level: code.level(), message, ..missed.clone() });
         }
         findings.append(&mut self.findings.0);

@@ -28,7 +28,10 @@ pub(super) fn holds(formula: &Formula, event: &Event, history: &History) -> Opti
             (logged()? - value * (batch / batch_size()?).sqrt()).abs() < TOLERANCE
         }
         Formula::MultipleOrFraction { of, below_batch } => {
-            is_whole(logged()? / of) || (batch_size()? < below_batch && logged()?.is_finite() && is_whole(of / logged()?))
+            is_whole(logged()? / of)
+                || (batch_size()? < below_batch
+                    && logged()?.is_finite()
+                    && is_whole(of / logged()?))
         }
         Formula::SecondInTenthsOf(base) => {
             let Value::List(items) = &event.value else { return None };
@@ -37,10 +40,15 @@ pub(super) fn holds(formula: &Formula, event: &Event, history: &History) -> Opti
         Formula::RestAfterWarmup(total) => logged()? == total - warmup_steps()?,
         Formula::ScaledDecay { total, warmup, batch } => {
             history.of("opt_learning_rate_warmup_steps")?;
-            logged()? == (total * batch / batch_size()?).ceil() - (warmup * batch / batch_size()?).ceil()
+            logged()?
+                == (total * batch / batch_size()?).ceil() - (warmup * batch / batch_size()?).ceil()
         }
-        Formula::WholeBatches(samples) => logged()? == (samples / batch_size()?).ceil() * batch_size()?,
-        Formula::SameAs(ref key) => event.value == *history.of(key).map_or(&Value::Null, |key| &key.latest),
+        Formula::WholeBatches(samples) => {
+            logged()? == (samples / batch_size()?).ceil() * batch_size()?
+        }
+        Formula::SameAs(ref key) => {
+            event.value == *history.of(key).map_or(&Value::Null, |key| &key.latest)
+        }
         Formula::BatchOver(ref key) => batch_size()? == history.number(key)? * logged()?,
         Formula::FirstEvaluation { steps, samples } => {
             !is_first
@@ -48,13 +56,15 @@ pub(super) fn holds(formula: &Formula, event: &Event, history: &History) -> Opti
                     == batch_size()? * (steps + samples / batch_size()?).floor()
         }
         Formula::EveryStepFrom { steps, samples } => {
-            let step = (steps + samples / batch_size()?).ceil() + history.evaluations_since_batch_size as f64;
+            let step = (steps + samples / batch_size()?).ceil()
+                + history.evaluations_since_batch_size as f64;
             samples_count()?.as_f64()? == batch_size()? * step
         }
         Formula::EvaluationGrid { share, samples, slope, intercept, divisor } => {
             let (batch, count) = (batch_size()?, samples_count()?.as_f64()?);
             let interval = (share * samples / batch).ceil().max(1.0) * batch;
-            let first = (((slope * batch + intercept) / divisor).floor() / interval).ceil() * interval;
+            let first =
+                (((slope * batch + intercept) / divisor).floor() / interval).ceil() * interval;
             count % interval == 0.0 && (!is_first || count == first)
         }
     })

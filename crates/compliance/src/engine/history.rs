@@ -44,7 +44,13 @@ impl History {
         }
         let Some(history) = self.keys.get_mut(&event.key) else {
             let (first, latest) = (event.value.clone(), event.value.clone());
-            let history = KeyHistory { first, first_line: record.line, latest, earliest: event.time, count: 1 };
+            let history = KeyHistory {
+                first,
+                first_line: record.line,
+                latest,
+                earliest: event.time,
+                count: 1,
+            };
             self.keys.insert(event.key.clone(), history);
             return;
         };

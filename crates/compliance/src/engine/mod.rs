@@ -72,9 +72,11 @@ impl<'a> Engine<'a> {
                     format!("`{key}` is {now} here, but {first} at line {}", earlier.first_line)
                 });
             }
-            (Count::Once, Some(earlier)) => self.findings.add_at(Code::KeyRepeated, Some(key), record, || {
-                format!("`{key}` repeats line {}", earlier.first_line)
-            }),
+            (Count::Once, Some(earlier)) => {
+                self.findings.add_at(Code::KeyRepeated, Some(key), record, || {
+                    format!("`{key}` repeats line {}", earlier.first_line)
+                })
+            }
             (Count::Exactly(allowed), _) if self.history.count(key) >= allowed => {
                 let describe = || format!("`{key}` is logged too often: expected {}", rule.count);
                 self.findings.add_at(Code::KeyConflict, Some(key), record, describe);
@@ -91,7 +93,11 @@ impl<'a> Engine<'a> {
     /// A required key that is never logged is reported once, not at every record that depends on it.
     fn follows_from_missing_key(&self, test: &Test) -> bool {
         let missing = |key: &str| {
-            let required = self.rules.keys.get(key).is_some_and(|rule| matches!(rule.count, Count::Once | Count::Some));
+            let required = self
+                .rules
+                .keys
+                .get(key)
+                .is_some_and(|rule| matches!(rule.count, Count::Once | Count::Some));
             required && self.outline.lacks(key)
         };
         match test {
@@ -102,7 +108,9 @@ impl<'a> Engine<'a> {
     }
 
     fn count_tensor(&mut self, record: &Record, event: &Event) {
-        let Some(name) = event.metadata.get("tensor").filter(|_| !self.tensors.is_empty()) else { return };
+        let Some(name) = event.metadata.get("tensor").filter(|_| !self.tensors.is_empty()) else {
+            return;
+        };
         let problem = match name.as_str().and_then(|name| self.tensors.get_mut(name)) {
             Some(count @ 0) => return *count = 1,
             Some(_) => "is logged again",
@@ -117,9 +125,11 @@ impl<'a> Engine<'a> {
         let absent = |key: &str| self.history.count(key) == 0;
         for (key, rule) in &self.rules.keys {
             if absent(key) && !matches!(rule.count, Count::Any | Count::Exactly(0)) {
-                let unruled = self.outline.settings.keys().filter(|key| !self.rules.keys.contains_key(*key));
+                let unruled =
+                    self.outline.settings.keys().filter(|key| !self.rules.keys.contains_key(*key));
                 let similar = nearest(key, unruled.map(String::as_str));
-                let hint = similar.map_or(String::new(), |other| format!(" (the log has `{other}`)"));
+                let hint =
+                    similar.map_or(String::new(), |other| format!(" (the log has `{other}`)"));
                 let message = format!("`{key}` is not logged: expected {}{hint}", rule.count);
                 self.findings.0.push(Finding::new(Code::KeyMissing, message).key(key));
             }
@@ -131,10 +141,15 @@ impl<'a> Engine<'a> {
         let unlogged: Vec<_> = self.tensors.iter().filter(|(_, count)| **count == 0).collect();
         if let Some((first, _)) = unlogged.first().filter(|_| !absent("weights_initialization")) {
             let (count, all) = (unlogged.len(), self.tensors.len());
-            let message = format!("{count} of the {all} tensors are not logged, among them `{first}`");
-            self.findings.0.push(Finding::new(Code::TensorsMismatch, message).key("weights_initialization"));
+            let message =
+                format!("{count} of the {all} tensors are not logged, among them `{first}`");
+            self.findings
+                .0
+                .push(Finding::new(Code::TensorsMismatch, message).key("weights_initialization"));
         }
-        self.findings.0.extend(self.quality.map(|quality| quality.finish().findings).unwrap_or_default());
+        self.findings
+            .0
+            .extend(self.quality.map(|quality| quality.finish().findings).unwrap_or_default());
         self.findings.0
     }
 }

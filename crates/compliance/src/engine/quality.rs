@@ -29,7 +29,14 @@ pub(crate) struct Outcome {
 
 impl<'a> Quality<'a> {
     pub fn new(target: &'a Target) -> Self {
-        Self { target, batch_size: None, split: BTreeMap::new(), met: None, best: None, findings: Findings::default() }
+        Self {
+            target,
+            batch_size: None,
+            split: BTreeMap::new(),
+            met: None,
+            best: None,
+            findings: Findings::default(),
+        }
     }
 
     pub fn observe(&mut self, record: &Record, event: &Event) {
@@ -46,13 +53,24 @@ impl<'a> Quality<'a> {
     fn collect(&mut self, record: &Record, event: &Event) {
         let entry = |name| event.metadata.get(name);
         let (Some(progress), Some(metric)) = (entry(&self.target.progress), entry("metric")) else {
-            let describe = || format!("a record with a `metric` needs `{}` in its metadata", self.target.progress);
-            return self.findings.add_at(Code::QualityNotANumber, Some(&event.key), record, describe);
+            let describe = || {
+                format!("a record with a `metric` needs `{}` in its metadata", self.target.progress)
+            };
+            return self.findings.add_at(
+                Code::QualityNotANumber,
+                Some(&event.key),
+                record,
+                describe,
+            );
         };
-        let progress = progress.as_f64().map_or_else(|| progress.to_string(), |number| number.to_string());
-        let (metrics, mark) = self.split.entry(progress).or_insert_with(|| (Vec::new(), Mark::new(record, event)));
+        let progress =
+            progress.as_f64().map_or_else(|| progress.to_string(), |number| number.to_string());
+        let (metrics, mark) =
+            self.split.entry(progress).or_insert_with(|| (Vec::new(), Mark::new(record, event)));
         *mark = Mark::new(record, event);
-        if let Some((name, _)) = self.target.metrics.iter().find(|(name, _)| metric.as_str() == Some(name)) {
+        if let Some((name, _)) =
+            self.target.metrics.iter().find(|(name, _)| metric.as_str() == Some(name))
+        {
             metrics.retain(|(known, _)| known != name);
             metrics.push((name.clone(), event.value.clone()));
         }
@@ -80,11 +98,15 @@ impl<'a> Quality<'a> {
             (!range.contains(number)).then_some(if gap.is_nan() { f64::INFINITY } else { gap })
         };
         if self.target.metrics.is_empty() {
-            let range = self.target.range_at(self.batch_size).ok_or("`global_batch_size` to come first")?;
+            let range =
+                self.target.range_at(self.batch_size).ok_or("`global_batch_size` to come first")?;
             return Ok(miss(&range, value.as_f64().ok_or("a number")?));
         }
         for (name, range) in &self.target.metrics {
-            let number = value.get(name).and_then(Value::as_f64).ok_or_else(|| format!("a number for `{name}`"))?;
+            let number = value
+                .get(name)
+                .and_then(Value::as_f64)
+                .ok_or_else(|| format!("a number for `{name}`"))?;
             if let Some(gap) = miss(range, number) {
                 return Ok(Some(gap));
             }
@@ -96,7 +118,10 @@ impl<'a> Quality<'a> {
         let target = self.target;
         let mut split: Vec<_> = std::mem::take(&mut self.split).into_values().collect();
         if target.one_record_per_metric && split.len() < MIN_SPLIT_EVALUATIONS {
-            let message = format!("expected at least {MIN_SPLIT_EVALUATIONS} evaluations, found {}", split.len());
+            let message = format!(
+                "expected at least {MIN_SPLIT_EVALUATIONS} evaluations, found {}",
+                split.len()
+            );
             self.findings.0.push(Finding::new(Code::KeyMissing, message).key(&target.key));
         }
         split.sort_by_key(|(_, mark)| mark.line);
@@ -109,8 +134,13 @@ impl<'a> Quality<'a> {
             self.judge(&Value::Object(metrics), || mark.clone());
         }
         if let (None, Some((_, best, mark))) = (&self.met, &self.best) {
-            let message = format!("the best `{}` is {best}, at line {}; the target is {target}", target.key, mark.line);
-            self.findings.0.push(Finding::new(Code::TargetMissed, message).key(&target.key).at_mark(mark));
+            let message = format!(
+                "the best `{}` is {best}, at line {}; the target is {target}",
+                target.key, mark.line
+            );
+            self.findings
+                .0
+                .push(Finding::new(Code::TargetMissed, message).key(&target.key).at_mark(mark));
         }
         Outcome { met: self.met, findings: self.findings.0 }
     }

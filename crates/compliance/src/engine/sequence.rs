@@ -32,7 +32,9 @@ impl Nesting {
             "run_stop" => !self.in_evaluation,
             "block_start" => {
                 let expected = if self.in_epoch { self.evaluated_epoch } else { self.epoch + 1.0 };
-                self.block.is_none() && first_epoch == expected && number(&event.metadata, "epoch_count") > 0.0
+                self.block.is_none()
+                    && first_epoch == expected
+                    && number(&event.metadata, "epoch_count") > 0.0
             }
             "block_stop" => self.block == Some(first_epoch) && !self.block_result_pending,
             "epoch_start" => !self.in_epoch && epoch == self.epoch + 1.0,
@@ -40,23 +42,33 @@ impl Nesting {
             "eval_start" => {
                 let is_next = match sequence {
                     Sequence::Nested => epoch > self.evaluated_epoch && !self.block_result_pending,
-                    Sequence::Checkpointed => epoch == self.evaluated_epoch + 1.0 && !self.result_pending,
+                    Sequence::Checkpointed => {
+                        epoch == self.evaluated_epoch + 1.0 && !self.result_pending
+                    }
                 };
                 is_next && !self.in_evaluation && epoch <= self.epoch
             }
             "eval_stop" => self.in_evaluation && epoch == self.evaluated_epoch,
             "eval_accuracy" => epoch == self.evaluated_epoch,
-            "save_model" => self.in_epoch && self.save_pending && number(&event.value, "iteration") == self.epoch,
+            "save_model" => {
+                self.in_epoch
+                    && self.save_pending
+                    && number(&event.value, "iteration") == self.epoch
+            }
             "eval_result" => self.names_a_saved_model(&event.metadata) == Some(true),
             _ => true,
         }
     }
 
     fn names_a_saved_model(&self, metadata: &Value) -> Option<bool> {
-        let iteration = metadata.get("iteration").filter(|value| matches!(value, Value::Int(_) | Value::Bool(_)))?;
+        let iteration = metadata
+            .get("iteration")
+            .filter(|value| matches!(value, Value::Int(_) | Value::Bool(_)))?;
         let iteration = iteration.as_f64()?;
         // As in Python, an index below zero counts from the end.
-        let index = if iteration < 1.0 { self.save_times.len() as f64 + iteration } else { iteration } - 1.0;
+        let index =
+            if iteration < 1.0 { self.save_times.len() as f64 + iteration } else { iteration }
+                - 1.0;
         let saved = self.save_times.get(index as usize).filter(|_| index >= 0.0)?;
         let lag = number(metadata, "timestamp") - (saved - self.run_start);
         Some(lag < 1.5e-3 && iteration <= self.evaluated_epoch)
@@ -67,7 +79,8 @@ impl Nesting {
         match &*event.key {
             "run_start" => self.run_start = event.time.ticks(),
             "block_start" => {
-                (self.block, self.block_result_pending) = (Some(number(&event.metadata, "first_epoch_num")), false);
+                (self.block, self.block_result_pending) =
+                    (Some(number(&event.metadata, "first_epoch_num")), false);
             }
             "block_stop" => self.block = None,
             "epoch_start" => (self.in_epoch, self.save_pending, self.epoch) = (true, true, epoch()),

@@ -50,7 +50,9 @@ pub(super) fn describe_breach(test: &Test, event: &Event, history: &History) -> 
     let key = &event.key;
     let found = match test {
         Test::After(_) | Test::Before(_) => return format!("`{key}` must come {test}"),
-        Test::InitMinutes { .. } => format!("{:.2} minutes", init_minutes(event, history).unwrap_or(f64::NAN)),
+        Test::InitMinutes { .. } => {
+            format!("{:.2} minutes", init_minutes(event, history).unwrap_or(f64::NAN))
+        }
         Test::Metadata(_) | Test::MetadataOneOf { .. } | Test::Block { .. } | Test::Sequence(_) => {
             brief(&without_call_site(&event.metadata))
         }

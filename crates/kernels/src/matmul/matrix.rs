@@ -16,21 +16,38 @@ pub struct Matrix<'a> {
 impl<'a> Matrix<'a> {
     /// A row-major matrix.
     pub fn new(values: &'a [f32], columns: usize) -> Self {
-        assert!(values.len().is_multiple_of(columns), "{} values in rows of {columns}", values.len());
-        Self { values, rows: values.len() / columns, columns, row_stride: columns, column_stride: 1 }
+        assert!(
+            values.len().is_multiple_of(columns),
+            "{} values in rows of {columns}",
+            values.len()
+        );
+        Self {
+            values,
+            rows: values.len() / columns,
+            columns,
+            row_stride: columns,
+            column_stride: 1,
+        }
     }
 
     #[must_use]
     pub fn transposed(self) -> Self {
         let Self { values, rows, columns, row_stride, column_stride } = self;
-        Self { values, rows: columns, columns: rows, row_stride: column_stride, column_stride: row_stride }
+        Self {
+            values,
+            rows: columns,
+            columns: rows,
+            row_stride: column_stride,
+            column_stride: row_stride,
+        }
     }
 
     #[must_use]
     #[inline]
     pub fn block(self, rows: Range<usize>, columns: Range<usize>) -> Self {
         assert!(rows.end <= self.rows && columns.end <= self.columns);
-        let values = &self.values[rows.start * self.row_stride + columns.start * self.column_stride..];
+        let values =
+            &self.values[rows.start * self.row_stride + columns.start * self.column_stride..];
         Self { values, rows: rows.len(), columns: columns.len(), ..self }
     }
 
@@ -59,7 +76,12 @@ impl<'a> MatrixMut<'a> {
     }
 
     pub(super) fn share(self) -> Shared<'a> {
-        Shared { start: self.values.as_mut_ptr(), len: self.values.len(), row_stride: self.row_stride, borrow: PhantomData }
+        Shared {
+            start: self.values.as_mut_ptr(),
+            len: self.values.len(),
+            row_stride: self.row_stride,
+            borrow: PhantomData,
+        }
     }
 }
 

@@ -70,15 +70,24 @@ impl<'a> Product<'a> {
         if rows * depth * columns == 0 {
             return;
         }
-        let tasks = (rows * depth * columns / MIN_TASK_WORK).clamp(1, 2 * rayon::current_num_threads());
+        let tasks =
+            (rows * depth * columns / MIN_TASK_WORK).clamp(1, 2 * rayon::current_num_threads());
         let packed_a = (!self.a.is_row_major()).then(|| pack::all_tiles(self.a, tasks > 1));
         let (row_step, column_step) = split(rows, columns, tasks);
         let across = columns.div_ceil(column_step);
         let result = result.share();
         let run = |index: usize| {
             let (row, column) = (index / across * row_step, index % across * column_step);
-            let (rows, columns) = (row..rows.min(row + row_step), column..columns.min(column + column_step));
-            dispatch(Task { product: self, packed_a: packed_a.as_deref(), result, rows, columns, accumulate });
+            let (rows, columns) =
+                (row..rows.min(row + row_step), column..columns.min(column + column_step));
+            dispatch(Task {
+                product: self,
+                packed_a: packed_a.as_deref(),
+                result,
+                rows,
+                columns,
+                accumulate,
+            });
         };
         match rows.div_ceil(row_step) * across {
             count if tasks == 1 => (0..count).for_each(run),
@@ -97,7 +106,8 @@ fn split(rows: usize, columns: usize, tasks: usize) -> (usize, usize) {
     }
     let column_step = columns.div_ceil(across).next_multiple_of(panel);
     let across = columns.div_ceil(column_step);
-    let down = (1..=threads).find(|down| (down * across) % threads == 0 || down * across >= 4 * threads);
+    let down =
+        (1..=threads).find(|down| (down * across) % threads == 0 || down * across >= 4 * threads);
     (rows.div_ceil(down.unwrap_or(threads)).next_multiple_of(TILE_ROWS), column_step)
 }
 
@@ -119,7 +129,9 @@ impl WithSimd for Task<'_> {
         let Product { a, b, finish } = self.product;
         let (panel_width, width) = (TILE_VECTORS * S::F32_LANES, self.columns.len());
         let block_depth = a.columns.div_ceil(a.columns.div_ceil(BLOCK_DEPTH));
-        let mut scratch = Buffer::stale(block_depth * width.next_multiple_of(panel_width) + TILE_ROWS * BLOCK_DEPTH);
+        let mut scratch = Buffer::stale(
+            block_depth * width.next_multiple_of(panel_width) + TILE_ROWS * BLOCK_DEPTH,
+        );
         let (a_rows, block) = scratch.split_at_mut(TILE_ROWS * BLOCK_DEPTH);
         for start in (0..a.columns).step_by(block_depth) {
             let depth = start..a.columns.min(start + block_depth);
@@ -132,18 +144,30 @@ impl WithSimd for Task<'_> {
                 for (index, panel) in block.chunks_exact(depth.len() * panel_width).enumerate() {
                     let mut tile = Tile::zero(simd);
                     match self.packed_a {
-                        Some(packed) => tile.add_product::<1, TILE_ROWS>(&packed[row * a.columns + start * TILE_ROWS..], panel),
+                        Some(packed) => tile.add_product::<1, TILE_ROWS>(
+                            &packed[row * a.columns + start * TILE_ROWS..],
+                            panel,
+                        ),
                         None => tile.add_product::<BLOCK_DEPTH, 1>(a_rows, panel),
                     }
                     let column = self.columns.start + index * panel_width;
                     let columns = column..self.columns.end.min(column + panel_width);
                     // SAFETY: the tile lies in this task's rectangle, which no other task touches.
-                    unsafe { tile.write(self.result, row..row + height, columns, self.accumulate || start > 0) };
+                    unsafe {
+                        tile.write(
+                            self.result,
+                            row..row + height,
+                            columns,
+                            self.accumulate || start > 0,
+                        )
+                    };
                 }
                 if let Some(finish) = finish.filter(|_| depth.end == a.columns) {
                     for row in row..row + height {
                         // SAFETY: as above; the slice is dropped before the next is made.
-                        finish(row, self.columns.start, unsafe { self.result.row(row, self.columns.clone()) });
+                        finish(row, self.columns.start, unsafe {
+                            self.result.row(row, self.columns.clone())
+                        });
                     }
                 }
             }
@@ -163,9 +187,13 @@ mod tests {
     }
 
     fn naive(a: Matrix, b: Matrix) -> Vec<f32> {
-        let at = |m: Matrix, row: usize, column: usize| m.values[row * m.row_stride + column * m.column_stride];
+        let at = |m: Matrix, row: usize, column: usize| {
+            m.values[row * m.row_stride + column * m.column_stride]
+        };
         (0..a.rows * b.columns)
-            .map(|i| (0..a.columns).map(|k| at(a, i / b.columns, k) * at(b, k, i % b.columns)).sum())
+            .map(|i| {
+                (0..a.columns).map(|k| at(a, i / b.columns, k) * at(b, k, i % b.columns)).sum()
+            })
             .collect()
     }
 
@@ -173,20 +201,34 @@ mod tests {
     fn matches_the_naive_product_for_odd_shapes_and_any_thread_count() {
         let mut rng = SmallRng::seed_from_u64(1);
         for case in 0..60 {
-            let [m, k, n] = [(); 3].map(|()| if rng.random() { rng.random_range(1..20) } else { rng.random_range(20..600) });
-            let (a, b, start) = (random(&mut rng, m * k), random(&mut rng, k * n), random(&mut rng, m * n));
-            let a = if case & 1 == 0 { Matrix::new(&a, k) } else { Matrix::new(&a, m).transposed() };
-            let b = if case & 2 == 0 { Matrix::new(&b, n) } else { Matrix::new(&b, k).transposed() };
+            let [m, k, n] = [(); 3].map(|()| {
+                if rng.random() { rng.random_range(1..20) } else { rng.random_range(20..600) }
+            });
+            let (a, b, start) =
+                (random(&mut rng, m * k), random(&mut rng, k * n), random(&mut rng, m * n));
+            let a =
+                if case & 1 == 0 { Matrix::new(&a, k) } else { Matrix::new(&a, m).transposed() };
+            let b =
+                if case & 2 == 0 { Matrix::new(&b, n) } else { Matrix::new(&b, k).transposed() };
             let (mut stored, mut added) = (start.clone(), start.clone());
             let add_index = |row, column, values: &mut [f32]| {
-                values.iter_mut().zip(row * n + column..).for_each(|(value, index)| *value += index as f32);
+                values
+                    .iter_mut()
+                    .zip(row * n + column..)
+                    .for_each(|(value, index)| *value += index as f32);
             };
-            rayon::ThreadPoolBuilder::new().num_threads(1 + case % 7).build().unwrap().install(|| {
-                Product::new(a, b).then(&add_index).store(MatrixMut::new(&mut stored, n));
-                Product::new(a, b).add_to(MatrixMut::new(&mut added, n));
-            });
+            rayon::ThreadPoolBuilder::new().num_threads(1 + case % 7).build().unwrap().install(
+                || {
+                    Product::new(a, b).then(&add_index).store(MatrixMut::new(&mut stored, n));
+                    Product::new(a, b).add_to(MatrixMut::new(&mut added, n));
+                },
+            );
             for (i, expected) in naive(a, b).into_iter().enumerate() {
-                assert_eq!((stored[i], added[i]), (expected + i as f32, expected + start[i]), "{m}x{k}x{n}");
+                assert_eq!(
+                    (stored[i], added[i]),
+                    (expected + i as f32, expected + start[i]),
+                    "{m}x{k}x{n}"
+                );
             }
         }
     }
@@ -197,7 +239,8 @@ mod tests {
             let mut c = vec![0.0; a.rows * b.columns];
             let result = MatrixMut::new(&mut c, b.columns).share();
             let (product, rows, columns) = (Product::new(a, b), 0..a.rows, 0..b.columns);
-            Task { product, packed_a: None, result, rows, columns, accumulate: false }.with_simd(simd);
+            Task { product, packed_a: None, result, rows, columns, accumulate: false }
+                .with_simd(simd);
             c
         }
         let values = random(&mut SmallRng::seed_from_u64(2), 45 * 300);

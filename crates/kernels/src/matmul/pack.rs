@@ -19,7 +19,9 @@ pub(super) fn panels<'a, S: Simd>(target: &'a mut [f32], b: Matrix) -> &'a [f32]
         // A few rows at a time, since panels lie a power of two apart and would evict one another.
         for first_row in (0..b.rows).step_by(8) {
             for (index, panel) in target.chunks_exact_mut(b.rows * width).enumerate() {
-                for (row, target) in (first_row..).zip(panel[first_row * width..].chunks_exact_mut(width).take(8)) {
+                for (row, target) in
+                    (first_row..).zip(panel[first_row * width..].chunks_exact_mut(width).take(8))
+                {
                     let source = &b.row(row)[index * width..];
                     match source.get(..width) {
                         Some(whole) => target.copy_from_slice(whole),
@@ -45,7 +47,9 @@ fn transpose(target: &mut [f32], stride: usize, source: Matrix) {
     let whole_rows = source.rows / SIDE * SIDE;
     for first in (0..whole_rows).step_by(SIDE) {
         let [a, b, c, d] = [0, 1, 2, 3].map(|row| source.row(first + row).as_chunks::<SIDE>().0);
-        for ((((square, a), b), c), d) in target.chunks_exact_mut(SIDE * stride).zip(a).zip(b).zip(c).zip(d) {
+        for ((((square, a), b), c), d) in
+            target.chunks_exact_mut(SIDE * stride).zip(a).zip(b).zip(c).zip(d)
+        {
             for (column, values) in transpose_square([*a, *b, *c, *d]).iter().enumerate() {
                 square[column * stride + first..][..SIDE].copy_from_slice(values);
             }

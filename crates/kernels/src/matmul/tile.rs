@@ -46,7 +46,12 @@ impl<S: Simd> Tile<S> {
     /// # Safety
     /// `a` must reach to `offset + (TILE_ROWS - 1) * ROW`.
     #[inline(always)]
-    unsafe fn step<const ROW: usize>(&mut self, a: &[f32], offset: usize, b_row: &[S::f32s; TILE_VECTORS]) {
+    unsafe fn step<const ROW: usize>(
+        &mut self,
+        a: &[f32],
+        offset: usize,
+        b_row: &[S::f32s; TILE_VECTORS],
+    ) {
         for (row, sums) in self.sums.iter_mut().enumerate() {
             // SAFETY: the caller's promise.
             let factor = self.simd.splat_f32s(unsafe { *a.get_unchecked(offset + row * ROW) });
@@ -61,13 +66,22 @@ impl<S: Simd> Tile<S> {
     /// # Safety
     /// Nothing else may use that rectangle of `result` meanwhile.
     #[inline(always)]
-    pub unsafe fn write(self, result: Shared, rows: Range<usize>, columns: Range<usize>, add: bool) {
+    pub unsafe fn write(
+        self,
+        result: Shared,
+        rows: Range<usize>,
+        columns: Range<usize>,
+        add: bool,
+    ) {
         if rows.len() == TILE_ROWS && columns.len() == TILE_VECTORS * S::F32_LANES {
             for (row, sums) in self.sums.into_iter().enumerate() {
                 // SAFETY: the caller's promise.
                 let target = unsafe { result.row(rows.start + row, columns.clone()) };
                 for (target, sum) in target.chunks_exact_mut(S::F32_LANES).zip(sums) {
-                    store::<S>(target, if add { self.simd.add_f32s(load::<S>(target), sum) } else { sum });
+                    store::<S>(
+                        target,
+                        if add { self.simd.add_f32s(load::<S>(target), sum) } else { sum },
+                    );
                 }
             }
             return;

@@ -1,0 +1,77 @@
+//! The exact area under the ROC curve.
+
+use rayon::prelude::*;
+use trainmark_harness::Failure;
+
+#[derive(Default)]
+pub struct Scores {
+    positives: Vec<f32>,
+    negatives: Vec<f32>,
+}
+
+impl Scores {
+    pub fn add(&mut self, scores: &[f32], labels: &[f32]) {
+        for (&score, &label) in scores.iter().zip(labels) {
+            (if label == 0.0 { &mut self.negatives } else { &mut self.positives }).push(score);
+        }
+    }
+
+    /// The share of (positive, negative) pairs that are ranked rightly, a tie counting half.
+    pub fn area_under_curve(self) -> Result<f64, Failure> {
+        let Self { mut positives, mut negatives } = self;
+        if positives.is_empty() || negatives.is_empty() {
+            return Err("the evaluation set has only one label, so it has no AUC".into());
+        }
+        if positives.iter().chain(&negatives).any(|score| score.is_nan()) {
+            return Ok(f64::NAN);
+        }
+        positives.par_sort_unstable_by(f32::total_cmp);
+        negatives.par_sort_unstable_by(f32::total_cmp);
+        let (mut below, mut not_above, mut half_pairs) = (0, 0, 0_u128);
+        for &score in &positives {
+            below += negatives[below..].iter().take_while(|&&other| other < score).count();
+            not_above += negatives[not_above..].iter().take_while(|&&other| other <= score).count();
+            half_pairs += (below + not_above) as u128;
+        }
+        Ok(half_pairs as f64 / (2.0 * positives.len() as f64 * negatives.len() as f64))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::Rng;
+
+    use super::*;
+
+    fn area(scores: &[f32], labels: &[f32]) -> Result<f64, Failure> {
+        let mut all = Scores::default();
+        all.add(scores, labels);
+        all.area_under_curve()
+    }
+
+    #[test]
+    fn equals_the_count_of_pairs_with_many_ties() {
+        let mut rng = trainmark_nn::Seed::new(1).rng();
+        let labels: Vec<f32> = (0..500).map(|_| rng.random_range(0..2) as f32).collect();
+        let scores: Vec<f32> =
+            labels.iter().map(|label| label + rng.random_range(-3..4) as f32).collect();
+        let of_label = |wanted| {
+            scores
+                .iter()
+                .zip(&labels)
+                .filter(move |(_, label)| **label == wanted)
+                .map(|(score, _)| score)
+        };
+        let credit = |p: &f32, n: &f32| if p == n { 0.5 } else { f64::from(p > n) };
+        let pairs: Vec<f64> =
+            of_label(1.0).flat_map(|p| of_label(0.0).map(move |n| credit(p, n))).collect();
+        assert_eq!(area(&scores, &labels).unwrap(), pairs.iter().sum::<f64>() / pairs.len() as f64);
+    }
+
+    #[test]
+    fn degenerate_scores() {
+        assert_eq!(area(&[0.0, -0.0], &[1.0, 0.0]).unwrap(), 0.5);
+        assert!(area(&[f32::NAN, 1.0], &[1.0, 0.0]).unwrap().is_nan());
+        assert!(area(&[1.0, 2.0], &[1.0, 1.0]).is_err());
+    }
+}

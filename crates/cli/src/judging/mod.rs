@@ -1,0 +1,50 @@
+//! The commands that read logs.
+
+mod check;
+mod clean;
+mod lookup;
+
+use clap::Subcommand;
+use trainmark_rules::Ruleset;
+
+pub use self::check::{limit_threads, read_custom_rcps, write_workbook};
+use crate::console::Outcome;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Check logs, run folders, an organisation or a whole round
+    #[command(after_help = "Example: trainmark check training_results_v1.0/NVIDIA")]
+    Check(check::Check),
+    /// Score run folders, an organisation or a whole round
+    #[command(after_help = "Example: trainmark summarize training_results_v1.0 --csv scores.csv")]
+    Summarize(check::Summarize),
+    /// Extract the records of a raw capture, and split it into its runs
+    #[command(after_help = "Example: trainmark clean slurm-1234.out.gz --out runs/")]
+    Clean(clean::Clean),
+    /// Reference convergence points
+    #[command(subcommand)]
+    Rcp(lookup::Rcp),
+    /// List the rulesets and codes, or the rules of one round
+    #[command(after_help = "Example: trainmark rules --ruleset 5.1 llama31_8b")]
+    Rules(lookup::Rules),
+    /// Say what a finding's code means, and what to do about it
+    #[command(after_help = "Example: trainmark explain stopped-early")]
+    Explain { code: String },
+}
+
+impl Command {
+    pub fn execute(self) -> Outcome {
+        match self {
+            Self::Check(command) => command.execute(),
+            Self::Summarize(command) => command.execute(),
+            Self::Clean(command) => command.execute(),
+            Self::Rcp(command) => command.execute(),
+            Self::Rules(command) => command.execute(),
+            Self::Explain { code } => lookup::explain(&code),
+        }
+    }
+}
+
+fn parse_ruleset(name: &str) -> Result<&'static Ruleset, String> {
+    Ruleset::named(name).map_err(|error| error.to_string())
+}

@@ -1,0 +1,55 @@
+//! The two command lines. This is the only crate that prints or exits, and it has no API.
+
+mod console;
+mod judging;
+mod official;
+#[cfg(feature = "train")]
+mod training;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::console::finish;
+
+/// Measures time to train the MLPerf Training way, and judges anyone's logs.
+#[derive(Parser)]
+#[command(name = "trainmark", version, after_help = console::EXIT_STATUS_HELP)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[cfg(feature = "train")]
+    #[command(flatten)]
+    Training(training::Command),
+    #[command(flatten)]
+    Judging(judging::Command),
+    #[command(flatten)]
+    Official(official::Command),
+}
+
+#[doc(hidden)]
+pub fn trainmark() -> ExitCode {
+    finish(match Arguments::parse_from(official::normalised_arguments()).command {
+        #[cfg(feature = "train")]
+        Command::Training(command) => command.execute(),
+        Command::Judging(command) => command.execute(),
+        Command::Official(command) => command.execute(),
+    })
+}
+
+#[cfg(feature = "train")]
+#[doc(hidden)]
+pub fn run_and_time() -> ExitCode {
+    /// Trains one benchmark to its target and writes an MLLOG log.
+    #[derive(Parser)]
+    #[command(name = "run_and_time", version, after_help = console::EXIT_STATUS_HELP)]
+    struct Arguments {
+        #[command(flatten)]
+        run: training::Run,
+    }
+    finish(Arguments::parse().run.execute())
+}

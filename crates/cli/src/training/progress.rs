@@ -1,0 +1,62 @@
+//! A progress bar on a terminal, and otherwise a plain line now and then.
+
+use std::io::{self, IsTerminal};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::console::say;
+
+const BAR_INTERVAL: Duration = Duration::from_millis(100);
+const LINE_INTERVAL: Duration = Duration::from_secs(10);
+
+pub struct Meter {
+    bar: Option<ProgressBar>,
+    next: Mutex<Instant>,
+}
+
+impl Meter {
+    pub fn new() -> Self {
+        let style = ProgressStyle::with_template("{bar:24} {percent:>3}% {wide_msg}").ok();
+        let bar = style
+            .filter(|_| io::stderr().is_terminal())
+            .map(|style| ProgressBar::new(1).with_style(style));
+        let first = Instant::now() + if bar.is_some() { Duration::ZERO } else { LINE_INTERVAL };
+        Self { bar, next: Mutex::new(first) }
+    }
+
+    /// Cheap enough to call at every step: `describe` runs only when something is shown.
+    pub fn show(&self, done: u64, total: u64, describe: impl FnOnce() -> String) {
+        let (now, mut next) =
+            (Instant::now(), self.next.lock().unwrap_or_else(PoisonError::into_inner));
+        if now < *next {
+            return;
+        }
+        *next = now + if self.bar.is_some() { BAR_INTERVAL } else { LINE_INTERVAL };
+        match &self.bar {
+            Some(bar) => {
+                bar.set_length(total);
+                bar.set_position(done);
+                bar.set_message(describe());
+            }
+            None => {
+                say(format!("{:3.0}% {}", 100.0 * done as f64 / total.max(1) as f64, describe()))
+            }
+        }
+    }
+
+    /// Hides the bar while something else is written to the terminal.
+    pub fn suspend<R>(&self, write: impl FnOnce() -> R) -> R {
+        match &self.bar {
+            Some(bar) => bar.suspend(write),
+            None => write(),
+        }
+    }
+}
+
+impl Drop for Meter {
+    fn drop(&mut self) {
+        self.bar.iter().for_each(ProgressBar::finish_and_clear);
+    }
+}

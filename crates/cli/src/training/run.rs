@@ -1,0 +1,144 @@
+//! `run_and_time`, which is also `trainmark run`.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::Instant;
+
+use clap::Args;
+use trainmark_harness::{Progress, SeedChoice, check_new_file};
+
+use super::options::RunOptions;
+use super::progress::Meter;
+use super::{announce, catch_interrupts};
+use crate::console::{Answer, CannotRun, Outcome, print, say};
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    options: RunOptions,
+    /// Write the log to this new file [default: standard output]
+    #[arg(long, value_name = "FILE")]
+    log: Option<PathBuf>,
+    /// Write the trained weights to this new file, as safetensors, off the clock
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+    /// Make every check, print the configuration, and stop
+    #[arg(long)]
+    dry_run: bool,
+    /// How `trials` passes on a seed that it drew
+    #[arg(long, hide = true, conflicts_with = "seed")]
+    drawn_seed: Option<u64>,
+    /// Leave the briefing and the outcome to the parent process
+    #[arg(long, hide = true)]
+    as_trial: bool,
+}
+
+/// Where the records go.
+struct Sink<'a> {
+    file: Option<File>,
+    meter: &'a Meter,
+}
+
+impl Write for Sink<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match &mut self.file {
+            Some(file) => file.write(bytes),
+            None => self.meter.suspend(|| io::stdout().write(bytes)),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush()
+    }
+}
+
+impl Sink<'_> {
+    /// One of the lines that cluster scripts look for. They may look in either place.
+    fn banner(&mut self, line: &str) -> Result<(), CannotRun> {
+        let line = format!("{line}\n");
+        self.write_all(line.as_bytes())
+            .map_err(|error| CannotRun::new(format!("cannot write the log: {error}")))?;
+        if self.file.is_some() { self.meter.suspend(|| print(&line)) } else { Ok(()) }
+    }
+}
+
+fn local_time() -> String {
+    jiff::ZonedDateTime::now().strftime("%Y-%m-%d %I:%M:%S %p").to_string()
+}
+
+fn describe(progress: &Progress) -> String {
+    let rate = progress.samples as f64 / progress.elapsed.as_secs_f64().max(1e-3);
+    let quality =
+        progress.quality.map_or(String::new(), |quality| format!(", quality {quality:.4}"));
+    format!("step {}, {rate:.0} samples/s, loss {:.4}{quality}", progress.steps, progress.loss)
+}
+
+impl Run {
+    pub fn execute(self) -> Outcome {
+        let (began, start) = (Instant::now(), local_time());
+        let interrupt = catch_interrupts()?;
+        let mut request = self.options.request();
+        request.save.clone_from(&self.save);
+        request.seed = self.drawn_seed.map_or(request.seed, SeedChoice::Drawn);
+        self.log.as_deref().map(check_new_file).transpose()?;
+        if self.log.is_some() && self.log == self.save {
+            return Err(
+                CannotRun::new("--log and --save name the same file").remedy("name two files")
+            );
+        }
+        let job = self.options.benchmark.preflight(&request)?;
+        let briefing = job.briefing().clone();
+        if !self.as_trial {
+            announce(&briefing);
+        }
+        if self.dry_run {
+            return print(&briefing.settings).map(|()| Answer::Yes);
+        }
+
+        let file = self
+            .log
+            .as_deref()
+            .map(|path| File::create_new(path).map_err(CannotRun::file("write", path)))
+            .transpose()?;
+        let meter = Meter::new();
+        let mut sink = Sink { file, meter: &meter };
+        sink.banner(&format!("STARTING TIMING RUN AT {start}"))?;
+        let mut observer = |progress: &Progress| {
+            meter.show(progress.steps, briefing.total_steps, || {
+                format!("{} (target {})", describe(progress), briefing.target)
+            });
+        };
+        let outcome = job.run(&mut sink, &mut observer, interrupt);
+        let ending = sink.banner(&format!("ENDING TIMING RUN AT {}", local_time()));
+        let tell = |line: String| meter.suspend(|| (!self.as_trial).then(|| say(line)));
+        let quality = match outcome.result {
+            Ok(quality) => quality,
+            Err(abort) => {
+                outcome
+                    .save_error
+                    .into_iter()
+                    .for_each(|error| _ = tell(format!("error: {error}")));
+                tell(format!("aborted: {abort}"));
+                return Ok(Answer::No);
+            }
+        };
+        ending?;
+        tell(format!(
+            "reached {quality:.5} in {:.3} s, with seed {}",
+            outcome.time_to_train.as_secs_f64(),
+            briefing.seed
+        ));
+        CannotRun::if_any(Vec::from_iter(outcome.save_error))?;
+        let user = std::env::var("USER")
+            .unwrap_or_default()
+            .replace(|c: char| c == ',' || c.is_control(), "_");
+        let fields =
+            (self.options.benchmark.result_fields.replace("{seed}", &briefing.seed.to_string()))
+                .replace("{seconds}", &format!("{:.0}", began.elapsed().as_secs_f64().ceil()))
+                .replace("{start}", &start)
+                .replace("{user}", if user.is_empty() { "unknown" } else { &user });
+        sink.banner(&format!("RESULT,{fields}"))?;
+        Ok(Answer::Yes)
+    }
+}

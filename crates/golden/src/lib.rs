@@ -1,0 +1,145 @@
+//! Compares a model with golden vectors: numbers that a reference implementation computed in f64.
+//!
+//! The files hold no weights. Each parameter and input follows from its name by [`formula`], and
+//! each result is kept as a digest: its norm, and its product with a vector from the same formula.
+
+pub use serde_json::Value as Json;
+use trainmark_nn::{Backend, DType, Params, Seed, Tensor};
+
+const F64_TOLERANCE: f64 = 1e-9;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Precision {
+    PlainF64,
+    Fused,
+}
+
+impl Precision {
+    pub const BOTH: [Self; 2] = [Self::PlainF64, Self::Fused];
+
+    pub fn backend(self) -> Backend {
+        if self == Self::Fused { Backend::Fused } else { Backend::plain_cpu(DType::F64) }
+    }
+}
+
+/// Numbers in [-1, 1): SplitMix64's first output for the name's FNV-1a hash plus the index.
+fn units(name: &str) -> impl Iterator<Item = f64> + use<> {
+    let hash = name.bytes().fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    });
+    (0..).map(move |index| {
+        Seed::new(hash.wrapping_add(index)).at(0).below(1 << 24) as f64 / f64::from(1 << 23) - 1.0
+    })
+}
+
+fn items(list: &Json) -> &[Json] {
+    list.as_array().expect("a list")
+}
+
+fn number(json: &Json) -> f64 {
+    json.as_f64().expect("a number")
+}
+
+fn name_of(spec: &Json) -> &str {
+    spec["name"].as_str().expect("a name")
+}
+
+/// Nested lists of integers, flattened.
+pub fn integers(json: &Json) -> Vec<u32> {
+    json.as_array()
+        .map_or_else(|| vec![number(json) as u32], |list| list.iter().flat_map(integers).collect())
+}
+
+/// The elements of a tensor that is given as `{name, shape, scale, offset, overrides}`.
+pub fn formula(spec: &Json) -> Vec<f32> {
+    let (scale, offset, len) = (
+        number(&spec["scale"]),
+        number(&spec["offset"]),
+        integers(&spec["shape"]).iter().product::<u32>(),
+    );
+    let mut values: Vec<_> = units(name_of(spec))
+        .take(len as usize)
+        .map(|unit| (unit * scale + offset) as f32)
+        .collect();
+    for pair in spec["overrides"].as_array().into_iter().flatten() {
+        values[number(&pair[0]) as usize] = number(&pair[1]) as f32;
+    }
+    values
+}
+
+/// Sets every parameter, and insists that the model has no others.
+pub fn load(params: &mut Params, specs: &Json) {
+    assert_eq!(params.names().count(), items(specs).len(), "the number of parameters");
+    for spec in items(specs) {
+        params.set(name_of(spec), &formula(spec)).unwrap();
+    }
+}
+
+fn elements(tensor: &Tensor) -> Vec<f64> {
+    tensor.to_dtype(DType::F64).and_then(|tensor| tensor.flatten_all()?.to_vec1()).unwrap()
+}
+
+/// A part of a file that has `expected` and `float32_tolerance`.
+pub struct Case<'a> {
+    json: &'a Json,
+    precision: Precision,
+}
+
+impl<'a> Case<'a> {
+    pub fn new(json: &'a Json, precision: Precision) -> Self {
+        Self { json, precision }
+    }
+
+    fn assert_within(&self, kind: &str, what: &str, error: f64) {
+        let tolerance = if self.precision == Precision::Fused {
+            number(&self.json["float32_tolerance"][kind])
+        } else {
+            F64_TOLERANCE
+        };
+        assert!(error.abs() <= tolerance, "{:?}: {kind}, {what}: off by {error:e}", self.precision);
+    }
+
+    pub fn assert_close(&self, kind: &str, found: f64, expected: &Json) {
+        self.assert_within(kind, "value", found / number(expected) - 1.0);
+    }
+
+    fn assert_digest(&self, kind: &str, key: &str, values: &[f64]) {
+        let expected = &self.json["expected"][kind][key];
+        let norm = values.iter().map(|value| value * value).sum::<f64>().sqrt();
+        let product: f64 = values
+            .iter()
+            .zip(units(&format!("probe:{key}")))
+            .map(|(value, unit)| value * unit)
+            .sum();
+        let scale = number(&expected["l2"]);
+        self.assert_within(kind, key, (norm - scale) / scale);
+        self.assert_within(kind, key, (product - number(&expected["dot"])) / scale);
+    }
+
+    pub fn assert_output(&self, key: &str, tensor: &Tensor) {
+        let (values, expected) = (elements(tensor), &self.json["expected"]["outputs"][key]);
+        self.assert_digest("outputs", key, &values);
+        let typical = number(&expected["l2"]) / (values.len() as f64).sqrt();
+        for (index, value) in
+            integers(&expected["index"]).into_iter().zip(items(&expected["value"]))
+        {
+            self.assert_within("outputs", key, (values[index as usize] - number(value)) / typical);
+        }
+    }
+
+    pub fn assert_gradients(&self, params: &Params) {
+        for name in params.names() {
+            self.assert_digest("gradients", name, &elements(&params.gradient(name).unwrap()));
+        }
+    }
+
+    /// How far each parameter has moved from the formula's value.
+    pub fn assert_deltas(&self, params: &Params, specs: &Json) {
+        for spec in items(specs) {
+            let now = elements(&params.get(name_of(spec)).unwrap());
+            let deltas: Vec<_> =
+                now.iter().zip(formula(spec)).map(|(now, start)| now - f64::from(start)).collect();
+            self.assert_digest("deltas", name_of(spec), &deltas);
+        }
+    }
+}

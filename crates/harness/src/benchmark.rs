@@ -1,0 +1,159 @@
+//! What a benchmark states and offers.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use trainmark_mllog::Value;
+use trainmark_nn::{Backend, Params, Seed};
+
+use crate::{Config, DataProgress, Embedded, Preparation, Refusal, Schedule};
+
+/// Anything that ends a run which has already begun.
+pub type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// A model with its optimiser. Its target and the number of its runs are in `trainmark-rules`.
+///
+/// The order is kept by types: [`build`](Self::build) sees only the blueprint, and the source of the
+/// data is handed back, to [`open`](Self::open), only together with proof that the clock runs.
+pub trait Benchmark: Sized + Send + 'static {
+    /// As in `submission_benchmark`.
+    const NAME: &'static str;
+    /// What follows `RESULT,` in the last line, with `{seed}`, `{seconds}`, `{user}` and `{start}`.
+    const RESULT_FIELDS: &'static str;
+    /// Names and TOML texts. There must be a `mini`, a `reference` and a `probe`.
+    const PRESETS: &'static [(&'static str, &'static str)];
+    /// The keys that the closed division may change.
+    const TUNABLE: &'static [&'static str];
+    /// The data of the mini preset.
+    const MINI_DATA: Embedded;
+
+    type Config: Config;
+    /// What is needed to build the model.
+    type Blueprint: Send;
+    /// What is needed to find the data.
+    type Source: Send;
+    /// The data, opened.
+    type Data;
+    type Batch;
+
+    /// Checks the data by sizes and headers, without reading samples. With no folder, inputs are generated.
+    fn plan(
+        config: &Self::Config,
+        data: Option<&Path>,
+        backend: &Backend,
+    ) -> Result<Plan<Self>, Refusal>;
+
+    fn build(blueprint: Self::Blueprint, context: &Context) -> Result<Self, Failure>;
+
+    fn open(
+        source: Self::Source,
+        context: &Context,
+        clock: &Running,
+    ) -> Result<Self::Data, Failure>;
+
+    /// The input of one update.
+    fn next_batch(data: &mut Self::Data) -> Result<Self::Batch, Failure>;
+
+    /// Makes update number `step`, counted from 0.
+    fn train(&mut self, batch: Self::Batch, step: u64) -> Result<Update, Failure>;
+
+    /// The quality on the whole evaluation set. A long one should call [`Running::check`] now and then.
+    fn evaluate(&mut self, data: &mut Self::Data, clock: &Running) -> Result<f64, Failure>;
+
+    fn params(&self) -> &Params;
+
+    /// Turns raw data into what [`plan`](Self::plan) accepts, and says what it made.
+    fn prepare_data(request: &Preparation, progress: DataProgress) -> Result<String, Refusal>;
+
+    /// Reads all of a prepared set, and says what it holds.
+    fn verify_data(folder: &Path, progress: DataProgress) -> Result<String, Refusal>;
+}
+
+pub struct Plan<B: Benchmark> {
+    pub blueprint: B::Blueprint,
+    pub source: B::Source,
+    pub workload: Workload,
+}
+
+/// What the harness needs to know to check, drive and log a run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Workload {
+    pub schedule: Schedule,
+    pub train_samples: u64,
+    pub eval_samples: u64,
+    pub accumulation_steps: u64,
+    /// By their MLLOG keys.
+    pub hyperparameters: Vec<(&'static str, Value)>,
+    /// Dropped from the page cache before the run, and fingerprinted after it.
+    pub files: Vec<PathBuf>,
+    pub parameters: u64,
+    /// An estimate of the peak.
+    pub memory_bytes: f64,
+    /// How the data, tables or checkpoint differ from the official ones.
+    pub irregularities: Vec<String>,
+}
+
+impl Workload {
+    pub fn new(schedule: Schedule, train_samples: u64, eval_samples: u64) -> Self {
+        Self {
+            schedule,
+            train_samples,
+            eval_samples,
+            accumulation_steps: 1,
+            hyperparameters: Vec::new(),
+            files: Vec::new(),
+            parameters: 0,
+            memory_bytes: 0.0,
+            irregularities: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Update {
+    pub loss: f64,
+    pub samples: u64,
+}
+
+/// A process's place among those that train together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rank {
+    pub index: usize,
+    pub count: usize,
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Context {
+    pub backend: Backend,
+    pub seed: Seed,
+    pub rank: Rank,
+}
+
+impl Context {
+    /// For a process that trains alone.
+    pub fn new(backend: Backend, seed: Seed) -> Self {
+        Self { backend, seed, rank: Rank { index: 0, count: 1 } }
+    }
+}
+
+/// Set, by a signal handler for one, to end a run in good order.
+pub type Interrupt = Arc<AtomicBool>;
+
+/// Proof that the clock is running. Only the harness can make one.
+pub struct Running {
+    pub(crate) interrupt: Interrupt,
+}
+
+impl Running {
+    pub(crate) fn is_interrupted(&self) -> bool {
+        self.interrupt.load(Ordering::Relaxed)
+    }
+
+    /// Fails once the run has been interrupted.
+    pub fn check(&self) -> Result<(), Failure> {
+        if self.is_interrupted() { Err("interrupted".into()) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,300 @@
+//! Everything that can be known to go wrong is refused here, before the clock starts.
+
+pub(crate) mod memory;
+
+use std::path::{Path, PathBuf};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use trainmark_nn::{Backend, DType, Seed};
+use trainmark_rcp::{Basis, Pruning, Reference, Sampling};
+use trainmark_rules::{Division, Facts, Ruleset};
+
+use crate::config::{Common, Resolved, resolve};
+use crate::run::Goal;
+use crate::{Benchmark, Context, Plan, Refusal};
+
+/// The round that the reference presets follow, and the ruleset of the mini presets.
+const ROUND: &str = "1.0.0";
+const MINI_RULESET: &str = "mini-1";
+const MAX_THREADS: usize = 1024;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Kernels {
+    #[default]
+    Fused,
+    Plain,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SeedChoice {
+    #[default]
+    Random,
+    /// Chosen by a person, which the closed division does not allow.
+    Typed(u64),
+    /// Drawn at random by whoever started this run.
+    Drawn(u64),
+}
+
+/// What the user asked for, not yet checked.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Request {
+    pub preset: Option<String>,
+    pub config_file: Option<PathBuf>,
+    /// Each as `KEY=VALUE`.
+    pub settings: Vec<String>,
+    pub data: Option<PathBuf>,
+    pub seed: SeedChoice,
+    pub device: Option<String>,
+    pub kernels: Kernels,
+    pub threads: Option<usize>,
+    pub max_steps: Option<u64>,
+    /// Where the trained weights go.
+    pub save: Option<PathBuf>,
+}
+
+/// What a run will be, for the user to read before it starts.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Briefing {
+    pub benchmark: &'static str,
+    pub preset: String,
+    pub ruleset: &'static Ruleset,
+    pub division: Division,
+    pub seed: u64,
+    pub threads: usize,
+    pub kernels: String,
+    pub target: f64,
+    pub total_steps: u64,
+    pub parameters: u64,
+    pub memory_bytes: f64,
+    /// The resolved configuration, as TOML.
+    pub settings: String,
+    pub notes: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// A run that has passed preflight.
+pub(crate) struct Cleared<B: Benchmark> {
+    pub briefing: Briefing,
+    pub plan: Plan<B>,
+    pub common: Common,
+    pub context: Context,
+    /// `None` on generated inputs, which never yield a score.
+    pub goal: Option<Goal>,
+    /// Why a closed run could not be submitted.
+    pub irregularities: Vec<String>,
+    pub max_steps: Option<u64>,
+    pub save: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Run,
+    Probe,
+}
+
+pub(crate) fn clear<B: Benchmark>(
+    request: &Request,
+    purpose: Purpose,
+) -> Result<(Cleared<B>, ThreadPool), Refusal> {
+    let preset = request.preset.as_deref().unwrap_or(if purpose == Purpose::Probe {
+        "probe"
+    } else {
+        "mini"
+    });
+    let Resolved { config, common, settings, mut departures } = resolve::<B>(preset, request)?;
+    let backend = backend(request)?;
+    let pool = thread_pool(request.threads)?;
+    request.save.as_deref().map(check_new_file).transpose()?;
+    let generated = preset == "probe"
+        || (purpose == Purpose::Probe && preset != "mini" && request.data.is_none());
+    let plan = pool.install(|| match (&request.data, preset) {
+        (Some(_), "probe") => {
+            Err(Refusal::new("the probe preset generates its inputs", "leave out --data"))
+        }
+        _ if generated => B::plan(&config, None, &backend),
+        (Some(folder), _) => B::plan(&config, Some(folder), &backend),
+        (None, "mini") => plan_on_mini_data::<B>(&config, &backend),
+        (None, _) => Err(Refusal::new(
+            format!("the {preset} preset needs data"),
+            format!("give --data DIR; `trainmark data prepare {}` makes such a folder", B::NAME),
+        )),
+    })?;
+    check_memory(plan.workload.memory_bytes)?;
+
+    let (ruleset, official) = official_goal(B::NAME, preset)?;
+    let goal = common.target.map_or(official, |target| official.moved_to(target));
+    let (mut notes, mut warnings, mut irregularities) = (Vec::new(), Vec::new(), Vec::new());
+    if goal != official {
+        departures.push(format!(
+            "`target` is {}, where the rules have {}",
+            goal.threshold(),
+            official.threshold()
+        ));
+    }
+    let is_reference = preset.starts_with("reference");
+    let division =
+        if is_reference && departures.is_empty() { Division::Closed } else { Division::Open };
+    if !is_reference {
+        notes.push(format!("the {preset} preset is not an MLPerf result"));
+        warnings.extend(departures.pop().filter(|_| goal != official));
+    } else {
+        warnings.extend(
+            departures
+                .iter()
+                .map(|departure| format!("this run is in the open division: {departure}")),
+        );
+        irregularities.clone_from(&plan.workload.irregularities);
+    }
+    if division == Division::Closed && purpose == Purpose::Run {
+        if let SeedChoice::Typed(seed) = request.seed {
+            irregularities
+                .push(format!("the seed {seed} was typed, and closed seeds must be random"));
+        }
+        let (covered, coverage) = rcp_coverage(B::NAME, plan.workload.schedule.batch_size);
+        (if covered { &mut notes } else { &mut warnings }).push(coverage);
+    }
+    warnings.extend(
+        irregularities.iter().map(|irregularity| format!("not fit for submission: {irregularity}")),
+    );
+
+    let seed = match request.seed {
+        SeedChoice::Typed(seed) | SeedChoice::Drawn(seed) => seed,
+        SeedChoice::Random => getrandom::u32()
+            .map_err(|error| Refusal::new(format!("cannot draw a seed: {error}"), "give --seed"))?
+            .into(),
+    };
+    let briefing = Briefing {
+        benchmark: B::NAME,
+        preset: preset.to_owned(),
+        ruleset,
+        division,
+        seed,
+        threads: pool.current_num_threads(),
+        kernels: match request.kernels {
+            Kernels::Fused => format!("fused {}", trainmark_nn::instruction_set()),
+            Kernels::Plain => "plain".to_owned(),
+        },
+        target: goal.threshold(),
+        total_steps: plan.workload.schedule.total_steps,
+        parameters: plan.workload.parameters,
+        memory_bytes: plan.workload.memory_bytes,
+        settings: settings.to_string(),
+        notes,
+        warnings,
+    };
+    let (context, goal) = (Context::new(backend, Seed::new(seed)), (!generated).then_some(goal));
+    let (max_steps, save) = (request.max_steps, request.save.clone());
+    Ok((Cleared { briefing, plan, common, context, goal, irregularities, max_steps, save }, pool))
+}
+
+fn backend(request: &Request) -> Result<Backend, Refusal> {
+    match (request.device.as_deref().unwrap_or("cpu"), request.kernels) {
+        ("cpu", Kernels::Fused) => Ok(Backend::Fused),
+        ("cpu", Kernels::Plain) => Ok(Backend::plain_cpu(DType::F32)),
+        (device, _) if device.starts_with("cuda") => {
+            Err(Refusal::new("this build has no CUDA support", "use --device cpu"))
+        }
+        (device, _) => {
+            Err(Refusal::new(format!("there is no device `{device}`"), "use --device cpu"))
+        }
+    }
+}
+
+fn thread_pool(threads: Option<usize>) -> Result<ThreadPool, Refusal> {
+    let remedy = format!("give --threads from 1 to {MAX_THREADS}");
+    if let Some(threads) = threads.filter(|threads| !(1..=MAX_THREADS).contains(threads)) {
+        return Err(Refusal::new(format!("cannot run on {threads} threads"), remedy));
+    }
+    trainmark_nn::keep_freed_memory();
+    // candle walks its graph by recursion.
+    let pool =
+        ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).stack_size(16 << 20).build();
+    pool.map_err(|error| Refusal::new(format!("cannot start threads: {error}"), remedy))
+}
+
+/// The cache is ours, so a damaged copy is replaced rather than refused.
+fn plan_on_mini_data<B: Benchmark>(
+    config: &B::Config,
+    backend: &Backend,
+) -> Result<Plan<B>, Refusal> {
+    let folder = B::MINI_DATA.folder(B::NAME)?;
+    if !folder.is_dir() {
+        B::MINI_DATA.unpack_to(&folder)?;
+    }
+    B::plan(config, Some(&folder), backend).or_else(|refusal| {
+        if B::verify_data(&folder, &|_, _, _| {}).is_ok() {
+            return Err(refusal);
+        }
+        std::fs::remove_dir_all(&folder).map_err(Refusal::writing(&folder))?;
+        B::MINI_DATA.unpack_to(&folder)?;
+        B::plan(config, Some(&folder), backend)
+    })
+}
+
+fn check_memory(needed: f64) -> Result<(), Refusal> {
+    let (limit, source) = memory::limit(Path::new("/")).unwrap_or((1 << 46, "addressable"));
+    if needed <= limit as f64 {
+        return Ok(());
+    }
+    let cause = format!(
+        "the run needs about {:.1} GB of memory, but only {:.1} GB is {source}",
+        needed / 1e9,
+        limit as f64 / 1e9
+    );
+    Err(Refusal::new(cause, "use a smaller model or batch, or a machine with more memory"))
+}
+
+/// Refuses a file that exists or could not be made, without making it.
+pub fn check_new_file(path: &Path) -> Result<(), Refusal> {
+    if path.symlink_metadata().is_ok() {
+        return Err(Refusal::new(
+            format!("{} exists already", path.display()),
+            "name another file, or remove this one",
+        ));
+    }
+    let folder =
+        path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    tempfile::tempfile_in(folder).map(drop).map_err(Refusal::writing(path))
+}
+
+fn official_goal(benchmark: &str, preset: &str) -> Result<(&'static Ruleset, Goal), Refusal> {
+    let (name, division) =
+        if preset == "mini" { (MINI_RULESET, Division::Open) } else { (ROUND, Division::Closed) };
+    let found = Ruleset::named(name).ok().and_then(|ruleset| {
+        let target = ruleset.rules(Some(division), Some(benchmark), |_| None).target?;
+        Some((ruleset, Goal::of(target.range)?))
+    });
+    found.ok_or_else(|| {
+        Refusal::new(
+            format!("ruleset {name} has no target for {benchmark}"),
+            "add one to its file in trainmark-rules",
+        )
+    })
+}
+
+fn rcp_coverage(benchmark: &str, batch_size: u64) -> (bool, String) {
+    let comparison = Facts::of(benchmark).and_then(|facts| {
+        let sampling =
+            Sampling { runs: facts.runs, trim: facts.dropped, allowance: facts.rcp_allowance };
+        Reference::new(&trainmark_rcp::official(ROUND, benchmark), sampling, Pruning::Pruned)
+            .at(batch_size as f64)
+    });
+    match comparison.map(|comparison| comparison.basis) {
+        Some(Basis::Exact) => (true, format!("an RCP covers batch size {batch_size}")),
+        Some(Basis::Interpolated { low, high }) => {
+            (true, format!("the RCPs at {low} and {high} cover batch size {batch_size}"))
+        }
+        Some(Basis::Smallest(smallest)) => (
+            false,
+            format!(
+                "no RCP covers batch size {batch_size}: the set must converge no faster than the one at {smallest}"
+            ),
+        ),
+        None => (
+            false,
+            format!("no RCP covers batch size {batch_size}: a submission has to supply new ones"),
+        ),
+    }
+}

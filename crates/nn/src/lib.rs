@@ -1,0 +1,18 @@
+//! Ops, parameters and optimisers on candle.
+//!
+//! Every op has two forms. The plain one is composed of stock candle ops, and is the reference:
+//! it runs on any device and in f64. The fused one is a single coarse node of candle's graph,
+//! with a hand-written backward pass that adds its parameters' gradients straight to a flat buffer.
+//! A model is written once, against [`Params`], and runs in whichever form those were allocated.
+
+mod fused;
+pub mod ops;
+mod params;
+mod random;
+mod sgd;
+
+pub use candle_core::{DType, Device, Error, Result, Tensor};
+pub use params::{Backend, Init, Layout, Param, Params};
+pub use random::Seed;
+pub use sgd::sgd_step;
+pub use trainmark_kernels::{instruction_set, keep_freed_memory};

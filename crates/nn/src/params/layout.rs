@@ -1,0 +1,106 @@
+//! Declares a model's parameters before any memory is taken for them.
+
+use std::ops::Range;
+
+use rand::Rng;
+use rand_distr::StandardNormal;
+use rayon::prelude::*;
+use trainmark_kernels::vector::TASK_ELEMENTS;
+
+use crate::Seed;
+
+/// Each parameter starts a whole number of cache lines into its buffer.
+const ALIGNMENT: usize = 16;
+
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Init {
+    /// Between minus and plus this bound.
+    Uniform(f64),
+    /// With this standard deviation.
+    Normal(f64),
+}
+
+impl Init {
+    pub(super) fn fill(self, values: &mut [f32], seed: Seed) {
+        values.par_chunks_mut(TASK_ELEMENTS).enumerate().for_each(|(chunk, values)| {
+            let mut rng = seed.at(chunk as u64).rng();
+            match self {
+                Self::Uniform(bound) => {
+                    values.fill_with(|| bound as f32 * (2.0 * rng.random::<f32>() - 1.0))
+                }
+                Self::Normal(deviation) => {
+                    values.fill_with(|| deviation as f32 * rng.sample::<f32, _>(StandardNormal))
+                }
+            }
+        });
+    }
+}
+
+/// A handle to one parameter.
+#[derive(Clone, Copy, Debug)]
+pub struct Param {
+    pub(crate) index: usize,
+    start: usize,
+    len: usize,
+    /// A table of which a step touches few rows. It has no dense gradient in the fused form.
+    pub(crate) sparse: bool,
+}
+
+impl Param {
+    /// Its place in the flat buffer of its kind.
+    pub(crate) fn range(self) -> Range<usize> {
+        self.start..self.start + self.len
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Spec {
+    pub param: Param,
+    pub name: String,
+    pub shape: Vec<usize>,
+    pub init: Init,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Layout {
+    pub(crate) specs: Vec<Spec>,
+    pub(super) dense_len: usize,
+    pub(super) sparse_len: usize,
+}
+
+impl Layout {
+    pub fn add(&mut self, name: impl Into<String>, shape: &[usize], init: Init) -> Param {
+        self.push(name.into(), shape, init, false)
+    }
+
+    pub(crate) fn add_sparse(&mut self, name: String, shape: [usize; 2], init: Init) -> Param {
+        self.push(name, &shape, init, true)
+    }
+
+    /// Sizes saturate, so that an absurd configuration reaches the memory check instead of overflowing.
+    fn push(&mut self, name: String, shape: &[usize], init: Init, sparse: bool) -> Param {
+        let end = if sparse { &mut self.sparse_len } else { &mut self.dense_len };
+        let len = shape.iter().fold(1, |len: usize, &side| len.saturating_mul(side));
+        let param = Param { index: self.specs.len(), start: *end, len, sparse };
+        *end = end.saturating_add(len.checked_next_multiple_of(ALIGNMENT).unwrap_or(len));
+        self.specs.push(Spec { param, name, shape: shape.to_vec(), init });
+        param
+    }
+
+    pub fn parameter_count(&self) -> u64 {
+        self.specs.iter().fold(0, |count: u64, spec| count.saturating_add(spec.param.len as u64))
+    }
+
+    /// The memory for values, gradients, and the `state` tensors that the optimiser keeps for each.
+    pub fn bytes(&self, backend: &super::Backend, state: usize) -> f64 {
+        let (dense, sparse) = (self.dense_len as f64, self.sparse_len as f64);
+        match backend {
+            super::Backend::Fused => 4.0 * ((2 + state) as f64 * dense + sparse),
+            // Every gradient is dense, and candle builds each sum beside its terms.
+            super::Backend::Plain { dtype, .. } => {
+                (dtype.size_in_bytes() * (4 + state)) as f64 * (dense + sparse)
+            }
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Seeds that split, so that no draw depends on the order of others or on the number of threads.
+
+use rand::SeedableRng;
+use rand::rngs::SmallRng;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Seed(u64);
+
+impl Seed {
+    pub const fn new(value: u64) -> Self {
+        Self(value)
+    }
+
+    /// An independent seed for a named purpose.
+    #[must_use]
+    pub fn named(self, purpose: &str) -> Self {
+        purpose.bytes().fold(self, |seed, byte| seed.at(byte.into()))
+    }
+
+    /// An independent seed for each index: the output of SplitMix64 at that position.
+    #[must_use]
+    pub fn at(self, index: u64) -> Self {
+        let z = self.0.wrapping_add(index.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        let z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        Self(z ^ (z >> 31))
+    }
+
+    /// The seed as a draw from `0..bound`.
+    pub fn below(self, bound: usize) -> usize {
+        ((u128::from(self.0) * bound as u128) >> 64) as usize
+    }
+
+    /// Fisher–Yates. Unlike `rand`'s, the order is the same in every release, so it may be stored.
+    pub fn shuffle<T>(self, items: &mut [T]) {
+        for last in (1..items.len()).rev() {
+            items.swap(last, self.at(last as u64).below(last + 1));
+        }
+    }
+
+    pub fn rng(self) -> SmallRng {
+        SmallRng::seed_from_u64(self.0)
+    }
+}
+
+#[test]
+fn follows_the_published_splitmix64_sequence() {
+    assert_eq!(
+        [0, 1].map(|index| Seed::new(0).at(index).0),
+        [0xe220_a839_7b1d_cdaf, 0x6e78_9e6a_a1b9_65f4]
+    );
+}

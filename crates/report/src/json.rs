@@ -1,0 +1,133 @@
+//! The JSON of `check`, `summarize` and `rcp show`. Fields may be added, but never change.
+
+use std::path::Path;
+
+use serde_json::{Map, Value, json};
+use trainmark_compliance::{Finding, Official};
+use trainmark_rcp::{Basis, Comparison, Summary};
+use trainmark_results::{Cell, CheckedRun, Judgement, RcpReport, SetReport, Standing, Table};
+
+const FORMAT_VERSION: u32 = 1;
+
+fn verdict(passes: bool) -> &'static str {
+    if passes { "pass" } else { "fail" }
+}
+
+fn text(path: &Path) -> Value {
+    path.to_string_lossy().into()
+}
+
+fn findings(findings: &[Finding]) -> Value {
+    let one = |finding: &Finding| {
+        json!({
+            "code": finding.code.name(), "level": finding.level.name(), "line": finding.line, "key": finding.key,
+            "message": crate::terminal::message_with_count(finding), "count": finding.count,
+            "path": finding.path.as_deref().map(text), "record": finding.record, "remedy": finding.code.remedy(),
+        })
+    };
+    findings.iter().map(one).collect()
+}
+
+pub fn check(judgement: &Judgement) -> Value {
+    let log = |log: &CheckedRun| {
+        json!({
+            "path": text(&log.path), "ruleset": log.ruleset.name, "official": verdict(log.official == Official::Pass),
+            "official_crashes": log.official == Official::Crash, "verdict": verdict(log.passes()),
+            "findings": findings(&log.findings),
+        })
+    };
+    let set = |set: &SetReport| {
+        json!({
+            "path": text(&set.path), "benchmark": set.benchmark, "ruleset": set.ruleset.name,
+            "official": verdict(set.passes_officially), "verdict": verdict(set.passes()),
+            "findings": findings(&set.findings), "rcp": set.rcp.as_ref().map(rcp),
+        })
+    };
+    let packages = judgement.packages.iter().map(|package| {
+        json!({
+            "path": text(&package.path), "ruleset": package.ruleset.name, "official": verdict(package.passes_officially),
+            "verdict": verdict(package.passes()), "findings": findings(&package.findings),
+        })
+    });
+    let systems = judgement.all_systems().map(|system| {
+        json!({"path": text(&system.path), "official": verdict(system.official == Official::Pass), "findings": findings(&system.findings)})
+    });
+    json!({
+        "version": FORMAT_VERSION,
+        "verdict": verdict(judgement.passes()),
+        "logs": Value::from_iter(judgement.all_logs().map(log)),
+        "sets": Value::from_iter(judgement.all_sets().map(set)),
+        "packages": Value::from_iter(packages),
+        "systems": Value::from_iter(systems),
+        "findings": findings(&judgement.findings),
+    })
+}
+
+fn rcp(report: &RcpReport) -> Value {
+    let mut json = reference(
+        &report.points,
+        report.batch_size,
+        report.comparison().map(|(comparison, _)| comparison),
+    );
+    json["verdict"] = verdict(report.passes).into();
+    json["norm_factor"] = report.norm_factor().into();
+    json["submission_mean"] = report.comparison().and_then(|(_, mean)| mean).into();
+    json["explanation"] = report.explanation().into();
+    json
+}
+
+/// A benchmark's points, and what a batch size is compared with.
+pub fn reference(
+    points: &[Summary],
+    batch_size: Option<f64>,
+    comparison: Option<Comparison>,
+) -> Value {
+    let point = |point: &Summary| json!({"batch_size": point.batch_size, "runs": point.runs, "mean": point.mean, "stdev": point.deviation, "pruned": point.pruned});
+    let basis = comparison.map(|comparison| match comparison.basis {
+        Basis::Exact => "exact",
+        Basis::Interpolated { .. } => "interpolated",
+        Basis::Smallest(_) => "below_smallest",
+    });
+    json!({
+        "batch_size": batch_size, "basis": basis, "min_mean": comparison.map(|comparison| comparison.limit),
+        "rcp_mean": comparison.map(|comparison| comparison.mean), "rcp_stdev": comparison.map(|comparison| comparison.deviation),
+        "points": Value::from_iter(points.iter().map(point)),
+    })
+}
+
+pub fn summary(judgement: &Judgement) -> Value {
+    let run = |(run, standing): (&CheckedRun, &Standing)| {
+        json!({
+            "path": text(&run.path), "minutes": run.minutes.as_ref().ok(), "failure": run.minutes.as_ref().err(),
+            "standing": crate::terminal::standing_name(*standing), "work": run.work,
+        })
+    };
+    let set = |set: &SetReport| {
+        let score = &set.score;
+        json!({
+            "path": text(&set.path), "benchmark": set.benchmark, "ruleset": set.ruleset.name,
+            "official_minutes": score.official_minutes, "minutes": score.minutes, "provisional": score.provisional,
+            "mlperf": set.non_mlperf_preset.is_none(), "note": crate::terminal::preset_note(set),
+            "scaling_factor": score.scaling_factor, "joules": score.joules,
+            "spread": score.spread.map(|spread| json!({"fastest": spread.fastest, "slowest": spread.slowest, "variation": spread.variation})),
+            "weak_scaling": score.weak_scaling.map(|weak| json!({"models": weak.models, "instance_scale": weak.instance_scale.map(|scale| scale as f64)})),
+            "runs": Value::from_iter(set.runs.iter().zip(&score.standings).map(run)),
+            "findings": findings(&set.findings),
+        })
+    };
+    json!({"version": FORMAT_VERSION, "sets": Value::from_iter(judgement.all_sets().map(set))})
+}
+
+/// One object for each row, to ten decimals, as the official summarizer writes it.
+pub fn records(tables: &[&Table]) -> Value {
+    let cell = |cell: &Cell| match cell {
+        Cell::Text(text) => json!(text),
+        Cell::Count(count) => json!(i64::try_from(*count).ok()),
+        Cell::Number(number) => json!(format!("{number:.10}").parse::<f64>().ok()),
+        Cell::Empty => Value::Null,
+    };
+    let rows = tables.iter().flat_map(|table| {
+        table.rows.iter().map(|row| table.columns.iter().cloned().zip(row.iter().map(cell)))
+    });
+    rows.map(|row| Value::Object(Map::from_iter(row))).collect()
+}

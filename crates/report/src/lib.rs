@@ -1,0 +1,5 @@
+//! Views of verdicts and scores. Each returns text or bytes; none decides anything.
+
+pub mod json;
+pub mod spreadsheet;
+pub mod terminal;
