@@ -130,7 +130,7 @@ fn examine(log: &mut Log, ruleset: &'static Ruleset, view: View) -> io::Result<L
     let (mut findings, parser_verdict) = capture.finish();
     let mut breaches = engine.finish();
     breaches.extend(unknown_benchmark(&outline, ruleset));
-    let official = parser_verdict.max(verdict_of(&breaches));
+    let official = parser_verdict.max(verdict_of(&breaches, ruleset));
     let official_warns = breaches.iter().any(|finding| finding.code == Code::KeyRepeated);
     let (audited, span) = audit.finish(goal_binds);
     findings.append(&mut breaches);
@@ -147,11 +147,13 @@ fn examine(log: &mut Log, ruleset: &'static Ruleset, view: View) -> io::Result<L
     Ok(LogReport { ruleset, official, official_warns, findings, run, official_run: None })
 }
 
-fn verdict_of(breaches: &[Finding]) -> Official {
+fn verdict_of(breaches: &[Finding], ruleset: &Ruleset) -> Official {
     let crashes = |finding: &Finding| match finding.code {
         Code::UnknownBenchmark | Code::QualityNotANumber => true,
-        // These values name the next rule file to open.
-        Code::ValueNotAllowed => finding.key.as_deref() == Some("submission_division"),
+        // From round 0.7 the division names the next rule file to open.
+        Code::ValueNotAllowed => {
+            !ruleset.legacy_format && finding.key.as_deref() == Some("submission_division")
+        }
         _ => false,
     };
     match breaches {

@@ -1,5 +1,6 @@
 //! Scratch memory that is reused from step to step, so that it is neither faulted in nor zeroed.
 
+use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Mutex, PoisonError};
 
@@ -32,7 +33,7 @@ impl Buffer {
         let reused = candidate.map(|index| free.swap_remove(index));
         drop(free);
         let storage =
-            reused.filter(|storage| storage.len() >= needed).unwrap_or_else(|| vec![0.0; needed]);
+            reused.filter(|storage| storage.len() >= needed).unwrap_or_else(|| large_zeros(needed));
         let start = storage.as_ptr().align_offset(ALIGNMENT * size_of::<f32>()).min(ALIGNMENT);
         Self { storage, start, len }
     }
@@ -68,6 +69,40 @@ impl DerefMut for Buffer {
     fn deref_mut(&mut self) -> &mut [f32] {
         &mut self.storage[self.start..self.start + self.len]
     }
+}
+
+/// Zeros in huge pages where the system grants them. Small pages cost a TLB miss for every row of
+/// a wide matrix, and for nearly every lookup in a table.
+pub fn large_zeros(len: usize) -> Vec<f32> {
+    let mut values = vec![0.0; len];
+    #[cfg(target_os = "linux")]
+    {
+        const HUGE_PAGE_BYTES: usize = 2 << 20;
+        let start = values.as_ptr().align_offset(HUGE_PAGE_BYTES).min(len);
+        let aligned = &mut values[start..];
+        let bytes = size_of_val(aligned) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
+        if bytes > 0 {
+            // SAFETY: the range lies within the vector, and this advice leaves its contents as they are.
+            unsafe { libc::madvise(aligned.as_mut_ptr().cast(), bytes, libc::MADV_HUGEPAGE) };
+        }
+    }
+    values
+}
+
+/// Lends this thread's own scratch space, with stale contents.
+/// Lying within one huge page, it spreads evenly over the sets of the L2 cache.
+#[inline(always)]
+pub(crate) fn with_scratch<R>(len: usize, work: impl FnOnce(&mut [f32]) -> R) -> R {
+    const HUGE_PAGE: usize = (2 << 20) / size_of::<f32>();
+    thread_local!(static SCRATCH: Cell<Vec<f32>> = const { Cell::new(Vec::new()) });
+    let mut storage = SCRATCH.take();
+    if storage.len() < len + HUGE_PAGE {
+        storage = large_zeros(len.next_multiple_of(HUGE_PAGE) + HUGE_PAGE);
+    }
+    let start = storage.as_ptr().align_offset(HUGE_PAGE * size_of::<f32>()).min(HUGE_PAGE);
+    let result = work(&mut storage[start..start + len]);
+    SCRATCH.set(storage);
+    result
 }
 
 /// Stops glibc from handing the tensors of each step back to the kernel, only to fault them in again.

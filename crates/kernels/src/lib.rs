@@ -11,6 +11,6 @@ mod matmul;
 mod simd;
 pub mod vector;
 
-pub use buffer::{Buffer, keep_freed_memory};
+pub use buffer::{Buffer, keep_freed_memory, large_zeros};
 pub use matmul::{Matrix, MatrixMut, Product};
 pub use simd::{instruction_set, vectorized};

@@ -52,3 +52,15 @@ pub(crate) fn load<S: Simd>(values: &[f32]) -> S::f32s {
 pub(crate) fn store<S: Simd>(values: &mut [f32], vector: S::f32s) {
     values[..S::F32_LANES].copy_from_slice(bytemuck::cast_slice(&[vector]));
 }
+
+/// Asks for the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub(crate) fn prefetch(address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults and changes no memory, and every x86-64 processor has SSE.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}

@@ -109,12 +109,11 @@ fn division_mismatch(set: &Set, system: &System) -> Option<Finding> {
         };
         let message =
             format!("the logs are {logged}, but the system's division is {described}{skips}");
-        // Closed runs may be entered as open, and `Open` is treated as `open` is.
-        let harmless = described.as_str().is_some_and(|name| name.eq_ignore_ascii_case("open"));
+        // Closed runs may be entered as open.
         Finding::new(Code::DivisionMismatch, message)
             .key("division")
             .path(&system.path)
-            .warning_if(harmless)
+            .warning_if(system.is_open())
     })
 }
 

@@ -206,11 +206,14 @@ pub(crate) fn judge_runs(
     let officially_closed =
         system.as_ref().map_or(closed_logs, |system| system.text("division") == Some("closed"));
 
+    let entered_as_open = system.as_ref().is_some_and(|system| system.is_open());
+    let held_to_closed = officially_closed || (closed_logs && !entered_as_open);
+
     let mut findings = Vec::from_iter(set.count_finding());
     let mut passes_officially = findings.is_empty();
     passes_officially &= check_failures(&set, &mut findings);
     let mut rcp = None;
-    if options.always_rcp || (ruleset.checks_submission && (officially_closed || closed_logs)) {
+    if options.always_rcp || (ruleset.checks_submission && held_to_closed) {
         let seeds_pass =
             set.is_bypassed("seed-checker-bypass", options.bypass_seeds, &mut findings)
                 || seeds::check(&set, &mut findings);

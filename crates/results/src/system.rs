@@ -97,6 +97,11 @@ impl System {
         self.field(name)?.as_str()
     }
 
+    /// `Open` has the same effect on the official tools as `open`.
+    pub(crate) fn is_open(&self) -> bool {
+        self.text("division").is_some_and(|division| division.eq_ignore_ascii_case("open"))
+    }
+
     fn fault(&mut self, official: Official, finding: Finding) {
         self.official = self.official.max(official);
         self.findings.push(finding.path(&self.path));

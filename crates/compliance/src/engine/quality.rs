@@ -133,7 +133,10 @@ impl<'a> Quality<'a> {
             }
             self.judge(&Value::Object(metrics), || mark.clone());
         }
-        if let (None, Some((_, best, mark))) = (&self.met, &self.best) {
+        // A value that could not be read may well have been the one to meet the target.
+        let all_read =
+            self.findings.0.iter().all(|finding| finding.code != Code::QualityNotANumber);
+        if let (None, Some((_, best, mark)), true) = (&self.met, &self.best, all_read) {
             let message = format!(
                 "the best `{}` is {best}, at line {}; the target is {target}",
                 target.key, mark.line

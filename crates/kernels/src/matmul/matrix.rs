@@ -3,6 +3,8 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
+use crate::simd::prefetch;
+
 /// One of its two strides is always 1.
 #[derive(Clone, Copy)]
 pub struct Matrix<'a> {
@@ -55,6 +57,12 @@ impl<'a> Matrix<'a> {
         self.column_stride == 1
     }
 
+    /// Of a row-major matrix. The element may lie outside it.
+    #[inline(always)]
+    pub(super) fn prefetch(self, row: usize, column: usize) {
+        prefetch(self.values.as_ptr().wrapping_add(row * self.row_stride + column));
+    }
+
     /// Of a row-major matrix.
     #[inline(always)]
     pub(super) fn row(self, row: usize) -> &'a [f32] {
@@ -98,6 +106,11 @@ pub(super) struct Shared<'a> {
 unsafe impl Sync for Shared<'_> {}
 
 impl<'a> Shared<'a> {
+    #[inline(always)]
+    pub fn prefetch(self, row: usize, column: usize) {
+        prefetch(self.start.wrapping_add(row * self.row_stride + column));
+    }
+
     /// # Safety
     /// Nothing else may use these elements while the slice lives.
     #[inline(always)]

@@ -15,7 +15,7 @@ use rayon::prelude::*;
 use self::matrix::Shared;
 pub use self::matrix::{Matrix, MatrixMut};
 use self::tile::{TILE_ROWS, TILE_VECTORS, Tile};
-use crate::Buffer;
+use crate::buffer::with_scratch;
 use crate::simd::{dispatch, lanes};
 
 /// A block of B is at most this deep and this wide: 256 KiB.
@@ -126,12 +126,22 @@ impl WithSimd for Task<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Product { a, b, finish } = self.product;
-        let (panel_width, width) = (TILE_VECTORS * S::F32_LANES, self.columns.len());
-        let block_depth = a.columns.div_ceil(a.columns.div_ceil(BLOCK_DEPTH));
-        let mut scratch = Buffer::stale(
-            block_depth * width.next_multiple_of(panel_width) + TILE_ROWS * BLOCK_DEPTH,
+        let len = (TILE_ROWS + self.columns.len().next_multiple_of(TILE_VECTORS * S::F32_LANES))
+            * BLOCK_DEPTH;
+        with_scratch(
+            len,
+            #[inline(always)]
+            |scratch| self.run(simd, scratch),
         );
+    }
+}
+
+impl Task<'_> {
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S, scratch: &mut [f32]) {
+        let Product { a, b, finish } = self.product;
+        let panel_width = TILE_VECTORS * S::F32_LANES;
+        let block_depth = a.columns.div_ceil(a.columns.div_ceil(BLOCK_DEPTH));
         let (a_rows, block) = scratch.split_at_mut(TILE_ROWS * BLOCK_DEPTH);
         for start in (0..a.columns).step_by(block_depth) {
             let depth = start..a.columns.min(start + block_depth);
@@ -142,6 +152,15 @@ impl WithSimd for Task<'_> {
                     pack::copy_rows(a_rows, BLOCK_DEPTH, a.block(row..row + height, depth.clone()));
                 }
                 for (index, panel) in block.chunks_exact(depth.len() * panel_width).enumerate() {
+                    let column = self.columns.start + index * panel_width;
+                    // The tile's own place in the result, and a slice of the next rows of A.
+                    for row in row..row + TILE_ROWS {
+                        self.result.prefetch(row, column);
+                        self.result.prefetch(row, column + panel_width - 1);
+                        if self.packed_a.is_none() {
+                            a.prefetch(row + TILE_ROWS, start + index * panel_width);
+                        }
+                    }
                     let mut tile = Tile::zero(simd);
                     match self.packed_a {
                         Some(packed) => tile.add_product::<1, TILE_ROWS>(
@@ -150,7 +169,7 @@ impl WithSimd for Task<'_> {
                         ),
                         None => tile.add_product::<BLOCK_DEPTH, 1>(a_rows, panel),
                     }
-                    let column = self.columns.start + index * panel_width;
+
                     let columns = column..self.columns.end.min(column + panel_width);
                     // SAFETY: the tile lies in this task's rectangle, which no other task touches.
                     unsafe {

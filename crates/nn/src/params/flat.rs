@@ -3,7 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use candle_core::{DType, Device, Result, Var};
-use trainmark_kernels::Buffer;
+use trainmark_kernels::{Buffer, large_zeros};
 
 use super::{Layout, Param};
 use crate::Seed;
@@ -78,12 +78,12 @@ pub(crate) struct Flat {
 impl Flat {
     pub(super) fn new(layout: &Layout, seed: Seed) -> Result<Self> {
         let mut values =
-            Values { dense: vec![0.0; layout.dense_len], sparse: vec![0.0; layout.sparse_len] };
+            Values { dense: large_zeros(layout.dense_len), sparse: large_zeros(layout.sparse_len) };
         for spec in &layout.specs {
             spec.init.fill(values.of_mut(spec.param), seed.named(&spec.name));
         }
         let gradients = Gradients {
-            dense: vec![0.0; layout.dense_len],
+            dense: large_zeros(layout.dense_len),
             sparse: Vec::new(),
             finished: vec![false; layout.specs.len()],
         };

@@ -1,0 +1,239 @@
+//! `run_and_time`, `trials`, `probe` and `data`.
+
+use std::io::{BufRead, BufReader, Read};
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+
+use crate::support::{Ran, Scratch, items};
+
+fn events(log: &str) -> Vec<Value> {
+    log.lines()
+        .filter_map(|line| line.strip_prefix(":::MLLOG "))
+        .map(|json| serde_json::from_str(json).unwrap())
+        .collect()
+}
+
+fn values(log: &str, key: &str) -> Vec<Value> {
+    events(log)
+        .into_iter()
+        .filter(|event| event["key"] == key)
+        .map(|event| event["value"].clone())
+        .collect()
+}
+
+#[track_caller]
+fn assert_aborted(log: &str, reason: &str) {
+    let last = events(log).pop().unwrap();
+    assert_eq!(
+        (&last["key"], &last["metadata"]["status"]),
+        (&"run_stop".into(), &"aborted".into())
+    );
+    assert!(last["metadata"]["reason"].as_str().unwrap().contains(reason), "{last}");
+    assert!(!log.contains("RESULT"));
+}
+
+/// Criteo-like lines in which the first hash gives the label away, prepared into `data/`.
+fn with_clicks() -> Scratch {
+    let scratch = Scratch::new();
+    let line = |n: usize| {
+        format!("{}\t{}{}\t{:x}{}\n", n % 2, n % 5, "\t".repeat(12), n % 6, "\t".repeat(25))
+    };
+    scratch.write("clicks.tsv", (0..2000).map(line).collect::<String>());
+    scratch.run("data prepare dlrm clicks.tsv --out data").exits(0).says("1800 training samples");
+    scratch
+}
+
+#[test]
+fn trials_give_a_checked_score_and_never_overwrite_it() {
+    let scratch = Scratch::new();
+    scratch
+        .run("trials dlrm --out runs --seed 1")
+        .exits(0)
+        .says("olympic mean of 3 of 5")
+        .says("spread")
+        .says("not an MLPerf result");
+    scratch.run("check runs").exits(0).says("ruleset mini-1");
+    let set = &scratch.run("summarize runs --json").exits(0).json()["sets"][0];
+    let mut minutes: Vec<_> =
+        items(&set["runs"]).iter().map(|run| run["minutes"].as_f64().unwrap()).collect();
+    minutes.sort_by(f64::total_cmp);
+    assert_eq!(set["minutes"], minutes[1..4].iter().sum::<f64>() / 3.0);
+    let logs = [0, 1, 2, 3, 4].map(|run| scratch.read(&format!("runs/result_{run}.txt")));
+    assert_eq!(
+        logs.each_ref().map(|log| values(log, "seed")[0].clone()),
+        [1, 2, 3, 4, 5].map(Value::from)
+    );
+    scratch.run("trials dlrm --out runs").exits(2).says("holds runs already");
+
+    let mut alone = Command::new(env!("CARGO_BIN_EXE_run_and_time"));
+    alone.args(["dlrm", "--seed", "1"]).env("TRAINMARK_CACHE", scratch.path("cache"));
+    let log = Ran::from(alone.output().unwrap()).exits(0).out;
+    let accuracies = values(&log, "eval_accuracy");
+    assert_eq!(accuracies, values(&logs[0], "eval_accuracy"));
+    assert_ne!(accuracies, values(&logs[1], "eval_accuracy"));
+    assert_eq!(
+        accuracies.iter().position(|auc| auc.as_f64().unwrap() >= 0.775),
+        Some(accuracies.len() - 1)
+    );
+    let lines: Vec<_> =
+        log.lines().filter(|line| !line.starts_with(":::MLLOG")).map(|line| &line[..11]).collect();
+    assert_eq!(lines, ["STARTING TI", "ENDING TIMI", "RESULT,DLRM"]);
+    let time = |key| {
+        events(&log).iter().find(|event| event["key"] == key).unwrap()["time_ms"].as_f64().unwrap()
+    };
+    let accounts: f64 = values(&log, "trainmark_seconds")[0]
+        .as_object()
+        .unwrap()
+        .values()
+        .filter_map(Value::as_f64)
+        .sum();
+    assert!((1000.0 * accounts - (time("run_stop") - time("run_start"))).abs() <= 1.0);
+}
+
+#[test]
+fn spare_runs_are_set_aside_and_a_hopeless_set_stops_early() {
+    let scratch = with_clicks();
+    let quick = "dlrm --data data --set warmup_steps=0 --set learning_rate=0.2 --set batch_size=16 --set table_rows=6";
+    scratch
+        .run(&format!("trials {quick} --out seven --runs 7 --seed 1"))
+        .exits(0)
+        .says("5 of 5 logs pass");
+    assert_eq!(std::fs::read_dir(scratch.path("seven/unscored")).unwrap().count(), 2);
+    scratch
+        .run(&format!("trials {quick} --out cut --max-steps 1"))
+        .exits(1)
+        .says("too many runs failed");
+    assert_eq!(std::fs::read_dir(scratch.path("cut")).unwrap().count(), 2);
+}
+
+#[test]
+fn every_failure_ends_in_aborted_without_a_result() {
+    let scratch = with_clicks();
+    for (options, reason) in [
+        ("--max-steps 3", "--max-steps"),
+        ("--set learning_rate=1e30", "the loss is"),
+        ("--set epochs=1 --set target=0.99 --set batch_size=4096", "short of the target"),
+    ] {
+        assert_aborted(&scratch.run(&format!("run dlrm {options}")).exits(1).out, reason);
+    }
+    let mut records = std::fs::read(scratch.path("data/train_data.bin")).unwrap();
+    records[160 * 7] = 9;
+    scratch.write("data/train_data.bin", records);
+    scratch.run("data verify dlrm data").exits(1).says("train_data.bin: record 8: the label is 9");
+    assert_aborted(
+        &scratch.run("run dlrm --data data --set batch_size=2000").exits(1).out,
+        "record 8",
+    );
+}
+
+#[test]
+fn ctrl_c_aborts_the_run() {
+    let scratch = Scratch::new();
+    let mut command = scratch.command("run dlrm --set target=0.99 --set epochs=1000");
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let (mut output, mut log) = (BufReader::new(child.stdout.take().unwrap()), String::new());
+    while !log.contains("run_start") {
+        assert_ne!(output.read_line(&mut log).unwrap(), 0);
+    }
+    assert!(
+        Command::new("sh")
+            .args(["-c", &format!("kill -INT {}", child.id())])
+            .status()
+            .unwrap()
+            .success()
+    );
+    output.read_to_string(&mut log).unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(1));
+    assert_aborted(&log, "interrupted");
+}
+
+#[test]
+fn preflight_refuses_with_the_cause_and_writes_nothing() {
+    let scratch = with_clicks();
+    scratch.write("taken.txt", "precious");
+    scratch.write("bad.toml", "\u{feff}epochs = 1\r\nbatch_size = \"many\"\r\n");
+    for (folder, bytes) in [("empty", 0), ("cut", 170)] {
+        scratch.write(&format!("{folder}/day_train.bin"), vec![0; bytes]);
+    }
+    for (options, cause) in [
+        ("--set learning_rat=1", "did you mean `learning_rate`?"),
+        ("--set batch_size=0", "`batch_size` must be at least 1"),
+        ("--set learning_rate=nan", "must be a positive number"),
+        ("--config bad.toml", "bad.toml:2: `batch_size`"),
+        ("--preset large", "choose from mini"),
+        ("--preset reference", "needs data"),
+        ("--data absent", "cannot read absent"),
+        ("--data empty", "is empty"),
+        ("--data cut", "is truncated"),
+        ("--device cuda", "no CUDA support"),
+        ("--threads 0", "0 threads"),
+        ("--set embedding_width=4000000000", "GB of memory"),
+        ("--save taken.txt", "exists already"),
+    ] {
+        for dry_run in ["", "--dry-run"] {
+            let ran = scratch
+                .run(&format!("run dlrm {options} {dry_run} --log new.txt"))
+                .exits(2)
+                .says(cause)
+                .says("help:");
+            assert!(ran.out.is_empty() && !scratch.path("new.txt").exists());
+        }
+    }
+    scratch.run("run dlrm --log taken.txt").exits(2).says("exists already");
+    scratch.run("run dlrm --log absent/log.txt --dry-run").exits(2).says("cannot write");
+    assert_eq!(scratch.read("taken.txt"), "precious");
+}
+
+#[test]
+fn the_division_follows_the_configuration() {
+    let scratch = with_clicks();
+    let dry_run = |options| {
+        scratch
+            .run(&format!("run dlrm --preset reference --data data --dry-run {options}"))
+            .exits(0)
+    };
+    dry_run("--set batch_size=32768")
+        .says("closed division")
+        .says("an RCP covers batch size 32768")
+        .says("not the official");
+    dry_run("--set batch_size=99999 --seed 1").says("no RCP covers").says("was typed");
+    dry_run("--set top_mlp=8,8").says("open division: `top_mlp` is [8, 8]");
+    dry_run("--set target=0.7").says("open division: `target`");
+}
+
+#[test]
+fn both_forms_train_alike_and_save_their_weights() {
+    let scratch = with_clicks();
+    let [fused, plain] = ["fused", "plain"].map(|kernels| {
+        let log = scratch
+            .run(&format!(
+                "run dlrm --data data --seed 3 --kernels {kernels} --save {kernels}.safetensors"
+            ))
+            .out;
+        let weights = std::fs::read(scratch.path(&format!("{kernels}.safetensors"))).unwrap();
+        assert!(
+            String::from_utf8_lossy(&weights)
+                .contains(r#""top_l.4.weight":{"dtype":"F32","shape":[1,64]"#)
+        );
+        values(&log, "eval_accuracy")[0].as_f64().unwrap()
+    });
+    assert!((fused - plain).abs() < 1e-3, "{fused} and {plain}");
+}
+
+#[test]
+fn a_probe_reports_figures_but_never_a_result() {
+    let scratch = Scratch::new();
+    let small = "--set batch_size=8 --set table_rows=9,9";
+    let report = scratch.run(&format!("probe dlrm {small} --steps 2 --json")).exits(0).json();
+    assert!(
+        (report["samples_per_second"].as_f64().unwrap() * report["step_seconds"].as_f64().unwrap()
+            - 8.0)
+            .abs()
+            < 1e-9
+    );
+    assert_aborted(
+        &scratch.run(&format!("run dlrm --preset probe {small}")).exits(1).out,
+        "generated inputs",
+    );
+}

@@ -1,0 +1,56 @@
+"""Tests against mlperf-logging. TRAINMARK names the binary, TRAINMARK_SHARED the sample files."""
+
+import functools
+import json
+import logging
+import os
+import re
+import subprocess
+import types
+
+import pytest
+import yaml
+from mlperf_logging.compliance_checker import mlp_compliance, mlp_parser
+from mlperf_logging.rcp_checker import rcp_checker
+
+# The package has lost this run count, and crashes on every DLRM folder without it.
+rcp_checker.submission_runs["training"]["dlrm"] = 5
+logging.disable(logging.CRITICAL)
+
+parse_yaml = yaml.load
+
+
+@functools.cache
+def rule_file(path):
+    with open(path) as file:
+        return parse_yaml(file, Loader=yaml.BaseLoader)
+
+
+# The checker reads its rule files anew for every log, which would be nearly all of the run time.
+yaml.load = lambda file, Loader: rule_file(file.name)
+
+
+@functools.cache
+def compiled(source, mode):
+    return compile(source, "rule", mode)
+
+
+# Likewise it compiles each rule for every record, and pretty-prints its state into every message.
+mlp_compliance.eval = lambda source, *scopes: eval(compiled(source, "eval"), *scopes)
+mlp_compliance.exec = lambda source, *scopes: exec(compiled(source, "exec"), *scopes)  # noqa: S102
+mlp_compliance.preety_dict = lambda state: ""
+# And its parsers search each line in quadratic time, although most lines here recur.
+for name, parser in vars(mlp_parser).items():
+    if name.startswith("ruleset_"):
+        parser.re = types.SimpleNamespace(sub=functools.lru_cache(10000)(re.sub))
+
+
+@pytest.fixture
+def trainmark(tmp_path):
+    def run(*arguments):
+        command = [os.path.abspath(os.environ["TRAINMARK"]), *map(str, arguments)]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        assert done.returncode in (0, 1), done.stderr
+        return json.loads(done.stdout) if "--json" in arguments else done
+
+    return run
