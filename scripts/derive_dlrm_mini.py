@@ -9,9 +9,7 @@ and a plane of high bytes. Rows stay in time order, which compresses well; they 
 unpacked.
 """
 
-import argparse
 import csv
-import gzip
 import hashlib
 import io
 import random
@@ -22,7 +20,8 @@ import zipfile
 from datetime import date
 from pathlib import Path
 
-TARGET = Path(__file__).resolve().parent.parent / "benchmarks/dlrm/data/flights.bin.gz"
+from derivation import write_or_check
+
 ARCHIVE_SHA256 = "d9ef2f5cf1bebca7e30b4daf69dcd7a8fd71f25b7196f5dc489879ad7e3e8a37"
 SPLIT_SEED = 2013
 LATE_MINUTES = 15
@@ -73,7 +72,7 @@ def features(flight: Row, weather: Row) -> tuple[list[int], list[object]]:
     return dense, categories
 
 
-def derive(archive: Path) -> bytes:
+def derive(archive: Path) -> dict[str, bytes]:
     flights, weather = read_tables(archive)
     flights = [flight for flight in flights if flight["arr_delay"] != "NA"]
     by_hour = {(row["origin"], row["time_hour"]): row for row in weather}
@@ -94,20 +93,8 @@ def derive(archive: Path) -> bytes:
     )
     planes = (bytes(v >> shift & 255 for v in column) for column in columns for shift in (0, 8))
     header = struct.pack("<3I", len(flights), dense_count, len(columns) - dense_count)
-    return header + flags + b"".join(planes)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("archive", type=Path)
-    parser.add_argument("--check", action="store_true", help="compare with the committed file")
-    arguments = parser.parse_args()
-    data = derive(arguments.archive)
-    if not arguments.check:
-        TARGET.write_bytes(gzip.compress(data, mtime=0))
-    elif gzip.decompress(TARGET.read_bytes()) != data:
-        sys.exit(f"{TARGET} differs from what the archive gives")
+    return {"flights.bin.gz": header + flags + b"".join(planes)}
 
 
 if __name__ == "__main__":
-    main()
+    write_or_check("dlrm", derive, __doc__)

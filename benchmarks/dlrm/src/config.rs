@@ -41,13 +41,12 @@ impl Config for DlrmConfig {
     fn validate(&self) -> Result<(), Invalid> {
         let positive = |sizes: &[u32], most: usize| sizes.len() <= most && !sizes.contains(&0);
         let list = |most| format!("a list of at most {most} positive sizes");
-        require(self.batch_size > 0, "batch_size", "at least 1")?;
-        require(self.eval_batch_size > 0, "eval_batch_size", "at least 1")?;
-        require(
-            self.learning_rate > 0.0 && self.learning_rate.is_finite(),
-            "learning_rate",
-            "a positive number",
-        )?;
+        Invalid::unless_counts(&[
+            ("batch_size", self.batch_size),
+            ("eval_batch_size", self.eval_batch_size),
+            ("embedding_width", self.embedding_width),
+        ])?;
+        Invalid::unless_positive(&[("learning_rate", self.learning_rate)])?;
         let decays_after_warmup =
             self.decay_steps == 0 || self.decay_start_step >= self.warmup_steps;
         require(
@@ -63,7 +62,6 @@ impl Config for DlrmConfig {
         let interval_fits =
             self.eval_every_epochs > 0.0 && self.eval_every_epochs <= MAX_EPOCHS.into();
         require(interval_fits, "eval_every_epochs", format!("above 0 and at most {MAX_EPOCHS}"))?;
-        require(self.embedding_width > 0, "embedding_width", "at least 1")?;
         require(positive(&self.bottom_mlp, MAX_LAYERS), "bottom_mlp", list(MAX_LAYERS))?;
         require(positive(&self.top_mlp, MAX_LAYERS), "top_mlp", list(MAX_LAYERS))?;
         require(

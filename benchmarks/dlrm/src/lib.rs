@@ -32,14 +32,14 @@ pub struct Dlrm {
 impl Benchmark for Dlrm {
     const NAME: &str = "dlrm";
     const RESULT_FIELDS: &str = "DLRM,{seconds},{user}";
-    const PRESETS: &[(&str, &str)] = &[
-        ("mini", include_str!("../presets/mini.toml")),
-        ("probe", include_str!("../presets/probe.toml")),
-        ("reference", include_str!("../presets/reference.toml")),
-        ("reference-32768", include_str!("../presets/reference-32768.toml")),
-        ("reference-55296", include_str!("../presets/reference-55296.toml")),
-        ("reference-71680", include_str!("../presets/reference-71680.toml")),
-    ];
+    const PRESETS: &[(&str, &str)] = trainmark_harness::presets!(
+        "mini",
+        "probe",
+        "reference",
+        "reference-32768",
+        "reference-55296",
+        "reference-71680"
+    );
     const TUNABLE: &[&str] = config::TUNABLE;
     const MINI_DATA: Embedded = data::MINI;
 
@@ -125,6 +125,7 @@ impl Benchmark for Dlrm {
     }
 
     fn prepare_data(request: &Preparation, progress: DataProgress) -> Result<String, Refusal> {
+        request.allow_only(&[])?;
         data::prepare(request, progress)
     }
 

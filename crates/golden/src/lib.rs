@@ -23,7 +23,7 @@ impl Precision {
 }
 
 /// Numbers in [-1, 1): SplitMix64's first output for the name's FNV-1a hash plus the index.
-fn units(name: &str) -> impl Iterator<Item = f64> + use<> {
+pub fn units(name: &str) -> impl Iterator<Item = f64> + use<> {
     let hash = name.bytes().fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| {
         (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
     });
@@ -32,11 +32,11 @@ fn units(name: &str) -> impl Iterator<Item = f64> + use<> {
     })
 }
 
-fn items(list: &Json) -> &[Json] {
+pub fn items(list: &Json) -> &[Json] {
     list.as_array().expect("a list")
 }
 
-fn number(json: &Json) -> f64 {
+pub fn number(json: &Json) -> f64 {
     json.as_f64().expect("a number")
 }
 
@@ -75,7 +75,7 @@ pub fn load(params: &mut Params, specs: &Json) {
     }
 }
 
-fn elements(tensor: &Tensor) -> Vec<f64> {
+pub fn elements(tensor: &Tensor) -> Vec<f64> {
     tensor.to_dtype(DType::F64).and_then(|tensor| tensor.flatten_all()?.to_vec1()).unwrap()
 }
 
@@ -83,11 +83,18 @@ fn elements(tensor: &Tensor) -> Vec<f64> {
 pub struct Case<'a> {
     json: &'a Json,
     precision: Precision,
+    /// The parameters whose gradient is zero but for rounding.
+    noise: &'a [Json],
 }
 
 impl<'a> Case<'a> {
     pub fn new(json: &'a Json, precision: Precision) -> Self {
-        Self { json, precision }
+        Self { json, precision, noise: &[] }
+    }
+
+    #[must_use]
+    pub fn with_zero_gradients(self, names: &'a Json) -> Self {
+        Self { noise: items(names), ..self }
     }
 
     fn assert_within(&self, kind: &str, what: &str, error: f64) {
@@ -106,6 +113,9 @@ impl<'a> Case<'a> {
     fn assert_digest(&self, kind: &str, key: &str, values: &[f64]) {
         let expected = &self.json["expected"][kind][key];
         let norm = values.iter().map(|value| value * value).sum::<f64>().sqrt();
+        if self.noise.iter().any(|name| name == key) {
+            return self.assert_within(&format!("zero_{kind}"), key, norm);
+        }
         let product: f64 = values
             .iter()
             .zip(units(&format!("probe:{key}")))

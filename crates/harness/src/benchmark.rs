@@ -86,6 +86,8 @@ pub struct Workload {
     pub accumulation_steps: u64,
     /// By their MLLOG keys.
     pub hyperparameters: Vec<(&'static str, Value)>,
+    /// The `tensor` of each `weights_initialization` record.
+    pub initialised: &'static [&'static str],
     /// Dropped from the page cache before the run, and fingerprinted after it.
     pub files: Vec<PathBuf>,
     pub parameters: u64,
@@ -103,6 +105,7 @@ impl Workload {
             eval_samples,
             accumulation_steps: 1,
             hyperparameters: Vec::new(),
+            initialised: &[],
             files: Vec::new(),
             parameters: 0,
             memory_bytes: 0.0,

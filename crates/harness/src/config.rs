@@ -33,6 +33,32 @@ pub fn require(holds: bool, key: &'static str, expected: impl Into<String>) -> R
     if holds { Ok(()) } else { Err(Invalid { key, expected: expected.into() }) }
 }
 
+impl Invalid {
+    pub fn unless_counts(values: &[(&'static str, u32)]) -> Result<(), Self> {
+        values.iter().try_for_each(|&(key, value)| require(value > 0, key, "at least 1"))
+    }
+
+    pub fn unless_positive(values: &[(&'static str, f64)]) -> Result<(), Self> {
+        values.iter().try_for_each(|&(key, value)| {
+            require(value > 0.0 && value.is_finite(), key, "a positive number")
+        })
+    }
+
+    pub fn unless_fractions(values: &[(&'static str, f64)]) -> Result<(), Self> {
+        values.iter().try_for_each(|&(key, value)| {
+            require((0.0..1.0).contains(&value), key, "at least 0 and below 1")
+        })
+    }
+}
+
+/// The value of [`Benchmark::PRESETS`], from the names of the files in the crate's `presets` folder.
+#[macro_export]
+macro_rules! presets {
+    ($($name:literal),+ $(,)?) => {
+        &[$(($name, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/presets/", $name, ".toml")))),+]
+    };
+}
+
 /// The keys that every benchmark has.
 #[derive(Clone, Debug, Deserialize)]
 pub(crate) struct Common {

@@ -9,19 +9,6 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use crate::{Failure, Refusal};
 
-/// Told what is being done, and how many bytes or items of how many are finished.
-pub type DataProgress<'a> = &'a (dyn Fn(&str, u64, u64) + Sync);
-
-/// What `data prepare` was asked for.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Preparation {
-    /// Files, or folders that hold them.
-    pub inputs: Vec<PathBuf>,
-    pub out: PathBuf,
-    pub seed: u64,
-}
-
 /// Data that is part of the binary.
 pub struct Embedded {
     pub files: &'static [&'static [u8]],

@@ -5,8 +5,10 @@ mod benchmark;
 mod config;
 mod data;
 mod entry;
+mod files;
 mod prefetch;
 mod preflight;
+mod prepare;
 mod probe;
 mod refusal;
 mod run;
@@ -16,12 +18,14 @@ pub use benchmark::{
     Benchmark, Context, Failure, Interrupt, Plan, Rank, Running, Update, Workload,
 };
 pub use config::{Config, Invalid, require};
-pub use data::{DataProgress, Embedded, Preparation};
+pub use data::Embedded;
 pub use entry::{Entry, Job};
+pub use files::{file_name, files_in, locate, read_text};
 pub use prefetch::Prefetch;
 pub use preflight::{Briefing, Kernels, Request, SeedChoice, check_new_file};
+pub use prepare::{DataProgress, Output, Preparation};
 pub use probe::ProbeReport;
-pub use refusal::Refusal;
+pub use refusal::{Refusal, without_panics};
 pub use run::{Abort, Outcome, Progress};
 pub use schedule::{ProgressUnit, Schedule};
 pub use trainmark_mllog::{Value, open_text};

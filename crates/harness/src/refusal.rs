@@ -25,6 +25,13 @@ impl Refusal {
         }
     }
 
+    /// For `map_err`: the file is not what it should be.
+    pub fn damaged<E: Display>(path: &Path) -> impl Fn(E) -> Self {
+        move |error| {
+            Self::new(format!("{}: {error}", path.display()), "replace the file with a sound one")
+        }
+    }
+
     /// For `map_err`: the file could not be written.
     pub fn writing<E: Display>(path: &Path) -> impl Fn(E) -> Self {
         move |error| {
@@ -34,4 +41,12 @@ impl Refusal {
             )
         }
     }
+}
+
+/// For a library that may panic on a damaged file.
+pub fn without_panics<T>(
+    read: impl FnOnce() -> Result<T, crate::Failure>,
+) -> Result<T, crate::Failure> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(read))
+        .unwrap_or_else(|_| Err("it is damaged".into()))
 }

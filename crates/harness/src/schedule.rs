@@ -8,6 +8,10 @@ use trainmark_mllog::Value;
 pub enum ProgressUnit {
     /// One plus the epochs completed, so 1.5 is half way through the first.
     OnePlusEpochs,
+    /// The epochs completed, as an integer.
+    Epochs,
+    /// The samples trained on. `train_samples` then gives that count too, at the end of the log.
+    Samples,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -42,6 +46,8 @@ impl Schedule {
     pub(crate) fn progress(&self, steps: u64) -> Value {
         match self.unit {
             ProgressUnit::OnePlusEpochs => (1.0 + self.epochs(steps)).into(),
+            ProgressUnit::Epochs => steps.div_ceil(self.steps_per_epoch).into(),
+            ProgressUnit::Samples => (steps * self.batch_size).into(),
         }
     }
 }

@@ -6,11 +6,21 @@
 #![allow(unsafe_code)]
 
 mod buffer;
+mod contraction;
+pub mod conv;
+mod dropout;
+pub mod instance_norm;
 pub mod interaction;
+pub mod lamb;
+pub mod lattice;
+pub mod lstm;
 mod matmul;
+pub mod rows;
 mod simd;
 pub mod vector;
 
 pub use buffer::{Buffer, keep_freed_memory, large_zeros};
+pub use contraction::PackedWeights;
+pub use dropout::Mask;
 pub use matmul::{Matrix, MatrixMut, Product};
 pub use simd::{instruction_set, vectorized};

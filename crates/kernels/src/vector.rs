@@ -19,6 +19,13 @@ pub fn add_scaled(target: &mut [f32], scale: f32, source: &[f32]) {
     }
 }
 
+#[inline(always)]
+pub fn multiply(target: &mut [f32], factors: &[f32]) {
+    for (target, factor) in target.iter_mut().zip(factors) {
+        *target *= factor;
+    }
+}
+
 /// Adds the sum of each column of a row-major matrix to `sums`.
 pub fn add_column_sums(sums: &mut [f32], matrix: &[f32]) {
     let width = sums.len();
@@ -56,4 +63,16 @@ pub fn descend(values: &mut [f32], gradients: &mut [f32], rate: f32) {
             },
         );
     });
+}
+
+/// Moves each value this share of the way to its goal.
+pub fn approach(values: &mut [f32], goals: &[f32], share: f32) {
+    values.par_chunks_mut(TASK_ELEMENTS).zip(goals.par_chunks(TASK_ELEMENTS)).for_each(
+        |(values, goals)| {
+            values
+                .iter_mut()
+                .zip(goals)
+                .for_each(|(value, goal)| *value += share * (goal - *value));
+        },
+    );
 }

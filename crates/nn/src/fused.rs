@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use candle_core::{CpuStorage, CustomOp2, Layout, Result, Shape, Storage, Tensor, bail};
+use candle_core::{CpuStorage, CustomOp3, Layout, Result, Shape, Storage, Tensor, bail};
 
 use crate::params::flat::{Flat, Gradients, Values};
 
@@ -27,21 +27,33 @@ pub(crate) struct Backward<'a> {
     pub gradients: &'a mut Gradients,
 }
 
-type BackwardPass = Box<dyn FnOnce(Backward) -> Vec<f32> + Send>;
+type BackwardPass = Box<dyn FnOnce(Backward) -> [Vec<f32>; 2] + Send>;
 
 /// `backward` owns what the forward pass saved, and returns the input's gradient.
 pub(crate) fn attach(
     flat: &Arc<Flat>,
     input: &Tensor,
-    (output, shape): (Vec<f32>, impl Into<Shape>),
+    output: (Vec<f32>, impl Into<Shape>),
     backward: impl FnOnce(Backward) -> Vec<f32> + Send + 'static,
+) -> Result<Tensor> {
+    attach_pair(flat, [input, &flat.anchor.as_detached_tensor()], output, |pass| {
+        [backward(pass), Vec::new()]
+    })
+}
+
+/// For an op with two inputs. Its backward pass is lent the first.
+pub(crate) fn attach_pair(
+    flat: &Arc<Flat>,
+    [first, second]: [&Tensor; 2],
+    (output, shape): (Vec<f32>, impl Into<Shape>),
+    backward: impl FnOnce(Backward) -> [Vec<f32>; 2] + Send + 'static,
 ) -> Result<Tensor> {
     let node = Node {
         flat: Arc::clone(flat),
         output: Mutex::new(Some((output, shape.into()))),
         backward: Mutex::new(Some(Box::new(backward))),
     };
-    input.apply_op2(&flat.anchor, node)
+    first.apply_op3(second, &flat.anchor, node)
 }
 
 struct Node {
@@ -57,13 +69,15 @@ fn take<T>(slot: &Mutex<Option<T>>) -> Result<T> {
     }
 }
 
-impl CustomOp2 for Node {
+impl CustomOp3 for Node {
     fn name(&self) -> &'static str {
         "fused"
     }
 
     fn cpu_fwd(
         &self,
+        _: &CpuStorage,
+        _: &Layout,
         _: &CpuStorage,
         _: &Layout,
         _: &CpuStorage,
@@ -75,10 +89,11 @@ impl CustomOp2 for Node {
     fn bwd(
         &self,
         input: &Tensor,
+        second: &Tensor,
         _: &Tensor,
         output: &Tensor,
         gradient: &Tensor,
-    ) -> Result<(Option<Tensor>, Option<Tensor>)> {
+    ) -> Result<(Option<Tensor>, Option<Tensor>, Option<Tensor>)> {
         let (backward, wants_input_gradient) = (take(&self.backward)?, input.track_op());
         let (values, gradients) = (&*self.flat.values(), &mut *self.flat.gradients());
         let run = |input: &[f32], output: &[f32], output_gradient: &[f32]| {
@@ -91,14 +106,15 @@ impl CustomOp2 for Node {
                 gradients,
             })
         };
-        let result = with_values(input, |x| {
+        let [of_input, of_second] = with_values(input, |x| {
             with_values(output, |y| with_values(gradient, |dy| run(x, y, dy)))
         })???;
-        Ok((
-            wants_input_gradient
-                .then(|| Tensor::from_vec(result, input.shape(), input.device()))
-                .transpose()?,
-            None,
-        ))
+        let wanted = |input: &Tensor, gradient| {
+            input
+                .track_op()
+                .then(|| Tensor::from_vec(gradient, input.shape(), input.device()))
+                .transpose()
+        };
+        Ok((wanted(input, of_input)?, wanted(second, of_second)?, None))
     }
 }

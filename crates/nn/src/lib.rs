@@ -6,13 +6,17 @@
 //! A model is written once, against [`Params`], and runs in whichever form those were allocated.
 
 mod fused;
+mod lamb;
+mod nesterov;
 pub mod ops;
 mod params;
 mod random;
 mod sgd;
 
-pub use candle_core::{DType, Device, Error, Result, Tensor};
+pub use candle_core::{DType, Device, Error, Result, Tensor, Var};
+pub use lamb::{Clipping, Lamb, LambSettings};
+pub use nesterov::Nesterov;
 pub use params::{Backend, Init, Layout, Param, Params};
-pub use random::Seed;
+pub use random::{Draws, Seed};
 pub use sgd::sgd_step;
 pub use trainmark_kernels::{instruction_set, keep_freed_memory};

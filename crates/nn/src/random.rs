@@ -31,6 +31,10 @@ impl Seed {
         ((u128::from(self.0) * bound as u128) >> 64) as usize
     }
 
+    pub(crate) fn bits(self) -> u64 {
+        self.0
+    }
+
     /// Fisher–Yates. Unlike `rand`'s, the order is the same in every release, so it may be stored.
     pub fn shuffle<T>(self, items: &mut [T]) {
         for last in (1..items.len()).rev() {
@@ -38,8 +42,40 @@ impl Seed {
         }
     }
 
+    /// Fast, but free to change between releases.
     pub fn rng(self) -> SmallRng {
         SmallRng::seed_from_u64(self.0)
+    }
+
+    pub fn draws(self) -> Draws {
+        Draws { seed: self, count: 0 }
+    }
+}
+
+/// A sequence of draws that is the same in every release.
+#[derive(Clone, Debug)]
+pub struct Draws {
+    seed: Seed,
+    count: u64,
+}
+
+impl Draws {
+    pub fn seed(&mut self) -> Seed {
+        self.count += 1;
+        self.seed.at(self.count)
+    }
+
+    /// 0 if the bound is.
+    pub fn below(&mut self, bound: usize) -> usize {
+        self.seed().below(bound)
+    }
+
+    pub fn between(&mut self, low: f64, high: f64) -> f64 {
+        low + (high - low) * (self.seed().0 >> 11) as f64 / (1_u64 << 53) as f64
+    }
+
+    pub fn chance(&mut self, probability: f64) -> bool {
+        self.between(0.0, 1.0) < probability
     }
 }
 

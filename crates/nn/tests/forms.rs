@@ -16,7 +16,11 @@ fn random(len: usize) -> Vec<f32> {
 }
 
 /// Two backward passes and an update must leave both forms with the same numbers.
-fn assert_forms_agree(layout: &Layout, loss: impl Fn(&Params) -> Result<Tensor>) {
+fn assert_forms_agree(
+    layout: &Layout,
+    update: fn(&mut Params),
+    loss: impl Fn(&Params) -> Result<Tensor>,
+) {
     let [plain, fused] = [Backend::plain_cpu(DType::F64), Backend::Fused].map(|backend| {
         let mut params = Params::new(layout.clone(), &backend, Seed::new(1)).unwrap();
         let names: Vec<_> = params.names().map(str::to_owned).collect();
@@ -27,11 +31,14 @@ fn assert_forms_agree(layout: &Layout, loss: impl Fn(&Params) -> Result<Tensor>)
                 .iter()
                 .map(|name| (format!("gradient of {name}"), numbers(params.gradient(name)))),
         );
-        sgd_step(&mut params, 0.5).unwrap();
+        update(&mut params);
         results.extend(names.iter().map(|name| (name.clone(), numbers(params.get(name)))));
         results
     });
-    for ((name, plain), (_, fused)) in plain.iter().zip(&fused) {
+    // A key's bias has no gradient but rounding noise.
+    for ((name, plain), (_, fused)) in
+        plain.iter().zip(&fused).filter(|((name, _), _)| !name.ends_with("key.bias"))
+    {
         let largest = plain.iter().fold(0.0, |largest: f64, x| largest.max(x.abs()));
         assert!(largest > 0.0, "{name} is zero");
         assert!(
@@ -56,11 +63,16 @@ fn mlp_interaction_and_loss() {
         let rows: Vec<_> = (0..batch * tables)
             .map(|i| Seed::new(7).at(i as u64).below(2 + 7 * (i % tables)) as u32)
             .collect();
-        assert_forms_agree(&layout, |params| {
-            let dense = bottom.forward(params, &params.input(random(batch * 5), (batch, 5))?)?;
-            let logits = top.forward(params, &interaction.forward(params, &dense, &rows)?)?;
-            binary_cross_entropy(params, &logits, (0..batch).map(|i| (i % 2) as f32).collect())
-        });
+        assert_forms_agree(
+            &layout,
+            |params| sgd_step(params, 0.5).unwrap(),
+            |params| {
+                let dense =
+                    bottom.forward(params, &params.input(random(batch * 5), (batch, 5))?)?;
+                let logits = top.forward(params, &interaction.forward(params, &dense, &rows)?)?;
+                binary_cross_entropy(params, &logits, (0..batch).map(|i| (i % 2) as f32).collect())
+            },
+        );
     }
 }
 
@@ -88,5 +100,203 @@ fn the_loss_of_a_confident_logit_is_finite() {
         let params = Params::new(Layout::default(), &backend, Seed::new(1)).unwrap();
         let logits = params.input(vec![200.0, 200.0], 2).unwrap();
         assert_eq!(numbers(binary_cross_entropy(&params, &logits, vec![1.0, 0.0])), [100.0]);
+    }
+}
+
+#[test]
+fn transformer_ops_with_dropout_and_lamb() {
+    fn lamb(params: &mut Params) {
+        let settings = LambSettings {
+            betas: [0.8, 0.9],
+            epsilon: 1e-2,
+            weight_decay: 0.1,
+            clip_norm: 0.5,
+            clipping: Clipping::EachMicroBatch,
+            is_exempt: |name| name.ends_with("bias"),
+        };
+        let mut lamb = Lamb::new(params, settings).unwrap();
+        lamb.accumulate(params, 0.75).unwrap();
+        lamb.step(params, 0.25, 0.3).unwrap();
+        lamb.step(params, 1.0, 0.3).unwrap();
+    }
+    for (width, heads, lengths) in
+        [(6, 3, &[1, 5][..]), (38, 2, &[19, 1, 70, 33]), (300, 5, &[130])]
+    {
+        let mut layout = Layout::default();
+        let init = Init::TruncatedNormal((width as f64).sqrt().recip());
+        let embeddings = Embeddings::new(&mut layout, "in", [41, 2, 130], width, init);
+        let layer = EncoderLayer::new(
+            &mut layout,
+            "layer",
+            EncoderShape { width, heads, feed_forward: 2 * width + 1 },
+            init,
+        );
+        let words = Head::masked_words(&mut layout, "words", &embeddings, init);
+        let [pooler, output] = [("pooler", width), ("pair", 2)]
+            .map(|(name, size)| Linear::new(&mut layout, name, [width, size], [init; 2]));
+        let mut tokens = Tokens::default();
+        let firsts: Vec<_> = lengths
+            .iter()
+            .map(|&length| tokens.push((0..length).map(|i| (i * 7 % 41, i % 2))))
+            .collect();
+        let dropout = Dropout::new(0.2, Seed::new(5));
+        assert_forms_agree(&layout, lamb, |params| {
+            let x = layer.forward(
+                params,
+                &embeddings.forward(params, &tokens, dropout.at(0))?,
+                &tokens,
+                dropout.at(1),
+            )?;
+            let pairs = Head::pooled(pooler, output).forward(params, &x, &firsts)?;
+            cross_entropy(params, &words.forward(params, &x, &[4, 2, 4])?, &[40, 0, 3], 3.0)?
+                + cross_entropy(params, &pairs, &vec![1; firsts.len()], 2.0)?
+        });
+    }
+}
+
+fn nesterov(params: &mut Params) {
+    let mut optimiser = Nesterov::new(params, 0.9, 0.1).unwrap();
+    (0..2).for_each(|_| optimiser.step(params, 0.3).unwrap());
+}
+
+/// Scores the class of each voxel of `x` against labels that follow no pattern.
+fn segmentation_loss(params: &Params, head: &Pointwise, x: &Tensor) -> Result<Tensor> {
+    let logits = head.forward(params, x)?;
+    dice_and_cross_entropy(
+        params,
+        &logits,
+        (0..logits.elem_count() as u64 / 3).map(|i| Seed::new(3).at(i).below(3) as u8).collect(),
+    )
+}
+
+#[test]
+fn convolutions_with_both_strides_on_odd_sizes() {
+    for ([samples, depth, height, width], [a, b, c]) in [
+        ([1, 1, 3, 7], [1, 3, 5]),
+        ([2, 5, 7, 9], [3, 17, 9]),
+        ([1, 3, 5, 3], [2, 35, 67]),
+        ([3, 11, 9, 13], [1, 2, 3]),
+    ] {
+        let mut layout = Layout::default();
+        let (first, second) = (
+            ConvBlock::new(&mut layout, "first", [a, b], 1),
+            ConvBlock::new(&mut layout, "second", [b, c], 2),
+        );
+        let head = Pointwise::new(&mut layout, "head", [c, 3]);
+        assert_forms_agree(&layout, nesterov, |params| {
+            let x = params.input(
+                random(samples * depth * height * width * a),
+                (samples, depth, height, width, a),
+            )?;
+            segmentation_loss(params, &head, &second.forward(params, &first.forward(params, &x)?)?)
+        });
+    }
+}
+
+#[test]
+fn transposed_convolution_with_a_skip() {
+    for (samples, [fine, coarse]) in [(1, [3, 5]), (2, [19, 7])] {
+        let mut layout = Layout::default();
+        let (first, down) = (
+            ConvBlock::new(&mut layout, "first", [1, fine], 1),
+            ConvBlock::new(&mut layout, "down", [fine, coarse], 2),
+        );
+        let (up, head) = (
+            UpBlock::new(&mut layout, "up", [coarse, fine]),
+            Pointwise::new(&mut layout, "head", [fine, 3]),
+        );
+        assert_forms_agree(&layout, nesterov, |params| {
+            let skip = first
+                .forward(params, &params.input(random(samples * 120), (samples, 2, 6, 10, 1))?)?;
+            segmentation_loss(
+                params,
+                &head,
+                &up.forward(params, &down.forward(params, &skip)?, &skip)?,
+            )
+        });
+    }
+}
+
+#[test]
+fn lstm_and_transducer_in_blocks_with_dropout() {
+    fn lamb(params: &mut Params) {
+        let settings = LambSettings {
+            betas: [0.8, 0.9],
+            epsilon: 1e-2,
+            weight_decay: 0.1,
+            clip_norm: 0.5,
+            clipping: Clipping::TheirMean,
+            is_exempt: |_| false,
+        };
+        let mut lamb = Lamb::new(params, settings).unwrap();
+        lamb.accumulate(params, 0.5).unwrap();
+        lamb.step(params, 0.5, 0.3).unwrap();
+    }
+    for (width, block, lengths) in [
+        (3, 1000, &[(2, 1)][..]),
+        (29, 17, &[(1, 3), (9, 0), (7, 5), (2, 2), (9, 4)]),
+        (61, 200, &[(11, 6); 7]),
+    ] {
+        let mut layout = Layout::default();
+        let (encoder, predictor) = (
+            Lstm::new(&mut layout, "a", 0, [5, width], 1.0),
+            Lstm::new(&mut layout, "b", 0, [4, width], 1.0),
+        );
+        let (lookup, joint) = (
+            Lookup::new(&mut layout, "table", [6, 4], INIT[0]),
+            Joint::new(Linear::new(&mut layout, "out", [width, 7], INIT)).in_blocks_of(block),
+        );
+        let labels: Vec<Vec<_>> = lengths
+            .iter()
+            .map(|&(frames, count)| (0..count).map(|i| (i * i + frames) as u32 % 6).collect())
+            .collect();
+        let (frames, steps) = (
+            Sequences::new(lengths.iter().map(|pair| pair.0)),
+            Sequences::new(lengths.iter().map(|pair| pair.1 + 1)),
+        );
+        let dropout = Dropout::new(0.2, Seed::new(5));
+        assert_forms_agree(&layout, lamb, |params| {
+            let encoded = encoder.forward(
+                params,
+                &params.input(random(frames.rows() * 5), (frames.rows(), 5))?,
+                &frames,
+                dropout.at(0),
+            )?;
+            let embedded = lookup.forward(
+                params,
+                steps.map(|sequence, step| Some(labels[sequence][step.checked_sub(1)?] as usize)),
+            )?;
+            let predicted = predictor.forward(params, &embedded, &steps, dropout.at(1))?;
+            joint.loss(params, (&encoded, &frames), (&predicted, &steps), &labels, dropout.at(2))
+        });
+    }
+}
+
+#[test]
+fn a_long_sequence_needs_no_deep_stack() {
+    let (mut layout, sequences) = (Layout::default(), Sequences::new([50_000]));
+    let lstm = Lstm::new(&mut layout, "a", 0, [1, 2], 1.0);
+    let mut params = Params::new(layout, &Backend::Fused, Seed::new(1)).unwrap();
+    let y = lstm
+        .forward(
+            &params,
+            &params.input(random(50_000), (50_000, 1)).unwrap(),
+            &sequences,
+            Dropout::OFF,
+        )
+        .unwrap();
+    assert!(params.backward(&y.sum_all().unwrap()).unwrap().is_finite());
+}
+
+#[test]
+fn an_average_follows_its_source() {
+    let mut layout = Layout::default();
+    layout.add("x", &[1], Init::Constant(8.0));
+    for backend in [Backend::plain_cpu(DType::F32), Backend::Fused] {
+        let [mut average, mut source] =
+            [(); 2].map(|()| Params::new(layout.clone(), &backend, Seed::new(1)).unwrap());
+        source.set("x", &[4.0]).unwrap();
+        average.follow(&source, 0.75).unwrap();
+        assert_eq!(numbers(average.get("x")), [7.0]);
     }
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use trainmark_harness::{Entry, Preparation};
+use trainmark_harness::{Entry, Output, Preparation};
 
 use super::parse_benchmark;
 use super::progress::Meter;
@@ -27,6 +27,21 @@ pub enum Data {
         /// For the shuffle
         #[arg(long, value_name = "N", default_value_t = 0)]
         seed: u64,
+        /// bert, rnnt: an input to evaluate on; repeat it for more
+        #[arg(long, value_name = "INPUT")]
+        eval: Vec<PathBuf>,
+        /// unet3d: the size of a voxel in millimetres [default: KiTS19's, or the first case's for other data]
+        #[arg(long, value_name = "MM", num_args = 3)]
+        spacing: Option<Vec<f64>>,
+        /// rnnt: how many word pieces to learn [default: 1023]
+        #[arg(long, value_name = "N", conflicts_with = "vocab")]
+        word_pieces: Option<usize>,
+        /// bert: the word pieces [default: vocab.txt beside the text]; rnnt: a SentencePiece model
+        #[arg(long, value_name = "FILE")]
+        vocab: Option<PathBuf>,
+        /// bert: the most tokens in an example [default: 512]
+        #[arg(long, value_name = "N")]
+        sequence_length: Option<usize>,
     },
     /// Read a prepared set from end to end, and check every sample
     #[command(after_help = "Example: trainmark data verify dlrm criteo-prepared")]
@@ -43,14 +58,28 @@ impl Data {
         let meter = Meter::new();
         let progress = |task: &str, done, total| meter.show(done, total, || task.to_owned());
         let (folder, summary) = match self {
-            Self::Prepare { benchmark, inputs, out, seed } => {
+            Self::Prepare {
+                benchmark,
+                inputs,
+                out,
+                seed,
+                eval,
+                spacing,
+                word_pieces,
+                vocab,
+                sequence_length,
+            } => {
                 let mut request = Preparation::default();
                 (request.inputs, request.out, request.seed) = (inputs, out.clone(), seed);
+                (request.vocabulary, request.sequence_length) = (vocab, sequence_length);
+                (request.held_out, request.word_pieces) = (eval, word_pieces);
+                request.spacing = spacing.and_then(|sizes| sizes.try_into().ok());
                 (out, Ok((benchmark.prepare_data)(&request, &progress)?))
             }
             Self::Verify { benchmark, folder } => {
                 folder.read_dir().map_err(CannotRun::file("read", &folder))?;
-                let summary = (benchmark.verify_data)(&folder, &progress);
+                let summary = Output::check_finished(&folder)
+                    .and_then(|()| (benchmark.verify_data)(&folder, &progress));
                 (folder, summary)
             }
         };

@@ -14,7 +14,12 @@ use trainmark_harness::{Briefing, Entry, Interrupt, Refusal};
 pub use self::run::Run;
 use crate::console::{CannotRun, Outcome, say};
 
-const BENCHMARKS: &[Entry] = &[Entry::of::<trainmark_dlrm::Dlrm>()];
+const BENCHMARKS: &[Entry] = &[
+    Entry::of::<trainmark_bert::Bert>(),
+    Entry::of::<trainmark_dlrm::Dlrm>(),
+    Entry::of::<trainmark_rnnt::Rnnt>(),
+    Entry::of::<trainmark_unet3d::Unet3d>(),
+];
 
 #[derive(Subcommand)]
 pub enum Command {

@@ -11,7 +11,7 @@ use trainmark_rules::{Division, Facts, Ruleset};
 
 use crate::config::{Common, Resolved, resolve};
 use crate::run::Goal;
-use crate::{Benchmark, Context, Plan, Refusal};
+use crate::{Benchmark, Context, Output, Plan, Refusal};
 
 /// The round that the reference presets follow, and the ruleset of the mini presets.
 const ROUND: &str = "1.0.0";
@@ -114,7 +114,9 @@ pub(crate) fn clear<B: Benchmark>(
             Err(Refusal::new("the probe preset generates its inputs", "leave out --data"))
         }
         _ if generated => B::plan(&config, None, &backend),
-        (Some(folder), _) => B::plan(&config, Some(folder), &backend),
+        (Some(folder), _) => {
+            Output::check_finished(folder).and_then(|()| B::plan(&config, Some(folder), &backend))
+        }
         (None, "mini") => plan_on_mini_data::<B>(&config, &backend),
         (None, _) => Err(Refusal::new(
             format!("the {preset} preset needs data"),

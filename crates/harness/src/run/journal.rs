@@ -9,7 +9,7 @@ use trainmark_nn::Device;
 
 use super::outcome::{Abort, Reached};
 use crate::preflight::{Cleared, memory};
-use crate::{Benchmark, Failure, Schedule, data};
+use crate::{Benchmark, Failure, ProgressUnit, Schedule, data};
 
 type Log<'a> = Emitter<&'a mut (dyn Write + Send)>;
 
@@ -59,16 +59,21 @@ impl<'a> Initialising<'a> {
             Entry::new("seed", briefing.seed),
             Entry::new("global_batch_size", workload.schedule.batch_size),
             Entry::new("gradient_accumulation_steps", workload.accumulation_steps),
-            Entry::new("train_samples", workload.train_samples),
             Entry::new("eval_samples", workload.eval_samples),
         ];
+        let set_size = (workload.schedule.unit != ProgressUnit::Samples)
+            .then(|| Entry::new("train_samples", workload.train_samples));
         let hyperparameters =
             workload.hyperparameters.iter().map(|(key, value)| Entry::new(key, value.clone()));
         let irregularities =
             run.irregularities.iter().map(|text| Entry::new("trainmark_irregularity", &**text));
         entries
             .into_iter()
+            .chain(set_size)
             .chain(hyperparameters)
+            .chain(workload.initialised.iter().map(|&name| {
+                Entry::new("weights_initialization", Value::Null).with("tensor", name)
+            }))
             .chain(irregularities)
             .try_for_each(|entry| log.emit(entry))?;
         Ok(Self { log, device: run.context.backend.device().clone() })
@@ -137,11 +142,13 @@ impl OnClock<'_> {
     pub fn evaluation(
         &mut self,
         steps: u64,
+        loss: f64,
         evaluate: impl FnOnce() -> Result<f64, Failure>,
     ) -> Result<f64, Abort> {
         self.device.synchronize().map_err(Failure::from)?;
         self.book(Account::Training);
         let progress = self.schedule.progress(steps);
+        self.log.emit(Entry::new("train_loss", loss).with("epoch_num", progress.clone()))?;
         self.log.emit(Entry::mark("eval_start").with("epoch_num", progress.clone()))?;
         let quality = evaluate();
         if let Ok(quality) = quality {
@@ -185,7 +192,12 @@ impl OnClock<'_> {
             Entry::new("trainmark_data", data::fingerprint(files).map_or(Value::Null, Value::from)),
             stop,
         ];
-        entries.into_iter().try_for_each(|entry| self.log.emit_at(self.lap, entry))?;
+        let trained_on = (self.schedule.unit == ProgressUnit::Samples)
+            .then(|| Entry::new("train_samples", samples));
+        trained_on
+            .into_iter()
+            .chain(entries)
+            .try_for_each(|entry| self.log.emit_at(self.lap, entry))?;
         Ok(synchronised.map(|()| elapsed).map_err(Failure::from)?)
     }
 }

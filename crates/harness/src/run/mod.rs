@@ -109,8 +109,9 @@ impl Training<'_, '_> {
                 self.step(model, &mut data)?;
             }
             let (goal, steps) = (self.goal.ok_or(Abort::GeneratedInputs)?, due);
-            let quality =
-                self.journal.evaluation(steps, || model.evaluate(&mut data, &self.clock))?;
+            let quality = self
+                .journal
+                .evaluation(steps, self.progress.loss, || model.evaluate(&mut data, &self.clock))?;
             self.journal.stop_block()?;
             self.progress.quality = Some(quality);
             (self.observer)(&self.progress);

@@ -95,7 +95,7 @@ impl<'a> MatrixMut<'a> {
 
 /// A matrix of which several threads each write their own rectangle.
 #[derive(Clone, Copy)]
-pub(super) struct Shared<'a> {
+pub(crate) struct Shared<'a> {
     start: *mut f32,
     len: usize,
     row_stride: usize,
@@ -106,6 +106,11 @@ pub(super) struct Shared<'a> {
 unsafe impl Sync for Shared<'_> {}
 
 impl<'a> Shared<'a> {
+    /// As one long row.
+    pub fn flat(values: &'a mut [f32]) -> Self {
+        Self { start: values.as_mut_ptr(), len: values.len(), row_stride: 0, borrow: PhantomData }
+    }
+
     #[inline(always)]
     pub fn prefetch(self, row: usize, column: usize) {
         prefetch(self.start.wrapping_add(row * self.row_stride + column));

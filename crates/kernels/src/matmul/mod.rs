@@ -12,7 +12,7 @@ use std::ops::Range;
 use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
 
-use self::matrix::Shared;
+pub(crate) use self::matrix::Shared;
 pub use self::matrix::{Matrix, MatrixMut};
 use self::tile::{TILE_ROWS, TILE_VECTORS, Tile};
 use crate::buffer::with_scratch;
@@ -42,12 +42,18 @@ pub struct Product<'a> {
     a: Matrix<'a>,
     b: Matrix<'a>,
     finish: Option<Finish<'a>>,
+    threaded: bool,
 }
 
 impl<'a> Product<'a> {
     pub fn new(a: Matrix<'a>, b: Matrix<'a>) -> Self {
         assert_eq!(a.columns, b.rows, "inner dimensions");
-        Self { a, b, finish: None }
+        Self { a, b, finish: None, threaded: true }
+    }
+
+    /// For a caller that is one of many parallel tasks already.
+    pub fn on_this_thread(self) -> Self {
+        Self { threaded: false, ..self }
     }
 
     /// Fuses a pass over the result, such as bias and activation.
@@ -70,8 +76,8 @@ impl<'a> Product<'a> {
         if rows * depth * columns == 0 {
             return;
         }
-        let tasks =
-            (rows * depth * columns / MIN_TASK_WORK).clamp(1, 2 * rayon::current_num_threads());
+        let tasks = (rows * depth * columns / MIN_TASK_WORK)
+            .clamp(1, if self.threaded { rayon::current_num_threads() } else { 1 });
         let packed_a = (!self.a.is_row_major()).then(|| pack::all_tiles(self.a, tasks > 1));
         let (row_step, column_step) = split(rows, columns, tasks);
         let across = columns.div_ceil(column_step);
@@ -97,17 +103,17 @@ impl<'a> Product<'a> {
 }
 
 /// The size of a task's rectangle. Cutting rows repeats the packing of B, so columns go first.
-fn split(rows: usize, columns: usize, tasks: usize) -> (usize, usize) {
+fn split(rows: usize, columns: usize, threads: usize) -> (usize, usize) {
     let panel = TILE_VECTORS * lanes();
-    let threads = rayon::current_num_threads().min(tasks);
+
     let mut across = columns.div_ceil(BLOCK_COLUMNS);
     if rows < columns {
         across = across.next_multiple_of(threads);
     }
     let column_step = columns.div_ceil(across).next_multiple_of(panel);
     let across = columns.div_ceil(column_step);
-    let down =
-        (1..=threads).find(|down| (down * across) % threads == 0 || down * across >= 4 * threads);
+    let down = (1..=threads)
+        .find(|down| (down * across).is_multiple_of(threads) || down * across >= 4 * threads);
     (rows.div_ceil(down.unwrap_or(threads)).next_multiple_of(TILE_ROWS), column_step)
 }
 
@@ -139,7 +145,7 @@ impl WithSimd for Task<'_> {
 impl Task<'_> {
     #[inline(always)]
     fn run<S: Simd>(self, simd: S, scratch: &mut [f32]) {
-        let Product { a, b, finish } = self.product;
+        let Product { a, b, finish, .. } = self.product;
         let panel_width = TILE_VECTORS * S::F32_LANES;
         let block_depth = a.columns.div_ceil(a.columns.div_ceil(BLOCK_DEPTH));
         let (a_rows, block) = scratch.split_at_mut(TILE_ROWS * BLOCK_DEPTH);

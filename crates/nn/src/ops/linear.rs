@@ -1,18 +1,18 @@
 //! A dense layer: the part that larger ops are built from.
 
 use candle_core::{Result, Tensor};
-use trainmark_kernels::vector::add_column_sums;
-use trainmark_kernels::{Matrix, MatrixMut, Product};
+use trainmark_kernels::vector::{add_column_sums, add_scaled};
+use trainmark_kernels::{Buffer, Matrix, MatrixMut, Product, vectorized};
 
 use crate::params::flat::{Gradients, Values};
 use crate::params::plain::Plain;
-use crate::{Init, Layout, Param};
+use crate::{Init, Layout, Param, Params};
 
 /// `x · weightᵀ + bias`, with the weight stored as `[outputs, inputs]`.
 #[derive(Clone, Copy, Debug)]
 pub struct Linear {
-    weight: Param,
-    bias: Param,
+    pub(super) weight: Param,
+    pub(super) bias: Param,
     pub(super) inputs: usize,
     pub(super) outputs: usize,
 }
@@ -28,28 +28,49 @@ impl Linear {
         Self { weight, bias: layout.add(format!("{name}.bias"), &[outputs], bias), inputs, outputs }
     }
 
+    /// A layer whose weight is an existing parameter.
+    pub(super) fn tied(weight: Param, bias: Param, [inputs, outputs]: [usize; 2]) -> Self {
+        Self { weight, bias, inputs, outputs }
+    }
+
+    /// The layer with its weights as they are now, outside any graph.
+    pub fn frozen(&self, params: &Params) -> Result<impl Fn(&Tensor) -> Result<Tensor> + use<>> {
+        let (weight, bias) = (params.copy_of(self.weight)?.t()?, params.copy_of(self.bias)?);
+        Ok(move |x: &Tensor| x.matmul(&weight)?.broadcast_add(&bias))
+    }
+
     pub(super) fn plain(&self, plain: &Plain, x: &Tensor) -> Result<Tensor> {
         x.matmul(&plain.tensor(self.weight).t()?)?.broadcast_add(plain.tensor(self.bias))
     }
 
-    /// Sets `y`, then applies `activation` to each element.
+    /// Sets `y`, and lets `then` change each stretch of it, given by its index, while it is in cache.
     pub(super) fn apply(
         &self,
         values: &Values,
         x: &[f32],
         y: &mut [f32],
-        activation: impl Fn(f32) -> f32 + Sync,
+        then: impl Fn(usize, &mut [f32]) + Sync,
     ) {
         let (weight, bias) =
             (Matrix::new(values.of(self.weight), self.inputs), values.of(self.bias));
-        let finish = |_, column: usize, sums: &mut [f32]| {
-            sums.iter_mut()
-                .zip(&bias[column..])
-                .for_each(|(sum, bias)| *sum = activation(*sum + bias));
+        let finish = |row: usize, column: usize, sums: &mut [f32]| {
+            vectorized(
+                #[inline(always)]
+                || {
+                    add_scaled(sums, 1.0, &bias[column..]);
+                    then(row * self.outputs + column, sums);
+                },
+            );
         };
         Product::new(Matrix::new(x, self.inputs), weight.transposed())
             .then(&finish)
             .store(MatrixMut::new(y, self.outputs));
+    }
+
+    pub(super) fn output(&self, values: &Values, x: &[f32]) -> Buffer {
+        let mut y = Buffer::stale(x.len() / self.inputs * self.outputs);
+        self.apply(values, x, &mut y, |_, _| {});
+        y
     }
 
     pub(super) fn add_gradients(&self, gradients: &mut Gradients, x: &[f32], dy: &[f32]) {

@@ -61,9 +61,14 @@ impl Mlp {
     /// The outputs of the hidden layers, and that of the last.
     fn fused(&self, values: &Values, x: &[f32], batch: usize) -> (Vec<Buffer>, Vec<f32>) {
         let apply = |index: usize, x: &[f32], y: &mut [f32]| match self.is_rectified(index) {
-            // Unlike `max`, this lets a NaN through to the loss.
-            true => self.layers[index].apply(values, x, y, |sum| if sum < 0.0 { 0.0 } else { sum }),
-            false => self.layers[index].apply(values, x, y, |sum| sum),
+            true => self.layers[index].apply(
+                values,
+                x,
+                y,
+                #[inline(always)]
+                |_, sums| rectify(sums),
+            ),
+            false => self.layers[index].apply(values, x, y, |_, _| {}),
         };
         let (mut hidden, last) = (Vec::<Buffer>::new(), self.layers.len() - 1);
         for index in 0..last {
@@ -101,6 +106,14 @@ impl Mlp {
         let mut dx = vec![0.0; pass.input.len()];
         first.input_gradient(pass.values, &dy).store(MatrixMut::new(&mut dx, first.inputs));
         dx
+    }
+}
+
+/// Unlike `max`, this lets a NaN through to the loss.
+#[inline(always)]
+fn rectify(values: &mut [f32]) {
+    for value in values {
+        *value = if *value < 0.0 { 0.0 } else { *value };
     }
 }
 

@@ -19,6 +19,14 @@ pub enum Init {
     Uniform(f64),
     /// With this standard deviation.
     Normal(f64),
+    /// As `Normal`, but drawn again beyond two deviations.
+    TruncatedNormal(f64),
+    Constant(f32),
+    /// An LSTM's four gates: uniform, but constant for the second.
+    GateBiases {
+        bound: f64,
+        forget: f64,
+    },
 }
 
 impl Init {
@@ -26,7 +34,16 @@ impl Init {
         values.par_chunks_mut(TASK_ELEMENTS).enumerate().for_each(|(chunk, values)| {
             let mut rng = seed.at(chunk as u64).rng();
             match self {
-                Self::Uniform(bound) => {
+                Self::Constant(value) => values.fill(value),
+                Self::TruncatedNormal(deviation) => {
+                    let draws =
+                        rng.sample_iter::<f32, _>(StandardNormal).filter(|draw| draw.abs() <= 2.0);
+                    values
+                        .iter_mut()
+                        .zip(draws)
+                        .for_each(|(value, draw)| *value = deviation as f32 * draw);
+                }
+                Self::Uniform(bound) | Self::GateBiases { bound, .. } => {
                     values.fill_with(|| bound as f32 * (2.0 * rng.random::<f32>() - 1.0))
                 }
                 Self::Normal(deviation) => {
@@ -34,6 +51,10 @@ impl Init {
                 }
             }
         });
+        if let Self::GateBiases { forget, .. } = self {
+            let width = values.len() / 4;
+            values[width..2 * width].fill(forget as f32);
+        }
     }
 }
 
@@ -86,6 +107,10 @@ impl Layout {
         *end = end.saturating_add(len.checked_next_multiple_of(ALIGNMENT).unwrap_or(len));
         self.specs.push(Spec { param, name, shape: shape.to_vec(), init });
         param
+    }
+
+    pub fn shapes(&self) -> impl Iterator<Item = (&str, &[usize])> {
+        self.specs.iter().map(|spec| (spec.name.as_str(), &spec.shape[..]))
     }
 
     pub fn parameter_count(&self) -> u64 {

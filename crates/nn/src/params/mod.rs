@@ -92,6 +92,13 @@ impl Params {
         }
     }
 
+    pub(crate) fn require_dense(&self) -> Result<()> {
+        if self.layout.specs.iter().any(|spec| spec.param.sparse) {
+            bail!("only plain SGD can update sparse tables");
+        }
+        Ok(())
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.layout.specs.iter().map(|spec| spec.name.as_str())
     }
@@ -103,7 +110,11 @@ impl Params {
 
     /// A copy of a parameter.
     pub fn get(&self, name: &str) -> Result<Tensor> {
-        let Spec { param, shape, .. } = self.spec(name)?;
+        self.copy_of(self.spec(name)?.param)
+    }
+
+    pub(crate) fn copy_of(&self, param: Param) -> Result<Tensor> {
+        let Spec { param, shape, .. } = &self.layout.specs[param.index];
         match &self.store {
             Store::Plain(plain) => plain.tensor(*param).detach().copy(),
             Store::Fused(flat) => {
@@ -122,6 +133,27 @@ impl Params {
                 plain.variables[param.index].set(&self.input(values.to_vec(), &**shape)?)?
             }
             Store::Fused(flat) => flat.values_mut().of_mut(*param).copy_from_slice(values),
+        }
+        Ok(())
+    }
+
+    /// One step of an exponential moving average of `source`, which has the same layout.
+    pub fn follow(&mut self, source: &Self, kept: f64) -> Result<()> {
+        match (&self.store, &source.store) {
+            (Store::Fused(own), Store::Fused(source)) => trainmark_kernels::vector::approach(
+                &mut own.values_mut().dense,
+                &source.values().dense,
+                (1.0 - kept) as f32,
+            ),
+            (Store::Plain(own), Store::Plain(source)) => {
+                for (own, source) in own.variables.iter().zip(&source.variables) {
+                    own.set(
+                        &((own.as_detached_tensor() * kept)?
+                            + (source.as_detached_tensor() * (1.0 - kept))?)?,
+                    )?;
+                }
+            }
+            _ => bail!("an average and its source must be in the same form"),
         }
         Ok(())
     }

@@ -1,0 +1,186 @@
+//! RNN-T, the speech recognition benchmark of MLPerf Training v1.0: LibriSpeech, to a word error
+//! rate of 0.058.
+
+mod audio;
+mod config;
+mod data;
+mod decode;
+#[cfg(test)]
+mod golden;
+mod model;
+
+use std::path::Path;
+
+use trainmark_harness::{
+    Benchmark, Context, DataProgress, Embedded, Failure, Plan, Preparation, ProgressUnit, Refusal,
+    Running, Schedule, Update, Workload,
+};
+use trainmark_nn::{Backend, Lamb, Layout, Params, Seed};
+
+use crate::config::RnntConfig;
+use crate::data::{Corpus, Loader, MicroBatch};
+use crate::decode::{Limits, greedy, word_errors};
+use crate::model::Model;
+
+pub struct Rnnt {
+    config: RnntConfig,
+    steps_per_epoch: u64,
+    model: Model,
+    params: Params,
+    /// The moving average that is evaluated and saved.
+    average: Params,
+    optimiser: Lamb,
+    dropout_seed: Seed,
+}
+
+impl Benchmark for Rnnt {
+    const NAME: &str = "rnnt";
+    const RESULT_FIELDS: &str = "RNN_SPEECH_RECOGNITION,{seed},{seconds},{user},{start}";
+    const PRESETS: &[(&str, &str)] = trainmark_harness::presets!(
+        "mini",
+        "probe",
+        "reference",
+        "reference-1024",
+        "reference-2048",
+        "reference-3072"
+    );
+    const TUNABLE: &[&str] = config::TUNABLE;
+    const MINI_DATA: Embedded = data::MINI;
+
+    type Config = RnntConfig;
+    /// With the steps of an epoch.
+    type Blueprint = (RnntConfig, u64);
+    /// No corpus for generated inputs.
+    type Source = (RnntConfig, Option<Corpus>);
+    type Data = Loader;
+    type Batch = Vec<MicroBatch>;
+
+    fn plan(
+        config: &RnntConfig,
+        data: Option<&Path>,
+        backend: &Backend,
+    ) -> Result<Plan<Self>, Refusal> {
+        let corpus = data.map(|folder| Corpus::open(config, folder)).transpose()?;
+        let mut layout = Layout::default();
+        Model::new(&mut layout, config);
+        let batch_size = u64::from(config.batch_size);
+        let [train_samples, eval_samples] = corpus.as_ref().map_or([batch_size, 1], Corpus::counts);
+        let steps_per_epoch = train_samples / batch_size;
+        let schedule = Schedule {
+            unit: ProgressUnit::Epochs,
+            batch_size,
+            steps_per_epoch,
+            total_steps: steps_per_epoch * u64::from(config.epochs),
+            first_evaluation: steps_per_epoch * batch_size,
+            evaluation_interval: steps_per_epoch * batch_size,
+        };
+        let mut workload = Workload::new(schedule, steps_per_epoch * batch_size, eval_samples);
+        workload.accumulation_steps = batch_size / config.micro_batch() as u64;
+        workload.hyperparameters = config.hyperparameters();
+        workload.initialised = model::TENSORS;
+        workload.files = corpus.as_ref().map(Corpus::files).unwrap_or_default();
+        workload.irregularities =
+            corpus.as_ref().map(|corpus| corpus.irregularities(config)).unwrap_or_default();
+        workload.parameters = layout.parameter_count();
+        let [in_training, in_evaluation] =
+            corpus.as_ref().map_or([data::GENERATED_SIZE.map(|size| size as f64); 2], |corpus| {
+                corpus.largest(config)
+            });
+        let bytes =
+            |count: u64, size| count as f64 * model::bytes_per_utterance(config, size, backend);
+        workload.memory_bytes = layout.bytes(backend, 3 + usize::from(workload.accumulation_steps > 1))
+            + bytes(config.micro_batch() as u64, in_training).max(bytes(eval_samples.min(config.eval_batch_size.into()), in_evaluation))
+            // The batches that wait.
+            + 16.0 * batch_size as f64 * in_training[0] * config.input_width() as f64;
+        Ok(Plan {
+            blueprint: (config.clone(), steps_per_epoch),
+            source: (config.clone(), corpus),
+            workload,
+        })
+    }
+
+    fn build(
+        (config, steps_per_epoch): Self::Blueprint,
+        context: &Context,
+    ) -> Result<Self, Failure> {
+        let mut layout = Layout::default();
+        let model = Model::new(&mut layout, &config);
+        let fresh = || Params::new(layout.clone(), &context.backend, context.seed.named("weights"));
+        let (params, average) = (fresh()?, fresh()?);
+        let optimiser = Lamb::new(&params, config.lamb())?;
+        Ok(Self {
+            config,
+            steps_per_epoch,
+            model,
+            params,
+            average,
+            optimiser,
+            dropout_seed: context.seed.named("dropout"),
+        })
+    }
+
+    fn open(
+        (config, corpus): Self::Source,
+        context: &Context,
+        _: &Running,
+    ) -> Result<Loader, Failure> {
+        Loader::new(config, corpus, context.seed.named("data"))
+    }
+
+    fn next_batch(data: &mut Loader) -> Result<Vec<MicroBatch>, Failure> {
+        data.next_training_batch()
+    }
+
+    fn train(&mut self, batch: Vec<MicroBatch>, step: u64) -> Result<Update, Failure> {
+        let (share, mut loss) = ((batch.len() as f64).recip(), 0.0);
+        for (index, part) in batch.iter().enumerate() {
+            let of_part = self.model.loss(
+                &self.params,
+                part,
+                model::dropouts(&self.config, self.dropout_seed.at(step).at(index as u64)),
+            )?;
+            loss += share * self.params.backward(&of_part)?;
+            if index + 1 < batch.len() {
+                self.optimiser.accumulate(&mut self.params, share)?;
+            }
+        }
+        self.optimiser.step(
+            &mut self.params,
+            share,
+            self.config.rate(step, self.steps_per_epoch),
+        )?;
+        self.average.follow(&self.params, self.config.ema_factor)?;
+        Ok(Update { loss, samples: batch.iter().map(|part| part.labels.len() as u64).sum() })
+    }
+
+    fn evaluate(&mut self, data: &mut Loader, clock: &Running) -> Result<f64, Failure> {
+        let (mut errors, mut words) = (0, 0);
+        let (batches, pieces) = data.evaluation_batches()?;
+        for batch in batches {
+            clock.check()?;
+            let batch = batch?;
+            for (found, reference) in
+                greedy(&self.model, &self.average, &batch.features, Limits::REFERENCE)?
+                    .iter()
+                    .zip(&batch.labels)
+            {
+                let counts = word_errors(&pieces.decode(found), &pieces.decode(reference));
+                (errors, words) = (errors + counts[0], words + counts[1]);
+            }
+        }
+        Ok(errors as f64 / words as f64)
+    }
+
+    fn params(&self) -> &Params {
+        &self.average
+    }
+
+    fn prepare_data(request: &Preparation, progress: DataProgress) -> Result<String, Refusal> {
+        request.allow_only(&["--eval", "--vocab", "--word-pieces"])?;
+        data::prepare(request, progress)
+    }
+
+    fn verify_data(folder: &Path, progress: DataProgress) -> Result<String, Refusal> {
+        data::verify(folder, progress)
+    }
+}

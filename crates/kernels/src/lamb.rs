@@ -1,0 +1,74 @@
+//! The passes of the LAMB optimiser over one tensor.
+
+use rayon::prelude::*;
+
+use crate::rows::sum_of;
+use crate::vector::TASK_ELEMENTS;
+use crate::vectorized;
+
+/// Adds up the tasks' results in a fixed order, and in f64.
+fn total(parts: Vec<f32>) -> f64 {
+    parts.into_iter().map(f64::from).sum()
+}
+
+pub fn squared_norm(values: &[f32]) -> f64 {
+    let of_part = |part: &[f32]| {
+        vectorized(
+            #[inline(always)]
+            || sum_of(part, part, |a, b| a * b),
+        )
+    };
+    total(values.par_chunks(TASK_ELEMENTS).map(of_part).collect())
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Moments {
+    pub gradient_scale: f32,
+    pub betas: [f64; 2],
+    /// 1 − βᵏ for each moment.
+    pub corrections: [f64; 2],
+    pub epsilon: f32,
+    pub weight_decay: f32,
+}
+
+impl Moments {
+    /// Updates both moments, and replaces the gradient by the direction of the update.
+    /// Returns the norms of the weights and of that direction.
+    pub fn advance(
+        self,
+        weights: &[f32],
+        gradient: &mut [f32],
+        first: &mut [f32],
+        second: &mut [f32],
+    ) -> [f64; 2] {
+        let ([keep_1, keep_2], [take_1, take_2]) =
+            (self.betas.map(|beta| beta as f32), self.betas.map(|beta| (1.0 - beta) as f32));
+        let [unbias_1, unbias_2] = self.corrections.map(|correction| correction.recip() as f32);
+        let tasks = (weights.par_chunks(TASK_ELEMENTS).zip(gradient.par_chunks_mut(TASK_ELEMENTS)))
+            .zip(first.par_chunks_mut(TASK_ELEMENTS).zip(second.par_chunks_mut(TASK_ELEMENTS)));
+        let (of_weights, of_direction) = tasks
+            .map(|((weights, gradient), (first, second))| {
+                vectorized(
+                    #[inline(always)]
+                    move || {
+                        for ((weight, slot), (first, second)) in
+                            weights.iter().zip(&mut *gradient).zip(first.iter_mut().zip(second))
+                        {
+                            let gradient = *slot * self.gradient_scale;
+                            *first = keep_1 * *first + take_1 * gradient;
+                            *second = keep_2 * *second + take_2 * gradient * gradient;
+                            *slot = *first * unbias_1
+                                / ((*second * unbias_2).sqrt() + self.epsilon)
+                                + self.weight_decay * weight;
+                        }
+                        (
+                            sum_of(weights, weights, |a, b| a * b),
+                            sum_of(gradient, gradient, |a, b| a * b),
+                        )
+                    },
+                )
+            })
+            .unzip();
+        [total(of_weights).sqrt(), total(of_direction).sqrt()]
+    }
+}

@@ -1,0 +1,137 @@
+//! Softmax, layer norm and GELU on one row, each beside its backward pass.
+//! Call them inside [`vectorized`](crate::vectorized): they are written for the compiler to vectorise.
+
+/// Independent partial results of a reduction; floats may not be reordered, so it has to be spelt out.
+const LANES: usize = 16;
+
+/// The sum of `term` over the pairs of elements.
+#[inline(always)]
+pub fn sum_of(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
+    let ((a_blocks, a_rest), (b_blocks, b_rest)) =
+        (a.as_chunks::<LANES>(), b[..a.len()].as_chunks::<LANES>());
+    let mut sums = [0.0; LANES];
+    for (a, b) in a_blocks.iter().zip(b_blocks) {
+        for lane in 0..LANES {
+            sums[lane] += term(a[lane], b[lane]);
+        }
+    }
+    let mut total = 0.0;
+    for (&a, &b) in a_rest.iter().zip(b_rest) {
+        total += term(a, b);
+    }
+    // Without the barrier, the shuffles of this last step leak into the loop above.
+    let sums = std::hint::black_box(sums);
+    let quarter = |lane: usize| (sums[lane] + sums[lane + 8]) + (sums[lane + 4] + sums[lane + 12]);
+    total + (quarter(0) + quarter(2)) + (quarter(1) + quarter(3))
+}
+
+#[inline(always)]
+fn maximum(values: &[f32]) -> f32 {
+    let larger = |a: f32, b: f32| if b > a { b } else { a };
+    let (blocks, rest) = values.as_chunks::<LANES>();
+    let mut largest = [f32::NEG_INFINITY; LANES];
+    for block in blocks {
+        for lane in 0..LANES {
+            largest[lane] = larger(largest[lane], block[lane]);
+        }
+    }
+    let largest = std::hint::black_box(largest);
+    let quarter = |lane: usize| {
+        larger(
+            larger(largest[lane], largest[lane + 8]),
+            larger(largest[lane + 4], largest[lane + 12]),
+        )
+    };
+    rest.iter()
+        .copied()
+        .fold(larger(larger(quarter(0), quarter(2)), larger(quarter(1), quarter(3))), larger)
+}
+
+/// e^x to within a few units in the last place, for x clamped to ±50, which keeps results clear of denormals.
+#[inline(always)]
+pub fn exp(x: f32) -> f32 {
+    /// Adding it leaves a float's nearest integer in the low bits.
+    const ROUNDER: f32 = 12_582_912.0;
+    const LN_2_HIGH: f32 = 355.0 / 512.0;
+    const LN_2_LOW: f32 = -2.121_944_4e-4;
+    let x = x.clamp(-50.0, 50.0);
+    let rounded = x * std::f32::consts::LOG2_E + ROUNDER;
+    let power = rounded - ROUNDER;
+    let r = x - power * LN_2_HIGH - power * LN_2_LOW;
+    let series = 1.0
+        + r * (1.0
+            + r * (0.5
+                + r * (1.0 / 6.0 + r * (1.0 / 24.0 + r * (1.0 / 120.0 + r * (1.0 / 720.0))))));
+    series * f32::from_bits(rounded.to_bits().wrapping_add(127) << 23)
+}
+
+/// Replaces a row by the softmax of `scale` times it, and returns how to compute the logarithm
+/// of the denominator, which few callers need.
+#[inline(always)]
+pub fn softmax(row: &mut [f32], scale: f32) -> impl Fn() -> f32 + use<> {
+    let largest = maximum(row);
+    for value in row.iter_mut() {
+        *value = exp((*value - largest) * scale);
+    }
+    let sum = sum_of(row, row, |value, _| value);
+    let inverse = sum.recip();
+    for value in row {
+        *value *= inverse;
+    }
+    move || largest * scale + sum.ln()
+}
+
+/// Turns the gradient of the probabilities into that of the scores.
+#[inline(always)]
+pub fn softmax_backward(gradient: &mut [f32], probabilities: &[f32], scale: f32) {
+    let mean = sum_of(gradient, probabilities, |gradient, probability| gradient * probability);
+    for (gradient, probability) in gradient.iter_mut().zip(probabilities) {
+        *gradient = scale * probability * (*gradient - mean);
+    }
+}
+
+/// Brings a row to mean 0 and variance 1, and returns what it was multiplied by.
+#[inline(always)]
+pub fn normalise(row: &mut [f32], epsilon: f32) -> f32 {
+    let count = row.len() as f32;
+    let mean = sum_of(row, row, |value, _| value) / count;
+    let variance = sum_of(row, row, |value, _| (value - mean) * (value - mean)) / count;
+    let scale = (variance + epsilon).sqrt().recip();
+    for value in row {
+        *value = (*value - mean) * scale;
+    }
+    scale
+}
+
+/// Turns the gradient of a normalised row into that of the row it came from.
+#[inline(always)]
+pub fn normalise_backward(gradient: &mut [f32], normalised: &[f32], scale: f32) {
+    let count = gradient.len() as f32;
+    let mean = sum_of(gradient, gradient, |gradient, _| gradient) / count;
+    let along = sum_of(gradient, normalised, |gradient, value| gradient * value) / count;
+    for (gradient, value) in gradient.iter_mut().zip(normalised) {
+        *gradient = scale * (*gradient - mean - value * along);
+    }
+}
+
+/// Replaces values by their GELU, in the tanh form, and sets `slopes` to its derivative there.
+#[inline(always)]
+pub fn gelu(values: &mut [f32], slopes: &mut [f32]) {
+    /// 2 √(2/π), as ½(1 + tanh u) is the sigmoid of 2u.
+    const GAIN: f32 = 1.595_769;
+    const CUBIC: f32 = 0.044_715;
+    for (value, slope) in values.iter_mut().zip(slopes) {
+        let x = *value;
+        let gate = 1.0 / (1.0 + exp(-GAIN * x * (1.0 + CUBIC * x * x)));
+        *value = x * gate;
+        *slope = gate + x * gate * (1.0 - gate) * GAIN * (1.0 + 3.0 * CUBIC * x * x);
+    }
+}
+
+#[test]
+fn exp_is_accurate_and_lets_nan_through() {
+    for x in (-5000..=5000).map(|step| step as f32 / 100.0) {
+        assert!((f64::from(exp(x)) / f64::from(x).exp() - 1.0).abs() < 4e-7, "{x}");
+    }
+    assert!(exp(f32::NAN).is_nan());
+}

@@ -1,0 +1,84 @@
+//! Stochastic gradient descent with Nesterov momentum.
+
+use candle_core::{Result, Tensor, bail};
+use rayon::prelude::*;
+use trainmark_kernels::vector::TASK_ELEMENTS;
+use trainmark_kernels::{large_zeros, vectorized};
+
+use crate::Params;
+use crate::params::Store;
+
+enum Velocity {
+    Fused(Vec<f32>),
+    Plain(Vec<Tensor>),
+}
+
+pub struct Nesterov {
+    momentum: f64,
+    weight_decay: f64,
+    velocity: Velocity,
+}
+
+impl Nesterov {
+    pub fn new(params: &Params, momentum: f64, weight_decay: f64) -> Result<Self> {
+        params.require_dense()?;
+        let velocity = match &params.store {
+            Store::Fused(flat) => Velocity::Fused(large_zeros(flat.values().dense.len())),
+            Store::Plain(plain) => Velocity::Plain(
+                plain
+                    .variables
+                    .iter()
+                    .map(|variable| variable.zeros_like())
+                    .collect::<Result<_>>()?,
+            ),
+        };
+        Ok(Self { momentum, weight_decay, velocity })
+    }
+
+    /// Applies the gradients gathered since the last update, in place.
+    pub fn step(&mut self, params: &mut Params, rate: f64) -> Result<()> {
+        match (&mut self.velocity, &mut params.store) {
+            (Velocity::Plain(velocities), Store::Plain(plain)) => {
+                for ((variable, gradient), velocity) in
+                    plain.variables.iter().zip(&mut plain.gradients).zip(velocities)
+                {
+                    let weights = variable.as_detached_tensor();
+                    let gradient = (gradient.take().map_or_else(|| weights.zeros_like(), Ok)?
+                        + (&weights * self.weight_decay)?)?;
+                    *velocity = ((&*velocity * self.momentum)? + &gradient)?;
+                    variable
+                        .set(&(weights - ((gradient + (&*velocity * self.momentum)?)? * rate)?)?)?;
+                }
+            }
+            (Velocity::Fused(velocities), Store::Fused(flat)) => {
+                let ([momentum, decay, rate], mut values, mut gradients) = (
+                    [self.momentum, self.weight_decay, rate].map(|x| x as f32),
+                    flat.values_mut(),
+                    flat.gradients(),
+                );
+                let tasks = values
+                    .dense
+                    .par_chunks_mut(TASK_ELEMENTS)
+                    .zip(gradients.dense.par_chunks_mut(TASK_ELEMENTS));
+                tasks.zip(velocities.par_chunks_mut(TASK_ELEMENTS)).for_each(
+                    |((weights, gradients), velocities)| {
+                        vectorized(
+                            #[inline(always)]
+                            move || {
+                                for ((weight, gradient), velocity) in
+                                    weights.iter_mut().zip(gradients).zip(velocities)
+                                {
+                                    let gradient = std::mem::take(gradient) + decay * *weight;
+                                    *velocity = momentum * *velocity + gradient;
+                                    *weight -= rate * (gradient + momentum * *velocity);
+                                }
+                            },
+                        );
+                    },
+                );
+            }
+            _ => bail!("the optimiser was made for other parameters"),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,50 @@
+//! Cross-entropy from logits.
+
+use candle_core::{Result, Tensor, bail};
+use rayon::prelude::*;
+use trainmark_kernels::vector::rows_per_task;
+use trainmark_kernels::{rows, vectorized};
+
+use crate::Params;
+use crate::fused::{attach, with_values};
+use crate::params::Store;
+
+/// The sum over the rows of `[row, class]` logits, divided by `divisor`.
+pub fn cross_entropy(
+    params: &Params,
+    logits: &Tensor,
+    labels: &[u32],
+    divisor: f64,
+) -> Result<Tensor> {
+    let (count, classes) = logits.dims2()?;
+    if labels.len() != count || labels.iter().any(|&label| label as usize >= classes) {
+        bail!("{} labels do not fit the logits {:?}", labels.len(), logits.shape());
+    }
+    let Store::Fused(flat) = &params.store else {
+        let shifted = logits.broadcast_sub(&logits.max_keepdim(1)?.detach())?;
+        let chosen =
+            shifted.gather(&Tensor::from_slice(labels, (count, 1), logits.device())?, 1)?;
+        return (shifted.exp()?.sum_keepdim(1)?.log()? - chosen)?.sum_all()? / divisor;
+    };
+    // Softmax less the one-hot label is the gradient, so it is made here and only scaled later.
+    let mut gradient = with_values(logits, <[f32]>::to_vec)?;
+    let tasks =
+        gradient.par_chunks_exact_mut(classes).zip(labels).with_min_len(rows_per_task(classes));
+    let losses: Vec<f32> = tasks
+        .map(|(row, &label)| {
+            let chosen = row[label as usize];
+            let log_denominator = vectorized(
+                #[inline(always)]
+                || rows::softmax(row, 1.0),
+            );
+            row[label as usize] -= 1.0;
+            log_denominator() - chosen
+        })
+        .collect();
+    let loss = losses.into_iter().map(f64::from).sum::<f64>() / divisor;
+    attach(flat, logits, (vec![loss as f32], ()), move |pass| {
+        let scale = pass.output_gradient[0] / divisor as f32;
+        gradient.iter_mut().for_each(|gradient| *gradient *= scale);
+        gradient
+    })
+}

@@ -1,0 +1,210 @@
+//! The blocks of a 3D U-Net: twice a convolution, instance norm and ReLU.
+
+use candle_core::{Result, Tensor, bail};
+use rayon::prelude::*;
+use trainmark_kernels::conv::{Convolution, Grid, with_border};
+use trainmark_kernels::instance_norm::{InstanceNorm, Statistics};
+use trainmark_kernels::{Buffer, large_zeros};
+
+use super::conv::{Upsampling, grid_of, plain_3x3x3, shape_of, uniform};
+use crate::fused::{Backward, attach, attach_pair, with_values};
+use crate::params::Store;
+use crate::params::flat::Values;
+use crate::params::plain::Plain;
+use crate::{Init, Layout, Param, Params};
+
+const EPSILON: f64 = 1e-5;
+
+#[derive(Clone, Copy, Debug)]
+struct Unit {
+    weight: Param,
+    gain: Param,
+    offset: Param,
+    inputs: usize,
+    outputs: usize,
+    stride: usize,
+}
+
+struct Saved {
+    convolution: Convolution,
+    bordered_input: Buffer,
+    convolved: Buffer,
+    statistics: Vec<Statistics>,
+}
+
+impl Unit {
+    fn new(layout: &mut Layout, name: &str, [inputs, outputs]: [usize; 2], stride: usize) -> Self {
+        Self {
+            weight: layout.add(
+                format!("{name}.0.weight"),
+                &[outputs, inputs, 3, 3, 3],
+                uniform(27 * inputs),
+            ),
+            gain: layout.add(format!("{name}.1.weight"), &[outputs], Init::Constant(1.0)),
+            offset: layout.add(format!("{name}.1.bias"), &[outputs], Init::Constant(0.0)),
+            inputs,
+            outputs,
+            stride,
+        }
+    }
+
+    fn plain(&self, plain: &Plain, x: &Tensor) -> Result<Tensor> {
+        let convolved = plain_3x3x3(x, plain.tensor(self.weight), self.stride)?;
+        let voxels = convolved.flatten(1, 3)?;
+        let centred = voxels.broadcast_sub(&voxels.mean_keepdim(1)?)?;
+        let scale = (centred.sqr()?.mean_keepdim(1)? + EPSILON)?
+            .sqrt()?
+            .recip()?
+            .broadcast_mul(plain.tensor(self.gain))?;
+        super::relu(&centred.broadcast_mul(&scale)?.broadcast_add(plain.tensor(self.offset))?)?
+            .reshape(convolved.shape())
+    }
+
+    fn convolution(&self, input: Grid) -> Convolution {
+        Convolution {
+            input: Grid { channels: self.inputs, ..input },
+            outputs: self.outputs,
+            kernel: 3,
+            stride: self.stride,
+        }
+    }
+
+    fn norm<'a>(&self, values: &'a Values) -> InstanceNorm<'a> {
+        InstanceNorm {
+            gains: values.of(self.gain),
+            offsets: values.of(self.offset),
+            epsilon: EPSILON,
+        }
+    }
+
+    fn apply(&self, values: &Values, grid: Grid, bordered_input: Buffer, y: &mut [f32]) -> Saved {
+        let (convolution, sample_len) = (self.convolution(grid), y.len() / grid.samples);
+        let mut convolved = Buffer::stale(y.len());
+        convolution.forward(&bordered_input, values.of(self.weight), &mut convolved);
+        let samples = convolved.par_chunks(sample_len).zip(y.par_chunks_mut(sample_len));
+        let statistics = samples.map(|(x, y)| self.norm(values).forward(x, y)).collect();
+        Saved { convolution, bordered_input, convolved, statistics }
+    }
+
+    /// The gradient of the input is cut by channels into `parts`, which are of equal size.
+    fn backward(&self, pass: &mut Backward, saved: Saved, dy: &[f32], parts: &mut [&mut [f32]]) {
+        let Saved { convolution, bordered_input, convolved: mut gradient, statistics } = saved;
+        let ([weight, gain, offset], sample_len) =
+            (pass.gradients.of([self.weight, self.gain, self.offset]), dy.len() / statistics.len());
+        for ((x, dy), statistics) in
+            gradient.chunks_mut(sample_len).zip(dy.chunks(sample_len)).zip(&statistics)
+        {
+            self.norm(pass.values).backward(statistics, x, dy, [gain, offset]);
+        }
+        convolution.add_weight_gradient(&bordered_input, &gradient, weight);
+        drop(bordered_input);
+        let Some(channels) = self.inputs.checked_div(parts.len()) else { return };
+        let bordered = with_border(convolution.output(), &[&gradient]);
+        for (index, dx) in parts.iter_mut().enumerate() {
+            convolution.input_gradient(
+                &bordered,
+                pass.values.of(self.weight),
+                index * channels..(index + 1) * channels,
+                dx,
+            );
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ConvBlock([Unit; 2]);
+
+impl ConvBlock {
+    /// The stride is that of the first convolution.
+    pub fn new(
+        layout: &mut Layout,
+        name: &str,
+        [inputs, outputs]: [usize; 2],
+        stride: usize,
+    ) -> Self {
+        Self([
+            Unit::new(layout, &format!("{name}.conv1"), [inputs, outputs], stride),
+            Unit::new(layout, &format!("{name}.conv2"), [outputs; 2], 1),
+        ])
+    }
+
+    pub fn forward(&self, params: &Params, x: &Tensor) -> Result<Tensor> {
+        let (block, grid) = (*self, grid_of(x, self.0[0].inputs)?);
+        let flat = match &params.store {
+            Store::Plain(plain) => return self.plain(plain, x),
+            Store::Fused(flat) => flat,
+        };
+        let (output, saved) = with_values(x, |x| self.fused(&flat.values(), grid, &[x]))?;
+        attach(flat, x, output, move |mut pass| {
+            let mut dx = pass.wants_input_gradient.then(|| large_zeros(pass.input.len()));
+            block.backward(&mut pass, saved, dx.as_deref_mut().as_mut_slice());
+            dx.unwrap_or_default()
+        })
+    }
+
+    fn plain(&self, plain: &Plain, x: &Tensor) -> Result<Tensor> {
+        self.0[1].plain(plain, &self.0[0].plain(plain, x)?)
+    }
+
+    fn fused(
+        &self,
+        values: &Values,
+        grid: Grid,
+        parts: &[&[f32]],
+    ) -> ((Vec<f32>, Vec<usize>), [Saved; 2]) {
+        let output = self.0[0].convolution(grid).output();
+        let mut y = large_zeros(output.elements());
+        let first = self.0[0].apply(
+            values,
+            grid,
+            with_border(self.0[0].convolution(grid).input, parts),
+            &mut y,
+        );
+        let second = self.0[1].apply(values, output, with_border(output, &[&y]), &mut y);
+        ((y, shape_of(output)), [first, second])
+    }
+
+    fn backward(&self, pass: &mut Backward, [first, second]: [Saved; 2], parts: &mut [&mut [f32]]) {
+        let (mut d_middle, dy) = (Buffer::stale(pass.output.len()), pass.output_gradient);
+        self.0[1].backward(pass, second, dy, &mut [&mut d_middle]);
+        self.0[0].backward(pass, first, &d_middle, parts);
+    }
+}
+
+/// Doubles the resolution, joins the result and the skip connection in that order, and applies a [`ConvBlock`].
+#[derive(Clone, Copy, Debug)]
+pub struct UpBlock {
+    upsampling: Upsampling,
+    block: ConvBlock,
+}
+
+impl UpBlock {
+    pub fn new(layout: &mut Layout, name: &str, [inputs, outputs]: [usize; 2]) -> Self {
+        let upsampling =
+            Upsampling::new(layout, &format!("{name}.upsample_conv.0"), [inputs, outputs]);
+        Self { upsampling, block: ConvBlock::new(layout, name, [2 * outputs, outputs], 1) }
+    }
+
+    pub fn forward(&self, params: &Params, x: &Tensor, skip: &Tensor) -> Result<Tensor> {
+        let Self { upsampling, block } = *self;
+        let (coarse, grid) = (grid_of(x, upsampling.inputs)?, grid_of(skip, block.0[1].outputs)?);
+        if (coarse.samples, coarse.sides.map(|side| 2 * side)) != (grid.samples, grid.sides) {
+            bail!("{:?} is not twice the size of {:?}", skip.shape(), x.shape());
+        }
+        let flat = match &params.store {
+            Store::Plain(plain) => {
+                return block.plain(plain, &Tensor::cat(&[&upsampling.plain(plain, x)?, skip], 4)?);
+            }
+            Store::Fused(flat) => flat,
+        };
+        let upsampled = with_values(x, |x| upsampling.output(&flat.values(), x, grid))?;
+        let (output, saved) =
+            with_values(skip, |skip| block.fused(&flat.values(), grid, &[&upsampled, skip]))?;
+        attach_pair(flat, [x, skip], output, move |mut pass| {
+            let (mut d_upsampled, mut d_skip) =
+                (Buffer::stale(grid.elements()), large_zeros(grid.elements()));
+            block.backward(&mut pass, saved, &mut [&mut d_upsampled, &mut d_skip]);
+            [upsampling.backward(&mut pass, grid, &d_upsampled), d_skip]
+        })
+    }
+}

@@ -1,0 +1,125 @@
+//! BERT's input: word, segment and position embeddings, summed and normalised.
+
+use std::ops::Range;
+
+use candle_core::{DType, Device, Result, Tensor, bail};
+use trainmark_kernels::Buffer;
+use trainmark_kernels::vector::add_scaled;
+
+use super::Dropout;
+use super::layer_norm::LayerNorm;
+use crate::fused::attach;
+use crate::params::Store;
+use crate::{Init, Layout, Param, Params};
+
+/// Sequences laid end to end, so that no work is spent on padding.
+#[derive(Clone, Debug, Default)]
+pub struct Tokens {
+    /// For each token, its row in the tables of words, segments and positions.
+    rows: Vec<[u32; 3]>,
+    sequences: Vec<Range<usize>>,
+}
+
+impl Tokens {
+    /// Appends a sequence of words and their segments, unless it is empty, and returns its first row.
+    pub fn push(&mut self, sequence: impl IntoIterator<Item = (u32, u32)>) -> usize {
+        let start = self.count();
+        self.rows.extend(
+            sequence
+                .into_iter()
+                .zip(0..)
+                .map(|((word, segment), position)| [word, segment, position]),
+        );
+        self.sequences.extend(Some(start..self.count()).filter(|rows| !rows.is_empty()));
+        start
+    }
+
+    pub fn count(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn sequences(&self) -> &[Range<usize>] {
+        &self.sequences
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Embeddings {
+    pub(super) tables: [Param; 3],
+    pub(super) sizes: [usize; 3],
+    pub(super) width: usize,
+    norm: LayerNorm,
+}
+
+impl Embeddings {
+    /// `sizes` are the numbers of words, segments and positions.
+    pub fn new(
+        layout: &mut Layout,
+        name: &str,
+        sizes: [usize; 3],
+        width: usize,
+        init: Init,
+    ) -> Self {
+        let kinds = ["word", "token_type", "position"];
+        let tables = [0, 1, 2].map(|table| {
+            layout.add(
+                format!("{name}.{}_embeddings.weight", kinds[table]),
+                &[sizes[table], width],
+                init,
+            )
+        });
+        Self { tables, sizes, width, norm: LayerNorm::new(layout, name, width) }
+    }
+
+    /// `[token, width]`.
+    pub fn forward(&self, params: &Params, tokens: &Tokens, dropout: Dropout) -> Result<Tensor> {
+        if let Some(rows) = tokens
+            .rows
+            .iter()
+            .find(|rows| rows.iter().zip(self.sizes).any(|(&row, size)| row as usize >= size))
+        {
+            bail!("the word, segment and position {rows:?} do not fit tables of {:?}", self.sizes);
+        }
+        let flat = match &params.store {
+            Store::Fused(flat) => flat,
+            Store::Plain(plain) => {
+                let look_up = |table: usize| {
+                    let values = plain.tensor(self.tables[table]);
+                    values.index_select(
+                        &Tensor::from_iter(
+                            tokens.rows.iter().map(|rows| rows[table]),
+                            values.device(),
+                        )?,
+                        0,
+                    )
+                };
+                return dropout.plain(
+                    &self.norm.plain(plain, &((look_up(0)? + look_up(1)?)? + look_up(2)?)?)?,
+                );
+            }
+        };
+        let (Self { tables, width, norm, .. }, rows) = (*self, tokens.rows.clone());
+        let (values, mut sums, mut y) =
+            (flat.values(), Buffer::stale(rows.len() * width), vec![0.0; rows.len() * width]);
+        for (sum, rows) in sums.chunks_exact_mut(width).zip(&rows) {
+            sum.fill(0.0);
+            tables.iter().zip(rows).for_each(|(&table, &row)| {
+                add_scaled(sum, 1.0, &values.of(table)[row as usize * width..])
+            });
+        }
+        let saved = norm.apply(&values, sums, &mut y);
+        dropout.apply(&mut y);
+        let no_input = Tensor::zeros((), DType::F32, &Device::Cpu)?;
+        attach(flat, &no_input, (y, (rows.len(), width)), move |pass| {
+            let mut gradient = Buffer::copy_of(pass.output_gradient);
+            dropout.apply(&mut gradient);
+            norm.backward(pass.values, pass.gradients, saved, &mut gradient);
+            for (index, table) in pass.gradients.of(tables).into_iter().enumerate() {
+                for (gradient, rows) in gradient.chunks_exact(width).zip(&rows) {
+                    add_scaled(&mut table[rows[index] as usize * width..], 1.0, gradient);
+                }
+            }
+            Vec::new()
+        })
+    }
+}

@@ -1,0 +1,141 @@
+//! A classifier on chosen rows of the encoder's output: dense, activation, dense.
+
+use candle_core::{Result, Tensor, bail};
+use trainmark_kernels::vector::{add_scaled, multiply};
+use trainmark_kernels::{Buffer, MatrixMut};
+
+use super::layer_norm::{LayerNorm, Normalised};
+use super::{Embeddings, Linear, gelu};
+use crate::fused::{Backward, attach, with_values};
+use crate::params::Store;
+use crate::params::flat::Values;
+use crate::{Init, Layout, Params};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Head {
+    dense: Linear,
+    /// With a norm the activation is GELU; without, tanh.
+    norm: Option<LayerNorm>,
+    output: Linear,
+}
+
+struct Saved {
+    rows: Vec<usize>,
+    chosen: Buffer,
+    slopes: Buffer,
+    normalised: Option<Normalised>,
+    features: Buffer,
+}
+
+impl Head {
+    /// Predicts words, with the word embeddings as its output weights.
+    pub fn masked_words(
+        layout: &mut Layout,
+        name: &str,
+        embeddings: &Embeddings,
+        weights: Init,
+    ) -> Self {
+        let (width, words, zero) = (embeddings.width, embeddings.sizes[0], Init::Constant(0.0));
+        Self {
+            dense: Linear::new(
+                layout,
+                &format!("{name}.transform.dense"),
+                [width, width],
+                [weights, zero],
+            ),
+            norm: Some(LayerNorm::new(layout, &format!("{name}.transform"), width)),
+            output: Linear::tied(
+                embeddings.tables[0],
+                layout.add(format!("{name}.bias"), &[words], zero),
+                [width, words],
+            ),
+        }
+    }
+
+    pub fn pooled(pooler: Linear, output: Linear) -> Self {
+        Self { dense: pooler, norm: None, output }
+    }
+
+    /// The logits, `[rows.len(), class]`, for those rows of `x`.
+    pub fn forward(&self, params: &Params, x: &Tensor, rows: &[usize]) -> Result<Tensor> {
+        let (count, width) = x.dims2()?;
+        if width != self.dense.inputs || rows.is_empty() || rows.iter().any(|&row| row >= count) {
+            bail!(
+                "a head of width {} cannot take {} such rows of {:?}",
+                self.dense.inputs,
+                rows.len(),
+                x.shape()
+            );
+        }
+        match &params.store {
+            Store::Plain(plain) => {
+                let chosen = x.index_select(
+                    &Tensor::from_iter(rows.iter().map(|&row| row as u32), x.device())?,
+                    0,
+                )?;
+                let hidden = self.dense.plain(plain, &chosen)?;
+                let features = self.norm.map_or_else(
+                    || hidden.tanh(),
+                    |norm| norm.plain(plain, &gelu::plain(&hidden)?),
+                )?;
+                self.output.plain(plain, &features)
+            }
+            Store::Fused(flat) => {
+                let (head, (logits, saved)) =
+                    (*self, with_values(x, |x| self.fused(&flat.values(), x, rows))?);
+                attach(flat, x, (logits, (rows.len(), self.output.outputs)), move |pass| {
+                    head.backward(pass, saved)
+                })
+            }
+        }
+    }
+
+    fn fused(&self, values: &Values, x: &[f32], rows: &[usize]) -> (Vec<f32>, Saved) {
+        let width = self.dense.inputs;
+        let mut chosen = Buffer::stale(rows.len() * width);
+        chosen
+            .chunks_exact_mut(width)
+            .zip(rows)
+            .for_each(|(target, row)| target.copy_from_slice(&x[row * width..][..width]));
+        let (mut hidden, mut features) =
+            (self.dense.output(values, &chosen), Buffer::stale(rows.len() * self.dense.outputs));
+        let (slopes, normalised) = match self.norm {
+            Some(norm) => {
+                (gelu::fused(&mut hidden), Some(norm.apply(values, hidden, &mut features)))
+            }
+            None => {
+                for (feature, hidden) in features.iter_mut().zip(hidden.iter_mut()) {
+                    *feature = hidden.tanh();
+                    *hidden = 1.0 - *feature * *feature;
+                }
+                (hidden, None)
+            }
+        };
+        let mut logits = vec![0.0; rows.len() * self.output.outputs];
+        self.output.apply(values, &features, &mut logits, |_, _| {});
+        (logits, Saved { rows: rows.to_vec(), chosen, slopes, normalised, features })
+    }
+
+    fn backward(&self, pass: Backward, saved: Saved) -> Vec<f32> {
+        let width = self.dense.inputs;
+        self.output.add_gradients(pass.gradients, &saved.features, pass.output_gradient);
+        let mut gradient = saved.features;
+        self.output
+            .input_gradient(pass.values, pass.output_gradient)
+            .store(MatrixMut::new(&mut gradient, self.dense.outputs));
+        if let Some((norm, normalised)) = self.norm.zip(saved.normalised) {
+            norm.backward(pass.values, pass.gradients, normalised, &mut gradient);
+        }
+        multiply(&mut gradient, &saved.slopes);
+        self.dense.add_gradients(pass.gradients, &saved.chosen, &gradient);
+        let (mut d_chosen, mut dx) = (saved.chosen, vec![0.0; pass.input.len()]);
+        self.dense
+            .input_gradient(pass.values, &gradient)
+            .store(MatrixMut::new(&mut d_chosen, width));
+        d_chosen
+            .chunks_exact(width)
+            .zip(saved.rows)
+            .for_each(|(gradient, row)| add_scaled(&mut dx[row * width..], 1.0, gradient));
+        dx
+    }
+}
