@@ -5,6 +5,6 @@ mod points;
 mod reference;
 mod statistics;
 
-pub use points::{FileError, Point, official, parse_custom};
+pub use points::{FileError, Point, mini, official, parse_custom};
 pub use reference::{Basis, Comparison, Pruning, Reference, Sampling, Summary};
 pub use statistics::trimmed_mean;

@@ -37,6 +37,18 @@ pub fn official(ruleset: &str, benchmark: &str) -> Vec<Point> {
         .collect()
 }
 
+/// The points of a benchmark's mini preset, from the runs in the repository's `logs` folder. May be empty.
+pub fn mini(benchmark: &str) -> Vec<Point> {
+    let json = match benchmark {
+        "bert" => include_str!("../mini/bert.json"),
+        "dlrm" => include_str!("../mini/dlrm.json"),
+        "rnnt" => include_str!("../mini/rnnt.json"),
+        "unet3d" => include_str!("../mini/unet3d.json"),
+        _ => return Vec::new(),
+    };
+    parse_custom(json, 1).unwrap_or_default()
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum FileError {
     #[error(transparent)]

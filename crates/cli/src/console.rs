@@ -1,10 +1,13 @@
-//! Output and exit statuses.
+//! Output, signals and exit statuses.
 
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use trainmark_report::terminal::printable;
 
 pub const EXIT_STATUS_HELP: &str =
@@ -86,4 +89,27 @@ pub fn say(line: impl AsRef<str>) {
 
 pub fn write_file(path: &Path, contents: io::Result<Vec<u8>>) -> Result<(), CannotRun> {
     contents.and_then(|bytes| std::fs::write(path, bytes)).map_err(CannotRun::file("write", path))
+}
+
+pub fn write_new_file(path: &Path, text: &str) -> Result<(), CannotRun> {
+    std::fs::File::create_new(path)
+        .and_then(|mut file| file.write_all(text.as_bytes()))
+        .map_err(CannotRun::file("write", path))
+}
+
+/// The first Ctrl-C ends the run in good order, after the current step. A second ends it at once.
+pub fn catch_interrupts() -> Result<Arc<AtomicBool>, CannotRun> {
+    let (interrupt, pressed_before) = (Arc::default(), Arc::<AtomicBool>::default());
+    let register = || {
+        signal_hook::flag::register_conditional_shutdown(SIGINT, 1, pressed_before.clone())?;
+        signal_hook::flag::register(SIGINT, pressed_before)?;
+        // Under nohup the hang-up is ignored, and has to stay so.
+        let on_terminal = std::io::IsTerminal::is_terminal(&std::io::stderr());
+        let signals = [SIGINT, SIGTERM].into_iter().chain(on_terminal.then_some(SIGHUP));
+        signals.into_iter().try_for_each(|signal| {
+            signal_hook::flag::register(signal, Arc::clone(&interrupt)).map(drop)
+        })
+    };
+    register().map_err(|error| CannotRun::new(format!("cannot catch signals: {error}")))?;
+    Ok(interrupt)
 }

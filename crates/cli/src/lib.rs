@@ -3,6 +3,8 @@
 mod console;
 mod judging;
 mod official;
+mod options;
+mod submitting;
 #[cfg(feature = "train")]
 mod training;
 
@@ -26,6 +28,8 @@ enum Command {
     #[command(flatten)]
     Training(training::Command),
     #[command(flatten)]
+    Submitting(submitting::Command),
+    #[command(flatten)]
     Judging(judging::Command),
     #[command(flatten)]
     Official(official::Command),
@@ -36,6 +40,7 @@ pub fn trainmark() -> ExitCode {
     finish(match Arguments::parse_from(official::normalised_arguments()).command {
         #[cfg(feature = "train")]
         Command::Training(command) => command.execute(),
+        Command::Submitting(command) => command.execute(),
         Command::Judging(command) => command.execute(),
         Command::Official(command) => command.execute(),
     })

@@ -4,6 +4,7 @@ mod audit;
 mod capture;
 mod clean;
 mod convergence;
+mod curve;
 mod engine;
 mod finding;
 mod infer;
@@ -13,6 +14,7 @@ mod run;
 
 pub use clean::{Cleaned, clean};
 pub use convergence::{Convergence, UNCONVERGED};
+pub use curve::{Curve, Evaluation};
 pub use finding::{Finding, has_errors};
 pub use infer::{Inference, infer_ruleset, ruleset_in_path};
 pub use outline::Setting;

@@ -8,6 +8,7 @@ use trainmark_rules::{Code, Division, Level, Ruleset, nearest};
 use crate::audit::Audit;
 use crate::capture::{Capture, official_reading};
 use crate::convergence::ConvergenceReader;
+use crate::curve::CurveReader;
 use crate::engine::Engine;
 use crate::finding::{Finding, brief, has_errors};
 use crate::outline::{Outline, View, dialect_of};
@@ -105,6 +106,7 @@ fn examine(log: &mut Log, ruleset: &'static Ruleset, view: View) -> io::Result<L
     let mut engine = Engine::new(&rules, &outline);
     let mut audit = Audit::new(&rules, goal.as_ref(), &outline);
     let mut convergence = ConvergenceReader::new(ruleset);
+    let mut curve = CurveReader::new(goal.as_ref());
     let mut run = Run::default();
     view.scan(log, dialect, |record| {
         let parsable = view == View::Whole || record.trailing.is_empty();
@@ -118,6 +120,7 @@ fn examine(log: &mut Log, ruleset: &'static Ruleset, view: View) -> io::Result<L
         {
             engine.observe(record, event);
             audit.observe(record, event);
+            curve.observe(event);
             if event.key == "seed" {
                 seeds_readable &= Seed::of(event).map(|seed| run.seeds.push(seed)).is_some();
             }
@@ -137,7 +140,10 @@ fn examine(log: &mut Log, ruleset: &'static Ruleset, view: View) -> io::Result<L
     merge_audit(&mut findings, audited);
     keep_causes(&mut findings, &outline, ruleset);
 
-    let run = Run { settings: outline.settings, span, convergence: convergence.finish(), ..run };
+    let batch_size = outline.settings.get("global_batch_size").and_then(|size| size.value.as_f64());
+    let curve = curve.finish(outline.started, batch_size);
+    let run =
+        Run { settings: outline.settings, span, curve, convergence: convergence.finish(), ..run };
     if let Some(preset) = run.non_mlperf_preset() {
         findings.push(Finding::new(
             Code::NotMlperf,

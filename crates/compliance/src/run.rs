@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use trainmark_mllog::{Event, Timestamp, Value};
 use trainmark_rules::Division;
 
-use crate::{Convergence, Setting};
+use crate::{Convergence, Curve, Setting};
 
 /// The time on the clock: the first `run_stop`, and the last `run_start` before it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,6 +48,7 @@ pub struct Run {
     /// The first line that stops the official seed check: a bad seed, or a record it cannot parse.
     pub seeds_unreadable_at: Option<u64>,
     pub convergence: Convergence,
+    pub curve: Curve,
 }
 
 impl Run {

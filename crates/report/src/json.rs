@@ -1,11 +1,14 @@
-//! The JSON of `check`, `summarize` and `rcp show`. Fields may be added, but never change.
+//! The JSON of `check`, `summarize`, `compare` and `rcp`. Fields may be added, but never change.
 
 use std::path::Path;
 
 use serde_json::{Map, Value, json};
 use trainmark_compliance::{Finding, Official};
 use trainmark_rcp::{Basis, Comparison, Summary};
-use trainmark_results::{Cell, CheckedRun, Judgement, RcpReport, SetReport, Standing, Table};
+use trainmark_results::{
+    BuiltPoint, Cell, CheckedRun, Difference, Judgement, RcpReport, SetComparison, SetReport,
+    Standing, Table,
+};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -130,4 +133,50 @@ pub fn records(tables: &[&Table]) -> Value {
         table.rows.iter().map(|row| table.columns.iter().cloned().zip(row.iter().map(cell)))
     });
     rows.map(|row| Value::Object(Map::from_iter(row))).collect()
+}
+
+pub fn comparisons(comparisons: &[SetComparison]) -> Value {
+    let differences = |differences: &[Difference]| {
+        let one = |Difference { key, values: [a, b], .. }: &Difference| json!({"key": key, "a": a, "b": b});
+        Value::from_iter(differences.iter().map(one))
+    };
+    let one = |comparison: &SetComparison| {
+        let SetComparison { sets, minutes, time, work, throughput, .. } = *comparison;
+        json!({
+            "benchmark": sets[0].benchmark, "paths": sets.map(|set| text(&set.path)), "minutes": minutes,
+            "mlperf": sets.iter().all(|set| set.non_mlperf_preset.is_none()),
+            "time_ratio": time.value, "time_interval": time.interval,
+            "work_ratio": work.map(|ratio| ratio.value), "work_interval": work.map(|ratio| ratio.interval),
+            "throughput_ratio": throughput.map(|ratio| ratio.value),
+            "throughput_interval": throughput.map(|ratio| ratio.interval),
+            "distinguishable": time.is_clear(), "conclusion": crate::terminal::conclusion(comparison),
+            "hyperparameters": differences(&comparison.hyperparameters),
+            "environment": differences(&comparison.environment),
+        })
+    };
+    json!({"version": FORMAT_VERSION, "benchmarks": Value::from_iter(comparisons.iter().map(one))})
+}
+
+/// In the format of the official `--custom_rcps`.
+pub fn rcp_file(points: &[BuiltPoint]) -> Value {
+    /// The official checker reads these benchmarks' values under another name.
+    const IN_SAMPLES: [&str; 2] = ["llama2_70b_lora", "flux1"];
+    let record =
+        |BuiltPoint { benchmark, batch_size, origin, hyperparameters, work, .. }: &BuiltPoint| {
+            // What strict JSON lacks, such as Infinity, stays text.
+            let strict = |text: String| serde_json::from_str(&text).unwrap_or(Value::String(text));
+            let settings =
+                hyperparameters.iter().map(|(key, value)| (key.clone(), strict(value.to_string())));
+            let unit = if IN_SAMPLES.contains(&&**benchmark) {
+                "samples to converge"
+            } else {
+                "Epochs to converge"
+            };
+            let record = json!({
+                "Benchmark": benchmark, "Creator": origin[0], "Platform": origin[1], "BS": batch_size,
+                "Hyperparams": Map::from_iter(settings), unit: work,
+            });
+            (format!("{benchmark}_ref_{batch_size}"), record)
+        };
+    Value::Object(points.iter().map(record).collect())
 }

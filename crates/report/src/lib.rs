@@ -1,5 +1,6 @@
 //! Views of verdicts and scores. Each returns text or bytes; none decides anything.
 
+pub mod html;
 pub mod json;
 pub mod spreadsheet;
 pub mod terminal;

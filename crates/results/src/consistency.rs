@@ -11,15 +11,15 @@ use crate::files::name_of;
 use crate::set::{Place, Set};
 
 const HYPERPARAMETER_PREFIXES: [&str; 6] = ["opt_", "lars_", "sgd_", "lr_", "scheduler_", "lora_"];
-const OTHER_SETTINGS: [&str; 7] = [
-    "global_batch_size",
-    "num_warmup_steps",
-    "start_warmup_step",
-    "submission_division",
-    "trainmark_preset",
-    "trainmark_config",
-    "trainmark_data",
-];
+const OTHER_HYPERPARAMETERS: [&str; 3] =
+    ["global_batch_size", "num_warmup_steps", "start_warmup_step"];
+const OTHER_SETTINGS: [&str; 4] =
+    ["submission_division", "trainmark_preset", "trainmark_config", "trainmark_data"];
+
+pub(crate) fn is_hyperparameter(key: &str) -> bool {
+    OTHER_HYPERPARAMETERS.contains(&key)
+        || HYPERPARAMETER_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+}
 
 pub(crate) fn check(set: &Set, folder_name: &str, system: Option<&System>) -> Vec<Finding> {
     let mut findings = Vec::from_iter(wrong_folder(set, folder_name));
@@ -52,10 +52,7 @@ fn wrong_folder(set: &Set, folder_name: &str) -> Option<Finding> {
 }
 
 fn differing_settings(set: &Set) -> Vec<Finding> {
-    let is_compared = |key: &str| {
-        OTHER_SETTINGS.contains(&key)
-            || HYPERPARAMETER_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
-    };
+    let is_compared = |key: &str| OTHER_SETTINGS.contains(&key) || is_hyperparameter(key);
     let (mut first_seen, mut findings) = (BTreeMap::new(), BTreeMap::new());
     // A run that has failed already is not held against the others.
     for (path, log) in set.runs.iter().filter(|(_, log)| log.failure().is_none()) {
@@ -78,7 +75,7 @@ fn differing_settings(set: &Set) -> Vec<Finding> {
 }
 
 /// Allows for a value that went through a 32-bit float.
-fn agree(a: &Value, b: &Value) -> bool {
+pub(crate) fn agree(a: &Value, b: &Value) -> bool {
     a == b
         || a.as_f64()
             .zip(b.as_f64())

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use trainmark_compliance::{Finding, Run, UNCONVERGED};
 use trainmark_mllog::Value;
-use trainmark_rcp::{Comparison, Reference, Sampling, Summary, official, trimmed_mean};
+use trainmark_rcp::{
+    Comparison, Pruning, Reference, Sampling, Summary, mini, official, trimmed_mean,
+};
 use trainmark_rules::{Code, Facts, Ruleset};
 
 use crate::files::name_of;
@@ -89,10 +91,15 @@ impl RcpReport {
 /// A benchmark's points, pruned or not as the options say. `None` if it has none.
 pub fn rcp_reference(ruleset: &Ruleset, benchmark: &str, options: &Options) -> Option<Reference> {
     let facts = Facts::of(benchmark)?;
-    let points = options.custom_rcps.clone().unwrap_or_else(|| official(ruleset.name, benchmark));
+    // A mini preset is tuned for one batch size, and pruning would hold it to the point of another.
+    let (points, pruning) = match &options.custom_rcps {
+        Some(points) => (points.clone(), options.pruning),
+        None if ruleset.is_mlperf() => (official(ruleset.name, benchmark), options.pruning),
+        None => (mini(benchmark), Pruning::Full),
+    };
     let sampling =
         Sampling { runs: facts.runs, trim: facts.dropped, allowance: facts.rcp_allowance };
-    Some(Reference::new(&points, sampling, options.pruning))
+    Some(Reference::new(&points, sampling, pruning))
         .filter(|reference| !reference.points().is_empty())
 }
 
@@ -150,6 +157,16 @@ pub(crate) fn check(set: &Set, bypass: bool, findings: &mut Vec<Finding>) -> (Rc
         findings.push(Finding::new(Code::RcpNeedsFlag, message));
     }
     (report, passes_officially)
+}
+
+/// For a mini preset a miss is only a warning, since a test at 5% fails some honest sets.
+pub(crate) fn advise(set: &Set, findings: &mut Vec<Finding>) -> Option<RcpReport> {
+    let runs: Vec<_> = set.runs.iter().map(|(path, log)| (path, &log.run)).collect();
+    let report = test(&runs, set).ok()?;
+    let message = format!("the RCP test fails: {}", report.explanation());
+    findings
+        .extend((!report.passes).then(|| Finding::new(Code::RcpFailed, message).warning_if(true)));
+    Some(report)
 }
 
 fn test(runs: &[(&PathBuf, &Run)], set: &Set) -> Result<RcpReport, String> {

@@ -54,7 +54,7 @@ pub struct Score {
 }
 
 /// Ranks the runs; one that failed takes the place of a slowest.
-fn standings(times: &[Option<f64>], dropped: usize) -> Vec<Standing> {
+pub(crate) fn standings(times: &[Option<f64>], dropped: usize) -> Vec<Standing> {
     let mut order: Vec<_> = (0..times.len()).filter(|&run| times[run].is_some()).collect();
     order.sort_by(|&a, &b| times[a].unwrap_or_default().total_cmp(&times[b].unwrap_or_default()));
     let mut standings = vec![Standing::Failed; times.len()];
@@ -69,7 +69,11 @@ fn standings(times: &[Option<f64>], dropped: usize) -> Vec<Standing> {
 }
 
 /// The mean of `values` over the runs that count.
-fn olympic_mean(values: &[Option<f64>], standings: &[Standing], dropped: usize) -> Option<f64> {
+pub(crate) fn olympic_mean(
+    values: &[Option<f64>],
+    standings: &[Standing],
+    dropped: usize,
+) -> Option<f64> {
     let failed = standings.iter().filter(|&&standing| standing == Standing::Failed).count();
     let counted =
         values.iter().zip(standings).filter(|&(_, &standing)| standing == Standing::Counted);
@@ -77,6 +81,11 @@ fn olympic_mean(values: &[Option<f64>], standings: &[Standing], dropped: usize) 
     counted.sort_by(f64::total_cmp);
     Some(counted.iter().sum::<f64>() / counted.len() as f64)
         .filter(|mean| failed <= dropped && mean.is_finite())
+}
+
+/// The mean of the times without the `dropped` fastest and slowest. `None` stands for a failed run.
+pub fn olympic_score(times: &[Option<f64>], dropped: usize) -> Option<f64> {
+    olympic_mean(times, &standings(times, dropped), dropped)
 }
 
 fn spread(times: &[Option<f64>]) -> Option<Spread> {
@@ -233,11 +242,7 @@ fn weak_scaling(set: &Set, findings: &mut Vec<Finding>) -> WeakScaling {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-
-    fn score(times: &[Option<f64>], dropped: usize) -> Option<f64> {
-        olympic_mean(times, &standings(times, dropped), dropped)
-    }
+    use super::olympic_score as score;
 
     #[test]
     fn a_failed_run_stands_as_the_slowest() {

@@ -1,10 +1,11 @@
 //! One benchmark's runs on one system.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use trainmark_compliance::{Finding, LogReport, Official, check_log, has_errors};
+use trainmark_compliance::{Curve, Finding, LogReport, Official, check_log, has_errors};
 use trainmark_mllog::Value;
 use trainmark_rules::{Code, Division, Facts, Level, Ruleset};
 
@@ -26,6 +27,9 @@ pub struct CheckedRun {
     pub seed: Option<i128>,
     /// Epochs or samples to converge.
     pub work: Option<f64>,
+    /// The first value logged under each key.
+    pub settings: BTreeMap<String, Value>,
+    pub curve: Curve,
 }
 
 impl CheckedRun {
@@ -43,6 +47,13 @@ impl CheckedRun {
                 .ok()
                 .flatten(),
             findings: report.findings,
+            settings: report
+                .run
+                .settings
+                .into_iter()
+                .map(|(key, setting)| (key, setting.value))
+                .collect(),
+            curve: report.run.curve,
         }
     }
 
@@ -75,7 +86,7 @@ pub struct SetReport {
     /// Whether the official package checker finds no fault with this folder.
     pub passes_officially: bool,
     pub findings: Vec<Finding>,
-    /// Present where the official tools make the test.
+    /// Present where the official tools make the test, and for a whole set of a mini preset.
     pub rcp: Option<RcpReport>,
     pub score: Score,
 }
@@ -83,6 +94,16 @@ pub struct SetReport {
 impl SetReport {
     pub fn passes(&self) -> bool {
         !has_errors(&self.findings)
+    }
+
+    /// The first run that converged, or failing that the first.
+    pub fn typical_run(&self) -> Option<&CheckedRun> {
+        self.runs.iter().find(|run| run.minutes.is_ok()).or(self.runs.first())
+    }
+
+    /// As that run logs it.
+    pub fn setting(&self, key: &str) -> Option<&Value> {
+        self.typical_run()?.settings.get(key)
     }
 }
 
@@ -225,6 +246,8 @@ pub(crate) fn judge_runs(
                 ((officially_closed || options.always_rcp).then_some(report), passes);
         }
         passes_officially &= !officially_closed || (seeds_pass && rcp_passes);
+    } else if !ruleset.is_mlperf() && runs.len() >= facts.runs {
+        rcp = rcp::advise(&set, &mut findings);
     }
     findings.extend(consistency::check(&set, &folder_name, system.as_deref()));
     let score = score::compute(&set, rcp.as_ref(), &mut findings);

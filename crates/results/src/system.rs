@@ -8,7 +8,8 @@ use trainmark_rules::{Code, Ruleset};
 
 use crate::files::read_small_text;
 
-const FIELDS: [&str; 33] = [
+/// What every description must have.
+pub const SYSTEM_FIELDS: [&str; 33] = [
     "submitter",
     "division",
     "status",
@@ -141,7 +142,7 @@ impl System {
             self.fault(Official::Crash, Finding::new(Code::SystemSaved, message).line(1));
         }
         let missing: Vec<_> =
-            FIELDS.into_iter().filter(|field| self.field(field).is_none()).collect();
+            SYSTEM_FIELDS.into_iter().filter(|field| self.field(field).is_none()).collect();
         if let Some(first) = missing.first() {
             self.fault(
                 Official::Fail,

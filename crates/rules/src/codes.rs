@@ -204,7 +204,7 @@ codes! {
         "Closed runs share a seed."
         "draw a random seed for every run"
     RcpFailed "rcp-failed" Error
-        "The set converges faster than the reference convergence points allow, or cannot be compared with them."
+        "The set converges faster than the reference convergence points allow, or cannot be compared with them. A warning for a mini preset."
         "see `trainmark rcp show BENCH --batch N`; a bypass sends the result to review"
     RcpNeedsFlag "rcp-needs-flag" Note
         "These BERT logs give `epoch_num` as 1, so `train_samples` stands in."

@@ -25,6 +25,10 @@ pub struct Facts {
     /// The size of the evaluation set, where it has never changed.
     pub eval_samples: Option<f64>,
     pub cadence: Option<Cadence>,
+    /// The size of the official training set, where the work is counted in epochs.
+    epoch_samples: Option<f64>,
+    /// The work that a log gives for a run that has done nothing yet.
+    pub work_at_start: f64,
 }
 
 impl Default for Facts {
@@ -39,6 +43,8 @@ impl Default for Facts {
             evaluates_off_clock: false,
             eval_samples: None,
             cadence: None,
+            epoch_samples: None,
+            work_at_start: 0.0,
         }
     }
 }
@@ -50,6 +56,11 @@ impl Facts {
                 .expect("tested to be well formed")
         });
         TABLE.get(benchmark)
+    }
+
+    /// On the official data, padded to whole batches.
+    pub fn samples_in_epoch(&self, batch_size: f64) -> Option<f64> {
+        self.epoch_samples.map(|samples| (samples / batch_size).ceil() * batch_size)
     }
 }
 

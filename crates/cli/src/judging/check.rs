@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use trainmark_rcp::{Point, Pruning};
-use trainmark_report::{json, spreadsheet, terminal};
+use trainmark_report::{html, json, spreadsheet, terminal};
 use trainmark_results::{
     Judgement, LooseLogs, Options, SetReport, TableKind, Whose, judge, read_small_text,
     result_table,
@@ -103,6 +103,9 @@ pub struct Summarize {
     /// Write the official tables as a workbook
     #[arg(long, value_name = "FILE")]
     xlsx: Option<PathBuf>,
+    /// Write a self-contained page with scores, charts and findings
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
 }
 
 impl Summarize {
@@ -137,7 +140,7 @@ impl Summarize {
     }
 
     fn write_tables(&self, judgement: &Judgement, sets: &[&SetReport]) -> Result<(), CannotRun> {
-        for existing in [&self.csv, &self.xlsx]
+        for existing in [&self.csv, &self.xlsx, &self.html]
             .into_iter()
             .flatten()
             .filter_map(|path| path.canonicalize().ok())
@@ -150,6 +153,9 @@ impl Summarize {
                 return Err(CannotRun::new(format!("{} is one of the inputs", existing.display()))
                     .remedy("name another file"));
             }
+        }
+        if let Some(path) = &self.html {
+            write_file(path, Ok(html::page(judgement).into_bytes()))?;
         }
         if let Some(path) = &self.csv {
             let tables = [TableKind::Scores, TableKind::WeakScaling]

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Subcommand};
+use clap::Args;
 use trainmark_rcp::Pruning;
 use trainmark_report::{json, terminal};
 use trainmark_results::{Options, rcp_reference};
@@ -14,33 +14,29 @@ use crate::console::{Answer, CannotRun, Outcome, print, print_json};
 /// The round whose benchmarks trainmark trains.
 const OWN_ROUND: &str = "1.0.0";
 
-#[derive(Subcommand)]
-pub enum Rcp {
-    /// Show a benchmark's points, and the limit that a batch size would be held to
-    #[command(after_help = "Example: trainmark rcp show bert --batch 1024")]
-    Show {
-        benchmark: String,
-        /// The global batch size
-        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
-        batch: Option<u64>,
-        /// The round [default: 1.0 if it has the benchmark, else the latest that does]
-        #[arg(long, value_parser = parse_ruleset)]
-        ruleset: Option<&'static Ruleset>,
-        /// Use these points, in the official format
-        #[arg(long, value_name = "FILE")]
-        custom_rcps: Option<PathBuf>,
-        /// Do not prune the points
-        #[arg(long)]
-        full_rcps: bool,
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
+#[derive(Args)]
+pub struct Show {
+    benchmark: String,
+    /// The global batch size
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    batch: Option<u64>,
+    /// The round [default: 1.0 if it has the benchmark, else the latest that does]
+    #[arg(long, value_parser = parse_ruleset)]
+    ruleset: Option<&'static Ruleset>,
+    /// Use these points, in the official format
+    #[arg(long, value_name = "FILE")]
+    custom_rcps: Option<PathBuf>,
+    /// Do not prune the points
+    #[arg(long)]
+    full_rcps: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
 }
 
-impl Rcp {
+impl Show {
     pub fn execute(self) -> Outcome {
-        let Self::Show { benchmark, batch, ruleset, custom_rcps, full_rcps, json } = self;
+        let Self { benchmark, batch, ruleset, custom_rcps, full_rcps, json } = self;
         let ruleset = round_with(&benchmark, ruleset)?;
         let mut options = Options::default();
         options.custom_rcps = custom_rcps.as_deref().map(read_custom_rcps).transpose()?;

@@ -2,7 +2,9 @@
 
 mod check;
 mod clean;
+mod compare;
 mod lookup;
+mod rcp_build;
 
 use clap::Subcommand;
 use trainmark_rules::Ruleset;
@@ -18,12 +20,15 @@ pub enum Command {
     /// Score run folders, an organisation or a whole round
     #[command(after_help = "Example: trainmark summarize training_results_v1.0 --csv scores.csv")]
     Summarize(check::Summarize),
+    /// Say why one system's runs take longer than another's
+    #[command(after_help = "Example: trainmark compare runs/before runs/after")]
+    Compare(compare::Compare),
     /// Extract the records of a raw capture, and split it into its runs
     #[command(after_help = "Example: trainmark clean slurm-1234.out.gz --out runs/")]
     Clean(clean::Clean),
     /// Reference convergence points
     #[command(subcommand)]
-    Rcp(lookup::Rcp),
+    Rcp(Rcp),
     /// List the rulesets and codes, or the rules of one round
     #[command(after_help = "Example: trainmark rules --ruleset 5.1 llama31_8b")]
     Rules(lookup::Rules),
@@ -32,19 +37,33 @@ pub enum Command {
     Explain { code: String },
 }
 
+#[derive(Subcommand)]
+pub enum Rcp {
+    /// Show a benchmark's points, and the limit that a batch size would be held to
+    #[command(after_help = "Example: trainmark rcp show bert --batch 1024")]
+    Show(lookup::Show),
+    /// Make a file for --custom-rcps from reference runs
+    #[command(
+        after_help = "Example: trainmark rcp build runs/batch-256 runs/batch-512 --out rcps.json"
+    )]
+    Build(rcp_build::Build),
+}
+
 impl Command {
     pub fn execute(self) -> Outcome {
         match self {
             Self::Check(command) => command.execute(),
             Self::Summarize(command) => command.execute(),
+            Self::Compare(command) => command.execute(),
             Self::Clean(command) => command.execute(),
-            Self::Rcp(command) => command.execute(),
+            Self::Rcp(Rcp::Show(command)) => command.execute(),
+            Self::Rcp(Rcp::Build(command)) => command.execute(),
             Self::Rules(command) => command.execute(),
             Self::Explain { code } => lookup::explain(&code),
         }
     }
 }
 
-fn parse_ruleset(name: &str) -> Result<&'static Ruleset, String> {
+pub fn parse_ruleset(name: &str) -> Result<&'static Ruleset, String> {
     Ruleset::named(name).map_err(|error| error.to_string())
 }

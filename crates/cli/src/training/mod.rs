@@ -5,14 +5,14 @@ mod options;
 mod probe;
 mod progress;
 mod run;
-mod trials;
 
 use clap::Subcommand;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use trainmark_harness::{Briefing, Entry, Interrupt, Refusal};
+use trainmark_harness::{Briefing, Entry, Refusal};
 
 pub use self::run::Run;
-use crate::console::{CannotRun, Outcome, say};
+use crate::console::{CannotRun, Outcome};
+use crate::options::TrainerOptions;
+use crate::submitting::Trainer;
 
 const BENCHMARKS: &[Entry] = &[
     Entry::of::<trainmark_bert::Bert>(),
@@ -26,9 +26,6 @@ pub enum Command {
     /// Train one benchmark to its target, and write an MLLOG log
     #[command(after_help = "Example: trainmark run dlrm --log result_0.txt")]
     Run(Run),
-    /// Make the runs that a score needs, then check and score them
-    #[command(after_help = "Example: trainmark trials dlrm --out runs/dlrm")]
-    Trials(trials::Trials),
     /// Time single updates of the reference architecture; never yields a score
     #[command(after_help = "Example: trainmark probe dlrm --threads 2")]
     Probe(probe::Probe),
@@ -41,7 +38,6 @@ impl Command {
     pub fn execute(self) -> Outcome {
         match self {
             Self::Run(command) => command.execute(),
-            Self::Trials(command) => command.execute(),
             Self::Probe(command) => command.execute(),
             Self::Data(command) => command.execute(),
         }
@@ -63,32 +59,51 @@ impl From<Refusal> for CannotRun {
     }
 }
 
-/// The first Ctrl-C ends the run in good order, after the current step. A second ends it at once.
-fn catch_interrupts() -> Result<Interrupt, CannotRun> {
-    let (interrupt, pressed_before) = (Interrupt::default(), Interrupt::default());
-    let register = || {
-        signal_hook::flag::register_conditional_shutdown(SIGINT, 1, pressed_before.clone())?;
-        signal_hook::flag::register(SIGINT, pressed_before)?;
-        // Under nohup the hang-up is ignored, and has to stay so.
-        let on_terminal = std::io::IsTerminal::is_terminal(&std::io::stderr());
-        let signals = [SIGINT, SIGTERM].into_iter().chain(on_terminal.then_some(SIGHUP));
-        signals
-            .into_iter()
-            .try_for_each(|signal| signal_hook::flag::register(signal, interrupt.clone()).map(drop))
-    };
-    register().map_err(|error| CannotRun::new(format!("cannot catch signals: {error}")))?;
-    Ok(interrupt)
-}
-
-fn announce(briefing: &Briefing) {
+fn briefing_lines(briefing: &Briefing) -> Vec<String> {
     let Briefing { benchmark, preset, threads, kernels, target, parameters, total_steps, .. } =
         briefing;
-    say(format!(
+    let headline = format!(
         "{benchmark} {preset}, {} division: target {target} within {total_steps} steps; {parameters} parameters, \
          about {:.2} GB; {kernels} kernels on {threads} threads",
         briefing.division.name(),
         briefing.memory_bytes / 1e9
-    ));
-    briefing.notes.iter().for_each(|note| say(format!("note: {note}")));
-    briefing.warnings.iter().for_each(|warning| say(format!("warning: {warning}")));
+    );
+    let notes = briefing.notes.iter().map(|note| format!("note: {note}"));
+    let warnings = briefing.warnings.iter().map(|warning| format!("warning: {warning}"));
+    [headline].into_iter().chain(notes).chain(warnings).collect()
+}
+
+/// The commands with which `trials` starts one benchmark, or each, once it has passed preflight.
+pub fn trainers(
+    benchmark: Option<&str>,
+    options: &TrainerOptions,
+    first_seed: Option<u64>,
+) -> Result<Vec<Trainer>, CannotRun> {
+    let unknown =
+        |cause| CannotRun::new(cause).remedy("name one of these, or give a trainer after `--`");
+    let named = benchmark.map(parse_benchmark).transpose().map_err(unknown)?;
+    let program = std::env::current_exe()
+        .map_err(|error| CannotRun::new(format!("cannot find this program: {error}")))?;
+    let trainer = |entry: &Entry| {
+        let mut own = options.clone();
+        // The suite keeps each benchmark's data in a folder of its name.
+        own.data = own.data.map(|data| if named.is_some() { data } else { data.join(entry.name) });
+        let briefing = entry.preflight(&options::request(&own, first_seed)?)?.briefing().clone();
+        let seed_flag = if first_seed.is_some() { "--seed" } else { "--drawn-seed" };
+        let arguments = [
+            vec!["run".into(), entry.name.into()],
+            own.training_arguments(),
+            own.naming_arguments(),
+            vec!["--as-trial".into(), seed_flag.into()],
+        ];
+        Ok(Trainer {
+            benchmark: entry.name.to_owned(),
+            program: program.clone(),
+            arguments: arguments.concat(),
+            settings: Some(briefing.settings.clone()),
+            ruleset: Some(briefing.ruleset),
+            briefing: briefing_lines(&briefing),
+        })
+    };
+    named.as_ref().map_or(BENCHMARKS, std::slice::from_ref).iter().map(trainer).collect()
 }

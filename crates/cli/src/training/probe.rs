@@ -1,10 +1,12 @@
 //! `probe`.
 
 use clap::Args;
+use trainmark_harness::Briefing;
+use trainmark_results::{Options, rcp_reference};
+use trainmark_rules::{Division, Facts};
 
-use super::catch_interrupts;
 use super::options::RunOptions;
-use crate::console::{Answer, Outcome, print, print_json, say};
+use crate::console::{Answer, Outcome, catch_interrupts, print, print_json, say};
 
 #[derive(Args)]
 pub struct Probe {
@@ -18,9 +20,20 @@ pub struct Probe {
     json: bool,
 }
 
+const PROJECTION_NOTE: &str =
+    "a projection, not a result: it leaves out evaluation and waiting for data";
+
+/// The samples that the reference needs on average, if an RCP covers this configuration.
+fn expected_samples(briefing: &Briefing) -> Option<f64> {
+    let (facts, batch_size) = (Facts::of(briefing.benchmark)?, briefing.batch_size as f64);
+    let reference = rcp_reference(briefing.ruleset, briefing.benchmark, &Options::default());
+    let mean = reference.filter(|_| briefing.division == Division::Closed)?.at(batch_size)?.mean;
+    Some((mean - facts.work_at_start) * facts.samples_in_epoch(batch_size).unwrap_or(1.0))
+}
+
 impl Probe {
     pub fn execute(self) -> Outcome {
-        let job = self.options.benchmark.preflight_probe(&self.options.request())?;
+        let job = self.options.benchmark.preflight_probe(&self.options.request()?)?;
         let briefing = job.briefing().clone();
         let report = match job.probe(self.steps.into(), catch_interrupts()?) {
             Ok(report) => report,
@@ -30,11 +43,14 @@ impl Probe {
             }
         };
         let note = "a probe is not an MLPerf result";
+        let projection = expected_samples(&briefing)
+            .map(|samples| (samples, samples / report.samples_per_second / 60.0));
         if self.json {
             print_json(&serde_json::json!({
                 "benchmark": briefing.benchmark, "preset": briefing.preset, "threads": briefing.threads, "kernels": briefing.kernels,
                 "steps": self.steps, "step_seconds": report.step_seconds, "samples_per_second": report.samples_per_second,
                 "peak_memory_bytes": report.peak_memory_bytes, "note": note,
+                "projection": projection.map(|(samples, minutes)| serde_json::json!({"samples": samples, "minutes": minutes, "note": PROJECTION_NOTE})),
             }))?;
         } else {
             let memory = report
@@ -50,6 +66,16 @@ impl Probe {
                 self.steps,
                 report.samples_per_second
             ))?;
+            match projection {
+                Some((samples, minutes)) => print(&format!(
+                    "projected time to train: {minutes:.0} min ({:.1} days) for the RCP's mean of {samples:.0} samples\n{PROJECTION_NOTE}\n",
+                    minutes / 1440.0
+                ))?,
+                None if briefing.preset.starts_with("reference") => {
+                    say("note: no RCP covers this configuration, so there is no projection")
+                }
+                None => {}
+            }
         }
         Ok(Answer::Yes)
     }

@@ -8,10 +8,10 @@ use std::time::Instant;
 use clap::Args;
 use trainmark_harness::{Progress, SeedChoice, check_new_file};
 
+use super::briefing_lines;
 use super::options::RunOptions;
 use super::progress::Meter;
-use super::{announce, catch_interrupts};
-use crate::console::{Answer, CannotRun, Outcome, print, say};
+use crate::console::{Answer, CannotRun, Outcome, catch_interrupts, print, say};
 
 #[derive(Args)]
 pub struct Run {
@@ -78,7 +78,7 @@ impl Run {
     pub fn execute(self) -> Outcome {
         let (began, start) = (Instant::now(), local_time());
         let interrupt = catch_interrupts()?;
-        let mut request = self.options.request();
+        let mut request = self.options.request()?;
         request.save.clone_from(&self.save);
         request.seed = self.drawn_seed.map_or(request.seed, SeedChoice::Drawn);
         self.log.as_deref().map(check_new_file).transpose()?;
@@ -90,7 +90,7 @@ impl Run {
         let job = self.options.benchmark.preflight(&request)?;
         let briefing = job.briefing().clone();
         if !self.as_trial {
-            announce(&briefing);
+            briefing_lines(&briefing).iter().for_each(say);
         }
         if self.dry_run {
             return print(&briefing.settings).map(|()| Answer::Yes);

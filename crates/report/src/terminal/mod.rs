@@ -1,15 +1,21 @@
 //! Text for a person at a terminal.
 
 mod check;
+mod compare;
 mod rcp;
 mod rules;
 mod summary;
 
 pub use check::{check, diagnostic, one_line};
+pub use compare::comparison;
 pub use rcp::reference;
 pub use rules::{codes, explanation, round};
-pub use summary::summary;
-pub(crate) use {check::message_with_count, summary::preset_note, summary::standing_name};
+pub use summary::{scores, summary};
+pub(crate) use {
+    check::message_with_count,
+    compare::conclusion,
+    summary::{duration, preset_note, standing_name},
+};
 
 /// Lines that are safe to print: a log's control characters cannot move the cursor or forge a line.
 #[derive(Default)]
@@ -47,7 +53,7 @@ pub fn printable(text: &str) -> String {
 }
 
 /// About five significant digits, without an exponent.
-fn figure(value: f64) -> String {
+pub(crate) fn figure(value: f64) -> String {
     let decimals = if value.fract() == 0.0 {
         0.0
     } else {

@@ -18,16 +18,21 @@ pub(crate) fn preset_note(set: &SetReport) -> Option<String> {
     set.non_mlperf_preset.as_ref().map(|preset| format!("{preset} preset: not an MLPerf result"))
 }
 
-fn duration(minutes: f64) -> String {
+pub(crate) fn duration(minutes: f64) -> String {
     let seconds =
         if minutes.abs() < 1.0 { format!(" ({:.3} s)", minutes * 60.0) } else { String::new() };
     format!("{} min{seconds}", figure(minutes))
 }
 
 pub fn summary<'a>(sets: impl Iterator<Item = &'a SetReport>) -> String {
-    let (mut lines, mut overview) = (Lines::default(), Vec::new());
-    for set in sets {
-        describe(&mut lines, set);
+    let (mut lines, sets) = (Lines::default(), Vec::from_iter(sets));
+    sets.iter().for_each(|set| describe(&mut lines, set));
+    if sets.len() > 1 { lines.0 + &scores(sets.into_iter()) } else { lines.0 }
+}
+
+/// One line for each set.
+pub fn scores<'a>(sets: impl Iterator<Item = &'a SetReport>) -> String {
+    let row = |set: &SetReport| {
         let score = set.score.minutes.map_or("no score".to_owned(), duration);
         let remarks = [
             set.score.provisional.then(|| "provisional".to_owned()),
@@ -35,12 +40,11 @@ pub fn summary<'a>(sets: impl Iterator<Item = &'a SetReport>) -> String {
             preset_note(set),
         ];
         let remarks: Vec<_> = remarks.into_iter().flatten().collect();
-        overview.push(vec![set.path.display().to_string(), score, remarks.join(", ")]);
-    }
-    if overview.len() > 1 {
-        lines.push("Scores");
-        lines.table(&overview, &[1]);
-    }
+        vec![set.path.display().to_string(), score, remarks.join(", ")]
+    };
+    let mut lines = Lines::default();
+    lines.push("Scores");
+    lines.table(&Vec::from_iter(sets.map(row)), &[1]);
     lines.0
 }
 
@@ -76,6 +80,9 @@ fn describe(lines: &mut Lines, set: &SetReport) {
     describe_score(lines, set);
     if let Some(report) = &set.rcp {
         rcp::verdict(lines, report);
+        if !report.passes && set.non_mlperf_preset.is_some() {
+            lines.push("  warning[rcp-failed]: about one honest set in twenty misses too, so the score stands");
+        }
     }
     let is_news =
         |code| code != Code::RcpFailed && (code != Code::RunCount || !set.score.provisional);

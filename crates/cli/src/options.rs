@@ -1,0 +1,80 @@
+//! The options of trainmark's own trainer, which `run`, `trials` and `probe` share.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::Args;
+
+#[derive(Args, Clone)]
+pub struct TrainerOptions {
+    /// mini, probe, reference or reference-<batch> [default: mini; for `probe`, probe]
+    #[arg(long)]
+    pub preset: Option<String>,
+    /// A TOML file of changes to the preset
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// One change, applied after the file; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
+    /// A folder of prepared data [default: the mini preset's own]
+    #[arg(long, value_name = "DIR")]
+    pub data: Option<PathBuf>,
+    /// [default: cpu]
+    #[arg(long)]
+    pub device: Option<String>,
+    /// `plain` uses only stock candle ops, and is much slower [default: fused]
+    #[arg(long, value_parser = ["fused", "plain"])]
+    pub kernels: Option<String>,
+    /// [default: one for each core]
+    #[arg(long, value_name = "N")]
+    pub threads: Option<usize>,
+    /// Abort after this many updates
+    #[arg(long, value_name = "N")]
+    pub max_steps: Option<u64>,
+    /// A system description, from which the log takes organisation, platform and status
+    #[arg(long, value_name = "FILE")]
+    pub system_file: Option<PathBuf>,
+    /// The organisation [default: the description's]
+    #[arg(long, value_name = "NAME")]
+    pub org: Option<String>,
+    /// The platform [default: the description's]
+    #[arg(long, value_name = "NAME")]
+    pub system: Option<String>,
+}
+
+fn joined<'a>(options: impl IntoIterator<Item = (&'a str, Option<OsString>)>) -> Vec<OsString> {
+    options
+        .into_iter()
+        .filter_map(|(flag, value)| Some(OsString::from_iter([flag.into(), value?])))
+        .collect()
+}
+
+impl TrainerOptions {
+    /// Those that say how to train, for a child process.
+    pub fn training_arguments(&self) -> Vec<OsString> {
+        let single = [
+            ("--preset=", self.preset.as_ref().map(OsString::from)),
+            ("--config=", self.config.as_ref().map(OsString::from)),
+            ("--data=", self.data.as_ref().map(OsString::from)),
+            ("--device=", self.device.as_ref().map(OsString::from)),
+            ("--kernels=", self.kernels.as_ref().map(OsString::from)),
+            ("--threads=", self.threads.map(|threads| threads.to_string().into())),
+            ("--max-steps=", self.max_steps.map(|steps| steps.to_string().into())),
+        ];
+        joined(
+            single
+                .into_iter()
+                .chain(self.set.iter().map(|setting| ("--set=", Some(setting.into())))),
+        )
+    }
+
+    /// Those that say who trains.
+    #[cfg(feature = "train")]
+    pub fn naming_arguments(&self) -> Vec<OsString> {
+        joined([
+            ("--system-file=", self.system_file.as_ref().map(OsString::from)),
+            ("--org=", self.org.as_ref().map(OsString::from)),
+            ("--system=", self.system.as_ref().map(OsString::from)),
+        ])
+    }
+}

@@ -1,0 +1,35 @@
+//! Describes a system, and lays runs out as a submission.
+
+mod description;
+mod detect;
+mod implementation;
+mod package;
+mod tree;
+
+use std::fmt::Display;
+use std::path::Path;
+
+pub use description::Description;
+pub use package::{Packaged, Request, package};
+
+/// Why nothing was written, and what would help.
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}")]
+#[non_exhaustive]
+pub struct Error {
+    pub cause: String,
+    pub remedy: String,
+}
+
+impl Error {
+    fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { cause: cause.into(), remedy: remedy.into() }
+    }
+
+    fn file<E: Display>(verb: &str, path: &Path) -> impl Fn(E) -> Self {
+        move |error| {
+            let cause = format!("cannot {verb} {}: {error}", path.display());
+            Self::new(cause, "check the path, its permissions and the room on its disk")
+        }
+    }
+}
