@@ -1,4 +1,4 @@
-"""Tests against mlperf-logging. TRAINMARK names the binary, TRAINMARK_SHARED the sample files."""
+"""Tests against peers. TRAINMARK names the binary, TRAINMARK_SHARED the sample files."""
 
 import functools
 import json
@@ -7,6 +7,7 @@ import os
 import re
 import subprocess
 import types
+from pathlib import Path
 
 import pytest
 import yaml
@@ -54,3 +55,8 @@ def trainmark(tmp_path):
         return json.loads(done.stdout) if "--json" in arguments else done
 
     return run
+
+
+@pytest.fixture
+def formats():
+    return Path(os.environ["TRAINMARK_SHARED"]).resolve() / "formats"

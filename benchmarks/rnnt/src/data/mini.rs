@@ -23,6 +23,9 @@ const BINS: u16 = 13;
 const STEPS_PER_UNIT: f32 = 8.0;
 const DIGITS_PER_STRING: [usize; 4] = [3, 4, 5, 6];
 
+/// How often each recording of the two sets is used. With one order alone, the prediction network learns the strings by heart.
+const PASSES: [u64; 2] = [3, 1];
+
 fn unpack(folder: &Path) -> Result<(), Failure> {
     let mut bytes = Vec::new();
     GzDecoder::new(DIGITS).read_to_end(&mut bytes)?;
@@ -34,8 +37,13 @@ fn unpack(folder: &Path) -> Result<(), Failure> {
             .ok_or("the embedded data is cut short")?;
         sets[usize::from(is_held_out)].push((WORDS[usize::from(digit)], u32::from(frames), values));
     }
-    for (name, mut recordings) in MANIFESTS.into_iter().zip(sets) {
-        Seed::new(0).shuffle(&mut recordings);
+    for ((name, set), passes) in MANIFESTS.into_iter().zip(sets).zip(PASSES) {
+        let shuffled = |pass| {
+            let mut recordings = set.clone();
+            Seed::new(pass).shuffle(&mut recordings);
+            recordings
+        };
+        let recordings = Vec::from_iter((0..passes).flat_map(shuffled));
         let (path, mut rest, mut features, mut utterances) =
             (Path::new(name).with_extension("f32"), &recordings[..], Vec::new(), Vec::new());
         for count in DIGITS_PER_STRING.into_iter().cycle() {

@@ -60,18 +60,21 @@ fn learnt_pieces_have_the_size_asked_for_and_round_trip() {
 #[test]
 #[ignore = "needs TRAINMARK_SHARED"]
 fn ids_are_those_that_sentencepiece_gives() {
-    let folder =
-        Path::new(&std::env::var("TRAINMARK_SHARED").unwrap()).join("formats/sentencepiece");
-    for (name, ids) in [
-        ("librispeech_bpe_1000.model", &[31, 59, 35, 3, 172, 56, 115, 84, 208, 24, 595][..]),
-        ("test_model.model", &[39, 22, 20, 11, 74, 363, 12, 591, 14, 456]),
+    let folder = Path::new(&std::env::var("TRAINMARK_SHARED").unwrap()).join("formats");
+    let manifest = fs::read(folder.join("librispeech/dev-clean-wav.json")).unwrap();
+    let entries: Vec<serde_json::Value> = serde_json::from_slice(&manifest).unwrap();
+    // From sentencepiece 0.2.3: the number of ids in dev-clean, and their sum weighted by position.
+    for (name, expected) in [
+        ("librispeech_bpe_1000", (92_494, 1_278_946_569_250)),
+        ("test_model", (105_943, 751_413_332_477)),
     ] {
+        let pieces = Pieces::read(&folder.join(format!("sentencepiece/{name}.model"))).unwrap();
+        let ids = entries
+            .iter()
+            .flat_map(|entry| pieces.encode(entry["transcript"].as_str().unwrap()).unwrap());
         assert_eq!(
-            Pieces::read(&folder.join(name))
-                .unwrap()
-                .encode("he was in a fevered state of mind")
-                .unwrap(),
-            ids
+            ids.fold((0, 0), |(count, sum), id| (count + 1, sum + (count + 1) * u64::from(id))),
+            expected
         );
     }
 }

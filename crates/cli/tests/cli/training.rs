@@ -64,7 +64,20 @@ fn trials_give_a_checked_score_and_never_overwrite_it() {
         logs.each_ref().map(|log| values(log, "seed")[0].clone()),
         [1, 2, 3, 4, 5].map(Value::from)
     );
-    scratch.run("trials dlrm --out runs").exits(2).says("holds runs already");
+    scratch.run("trials dlrm --out runs").exits(2).says("another plan");
+    scratch
+        .run("trials dlrm --out runs --seed 1")
+        .exits(0)
+        .says("seed 5 (made earlier)")
+        .says("RCP pass");
+    scratch
+        .run("package runs --org Lab --system box --out closed --division closed")
+        .exits(2)
+        .says("not an MLPerf benchmark");
+    scratch
+        .run("package runs --org Lab --system box --out open")
+        .exits(0)
+        .says("not an MLPerf result");
 
     let mut alone = Command::new(env!("CARGO_BIN_EXE_run_and_time"));
     alone.args(["dlrm", "--seed", "1"]).env("TRAINMARK_CACHE", scratch.path("cache"));
@@ -92,19 +105,18 @@ fn trials_give_a_checked_score_and_never_overwrite_it() {
 }
 
 #[test]
-fn spare_runs_are_set_aside_and_a_hopeless_set_stops_early() {
+fn logs_take_their_names_from_the_system_description() {
     let scratch = with_clicks();
-    let quick = "dlrm --data data --set warmup_steps=0 --set learning_rate=0.2 --set batch_size=16 --set table_rows=6";
+    scratch.write("system.json", "\u{feff}{\"submitter\": \"A \\\"Lab\\\"\", \"system_name\": 7, \"status\": \"Available cloud\"}");
     scratch
-        .run(&format!("trials {quick} --out seven --runs 7 --seed 1"))
-        .exits(0)
-        .says("5 of 5 logs pass");
-    assert_eq!(std::fs::read_dir(scratch.path("seven/unscored")).unwrap().count(), 2);
-    scratch
-        .run(&format!("trials {quick} --out cut --max-steps 1"))
+        .run("trials dlrm --data data --max-steps 1 --system-file system.json --out runs")
         .exits(1)
         .says("too many runs failed");
-    assert_eq!(std::fs::read_dir(scratch.path("cut")).unwrap().count(), 2);
+    let log = scratch.read("runs/result_1.txt");
+    let names = ["org", "platform", "status"]
+        .map(|key| values(&log, &format!("submission_{key}")).remove(0));
+    assert_eq!(names, ["A \"Lab\"", "7", "cloud"]);
+    assert!(!scratch.path("runs/result_2.txt").exists());
 }
 
 #[test]
@@ -236,4 +248,22 @@ fn a_probe_reports_figures_but_never_a_result() {
         &scratch.run(&format!("run dlrm --preset probe {small}")).exits(1).out,
         "generated inputs",
     );
+}
+
+#[test]
+fn a_closed_probe_projects_the_time_to_train() {
+    let probe = |options| {
+        Scratch::new().run(&format!("probe dlrm --preset reference --set table_rows=9,9 --set batch_size=8 --steps 1 {options}")).exits(0)
+    };
+    let report = probe("--json").json();
+    let [samples, minutes] =
+        ["samples", "minutes"].map(|key| report["projection"][key].as_f64().unwrap());
+    // The reference needs most of one pass over 4.2 billion samples.
+    assert!((3e9..4.2e9).contains(&samples), "{samples}");
+    assert!(
+        (minutes * 60.0 * report["samples_per_second"].as_f64().unwrap() / samples - 1.0).abs()
+            < 1e-9
+    );
+    probe("").says("a projection, not a result");
+    probe("--set top_mlp=8").says("no projection");
 }

@@ -81,6 +81,8 @@ fn save(model: &impl Benchmark, path: &Path) -> Result<(), Failure> {
     let staging =
         tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?.into_temp_path();
     model.params().save(&staging)?;
+    // Temporary files are private, but weights are made to be shared.
+    std::fs::set_permissions(&staging, std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
     Ok(staging.persist_noclobber(path)?)
 }
 

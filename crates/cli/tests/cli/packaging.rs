@@ -1,0 +1,110 @@
+//! `system` and `package`.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::samples::{RUNS, log, package, record};
+use crate::support::{Ran, Scratch};
+
+fn pack(scratch: &Scratch, options: &str) -> Ran {
+    scratch.run(&format!("package {RUNS} --org Acme --system rig --out out {options}"))
+}
+
+#[test]
+fn a_detected_description_passes_the_check() {
+    let scratch = Scratch::new();
+    let described = scratch.run("system --org Acme").exits(0).says("fill in division").json();
+    assert_eq!(described.as_object().unwrap().len(), 33);
+    assert!(described["host_processor_vcpu_count"].as_str().unwrap().parse::<u32>().unwrap() > 0);
+    scratch.run("system --out rig.json").exits(0);
+    scratch.run("check rig.json").exits(0);
+    scratch.run("system --out rig.json").exits(2).says("rig.json");
+}
+
+#[test]
+fn a_package_holds_the_logs_as_they_were_and_a_script_that_repeats_a_run() {
+    let scratch = Scratch::new();
+    (0..5).for_each(|seed| scratch.write(&format!("it's;{seed}"), log(seed).replace('\n', "\r\n")));
+    scratch.run(&format!("trials dlrm --out {RUNS} --seed 0 -- cat it's;{{seed}}")).exits(0);
+    for file in ["code/train.py", "code/.git/config", "code/target/CACHEDIR.TAG"] {
+        scratch.write(file, "");
+    }
+    for _ in 0..2 {
+        pack(&scratch, "--source code")
+            .exits(0)
+            .says("passes ruleset 1.0.0")
+            .says("setup.sh is yours to write");
+    }
+    assert_eq!(scratch.read("out/Acme/results/rig/dlrm/result_4.txt"), scratch.read("it's;4"));
+    assert_eq!(
+        scratch.run("summarize out --json").exits(0).json()["sets"][0]["official_minutes"],
+        3.0
+    );
+    let described: Value =
+        serde_json::from_str(&scratch.read("out/Acme/systems/rig.json")).unwrap();
+    assert_eq!([&described["submitter"], &described["division"]], ["Acme", "closed"]);
+
+    let folder = scratch.path("out/Acme/benchmarks/dlrm/implementations");
+    let names = |name| {
+        let mut names: Vec<_> = fs::read_dir(folder.join(name))
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name())
+            .collect();
+        names.sort();
+        names
+    };
+    assert_eq!(names("trainer"), ["train.py"]);
+    assert_eq!(
+        names("rig"),
+        [
+            "README.md",
+            "init_datasets.sh",
+            "ledger.jsonl",
+            "rig_trainer.json",
+            "run_and_time.sh",
+            "setup.sh"
+        ]
+    );
+    let script = |name: &str| {
+        Ran::from(
+            Command::new(folder.join("rig").join(name))
+                .env("SEED", "2")
+                .current_dir(scratch.path(""))
+                .output()
+                .unwrap(),
+        )
+    };
+    assert_eq!(script("run_and_time.sh").exits(0).out, scratch.read("it's;2"));
+    script("setup.sh").exits(1);
+
+    scratch.write("out/Acme/results/rig/dlrm/result_0.txt", "precious");
+    pack(&scratch, "").exits(2).says("result_0.txt exists already");
+    assert_eq!(scratch.read("out/Acme/results/rig/dlrm/result_0.txt"), "precious");
+}
+
+#[test]
+fn what_cannot_be_submitted_is_refused_and_nothing_is_written() {
+    type Edit = fn(u64, String) -> String;
+    let irregular: Edit =
+        |_, log| record(0, "trainmark_irregularity", "\"the seed was typed\"", "") + &log;
+    let cases: [(Edit, &str, &str); 5] = [
+        (irregular, "", "the seed was typed"),
+        (
+            |_, log| log.replace("\"closed\"", "\"open\""),
+            "--division closed",
+            "of the open division",
+        ),
+        (|_, log| log.replace("success", "aborted"), "", "5 of 5 runs failed"),
+        (|_, log| log, "--implementation ../up", "cannot name a folder"),
+        (|_, log| log, "--system-file short.json", "lacks `number_of_nodes`"),
+    ];
+    for (edit, options, cause) in cases {
+        let scratch = package(edit);
+        scratch.write("short.json", r#"{"status": "onprem"}"#);
+        pack(&scratch, options).exits(2).says(cause);
+        assert_eq!(fs::read_dir(scratch.path("out")).into_iter().flatten().count(), 0);
+    }
+    pack(&package(irregular), "--division open").exits(0);
+}

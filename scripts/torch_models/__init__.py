@@ -1,0 +1,1 @@
+"""The four benchmarks in PyTorch, as peers to measure trainmark against."""

@@ -1,0 +1,55 @@
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .common import Config, Trainer
+
+
+def block(inputs: int, width: int, stride: int = 1) -> nn.Sequential:
+    def unit(inputs: int, stride: int) -> list[nn.Module]:
+        # A group for each channel is instance norm, and unlike InstanceNorm3d it stays channels-last.
+        convolution = nn.Conv3d(inputs, width, 3, stride, 1, bias=False)
+        return [convolution, nn.GroupNorm(width, width), nn.ReLU(inplace=True)]
+
+    return nn.Sequential(*unit(inputs, stride), *unit(width, 1))
+
+
+class Unet(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        widths = config["widths"]
+        self.down = nn.ModuleList(
+            [block(1, widths[0]), *(block(*pair, 2) for pair in pairwise(widths))]
+        )
+        self.upsample = nn.ModuleList(
+            nn.ConvTranspose3d(*pair, 2, 2) for pair in pairwise(widths[::-1])
+        )
+        self.up = nn.ModuleList(block(2 * width, width) for width in widths[-2::-1])
+        self.output = nn.Conv3d(widths[0], config["classes"], 1)
+
+    def forward(self, x: Tensor, labels: Tensor) -> Tensor:
+        skips = []
+        for down in self.down:
+            skips.append(x := down(x))
+        for upsample, up, skip in zip(self.upsample, self.up, skips[-2::-1]):
+            x = up(torch.cat([upsample(x), skip], 1))
+        logits = self.output(x)
+        found = logits.softmax(1)[:, 1:].flatten(2)
+        truth = functional.one_hot(labels.flatten(1), logits.shape[1])[..., 1:].transpose(1, 2)
+        dice = (2 * (found * truth).sum(2) + 1e-6) / (found.sum(2) + truth.sum(2) + 1e-6)
+        return (functional.cross_entropy(logits, labels) + 1 - dice.mean()) / 2
+
+
+def trainer(config: Config) -> Trainer:
+    model, batch, patch = Unet(config), config["batch_size"], config["patch"]
+    model.to(memory_format=torch.channels_last_3d)
+
+    def draw() -> tuple[Tensor, Tensor]:
+        image = torch.randn(batch, *patch, 1).movedim(-1, 1)
+        return image, torch.randint(config["classes"], (batch, *patch))
+
+    rate, momentum = config["initial_learning_rate"], config["momentum"]
+    optimizer = torch.optim.SGD(model.parameters(), rate, momentum, nesterov=True, fused=True)
+    return Trainer(model, draw, optimizer.step)

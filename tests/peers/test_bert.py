@@ -1,0 +1,118 @@
+"""BERT against transformers, and on other people's files."""
+
+import h5py
+import numpy as np
+import pytest
+import torch
+import transformers
+from huggingface_hub import hf_hub_download
+from logs import faulted_keys, logged, settings
+from safetensors.numpy import load_file
+
+TOY = {"layers": 2, "width": 16, "heads": 2, "feed_forward": 24, "positions": 128}
+
+
+def measure(trainmark, data, examples, **values):
+    """The loss and accuracy of the starting weights, from one update that is too small to matter."""
+    one_update = {"batch_size": examples, "micro_batch_size": examples, "training_steps": 1}
+    options = settings(learning_rate=1e-30, dropout=0, **one_update, **values)
+    log = trainmark(
+        "run", "bert", "--preset=reference", "--data", data, "--save=saved", *options
+    ).stdout
+    return logged(log, "train_loss") + logged(log, "eval_accuracy")
+
+
+def peer_measure(model, file):
+    with h5py.File(file) as fields:
+        fields = {name: torch.tensor(values[:]).long() for name, values in fields.items()}
+    positions, words = fields["masked_lm_positions"], fields["masked_lm_ids"]
+    labels = torch.full_like(fields["input_ids"], -100).scatter(1, positions, words)
+    labels[:, 0] = -100
+    with torch.no_grad():
+        output = model.eval()(
+            input_ids=fields["input_ids"],
+            attention_mask=fields["input_mask"],
+            token_type_ids=fields["segment_ids"],
+            labels=labels,
+            next_sentence_label=fields["next_sentence_labels"],
+        )
+    correct = output.prediction_logits.argmax(-1) == labels
+    return [output.loss.item(), correct[labels >= 0].float().mean().item()]
+
+
+def test_bert_base_agrees_with_transformers(trainmark, formats):
+    name, folder = "google-bert/bert-base-uncased", formats / "bert"
+    model = transformers.BertForPreTraining.from_pretrained(name, hidden_act="gelu_new")
+    expected = peer_measure(model, folder / "sample_text.hdf5")
+    files = {"train_files": "sample_text.tfrecord", "eval_files": "sample_text.hdf5"}
+    base = {"layers": 12, "width": 768, "heads": 12, "feed_forward": 3072}
+    checkpoint = hf_hub_download(name, "model.safetensors")
+    found = measure(trainmark, folder, 45, checkpoint=checkpoint, **files, **base)
+    print("trainmark", found, "transformers", expected)
+    assert found == pytest.approx(expected, rel=1e-5) and found[1] > 0.4
+
+
+def test_an_nvidia_checkpoint_with_a_padded_vocabulary_loads(trainmark, tmp_path, formats):
+    torch.manual_seed(0)
+    config = transformers.BertConfig(
+        num_hidden_layers=2,
+        hidden_size=16,
+        num_attention_heads=2,
+        intermediate_size=24,
+        max_position_embeddings=128,
+        hidden_act="gelu_new",
+        initializer_range=0.5,
+    )
+    model = transformers.BertForPreTraining(config)
+    padded = {
+        name: torch.cat([tensor, 0 * tensor[:6]]) if len(tensor) == 30522 else tensor
+        for name, tensor in model.state_dict().items()
+    }
+    torch.save({"model": padded}, tmp_path / "model.ckpt-28252.pt")
+    file = formats / "bert/sample_text.hdf5"
+    found = measure(trainmark, ".", 45, train_files=file, eval_files=file, **TOY)
+    assert found == pytest.approx(peer_measure(model, file), rel=1e-5)
+
+
+def test_a_tensorflow_bundle_loads_transposed(trainmark, tmp_path, formats):
+    row = {
+        "input_ids": [1, 5, 2, 14, 2],
+        "input_mask": [1] * 5,
+        "segment_ids": [0, 0, 0, 1, 1],
+        "masked_lm_positions": [3],
+        "masked_lm_ids": [7],
+        "next_sentence_labels": 1,
+    }
+    with h5py.File(tmp_path / "one.hdf5", "w") as file:
+        for name, values in row.items():
+            file[name] = np.array([values], np.int32)
+    folder = formats / "tf_checkpoint"
+    config = transformers.BertConfig.from_json_file(folder / "bert_config.json")
+    shape = {
+        "layers": 2,
+        "width": 4,
+        "heads": config.num_attention_heads,
+        "vocabulary": 15,
+        "feed_forward": config.intermediate_size,
+        "positions": config.max_position_embeddings,
+    }
+    measure(
+        trainmark, ".", 1, train_files="one.hdf5", eval_files="one.hdf5", checkpoint=folder, **shape
+    )
+    stored = next(folder.glob("*.data-*")).read_bytes()
+    matrices = {
+        name: values for name, values in load_file(tmp_path / "saved").items() if values.ndim == 2
+    }
+    assert len(matrices) == 18
+    for name, values in matrices.items():
+        is_kernel = "embeddings" not in name and "seq_relationship" not in name
+        assert (values.T if is_kernel else values).tobytes() in stored, name
+
+
+def test_a_closed_log_lacks_only_its_accuracy(trainmark, tmp_path, formats):
+    texts = sorted((formats / "bert").glob("wiki_*"))
+    assert trainmark("data", "prepare", "bert", *texts, "--out=data").returncode == 0
+    options = ["--preset=reference", "--data=data", "--max-steps=2", *settings(batch_size=1)]
+    assert trainmark("run", "bert", *options, "--log=log.txt").returncode == 1
+    assert logged((tmp_path / "log.txt").read_text(), "train_samples") == [2]
+    assert faulted_keys(tmp_path / "log.txt") == {"eval_accuracy"}

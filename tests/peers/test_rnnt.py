@@ -1,0 +1,34 @@
+"""RNN-T on LibriSpeech's own files."""
+
+import json
+
+import sentencepiece
+from logs import faulted_keys
+
+
+def test_sentencepiece_reads_the_pieces_that_we_learn(trainmark, tmp_path, formats):
+    speech = formats / "librispeech/LibriSpeech"
+    assert (
+        trainmark("data", "prepare", "rnnt", speech, "--word-pieces=100", "--out=data").returncode
+        == 0
+    )
+    pieces = sentencepiece.SentencePieceProcessor(
+        model_file=str(tmp_path / "data/word_pieces.model")
+    )
+    texts = [
+        entry["transcript"] for entry in json.loads((tmp_path / "data/train.json").read_text())
+    ]
+    assert (len(pieces), len(texts)) == (100, 35)
+    assert pieces.decode(pieces.encode(texts)) == texts
+
+
+def test_a_closed_log_lacks_only_its_accuracy_and_evaluation_set(trainmark, tmp_path, formats):
+    speech, pieces = formats / "librispeech/LibriSpeech", formats / "sentencepiece/test_model.model"
+    assert (
+        trainmark("data", "prepare", "rnnt", speech, "--vocab", pieces, "--out=data").returncode
+        == 0
+    )
+    options = ["--preset=reference", "--data=data", "--max-steps=2", "--set=batch_size=2"]
+    ran = trainmark("run", "rnnt", *options, "--log=log.txt")
+    assert ran.returncode == 1 and "after 2 steps" in ran.stderr
+    assert faulted_keys(tmp_path / "log.txt") == {"eval_accuracy", "eval_samples"}

@@ -1,0 +1,64 @@
+"""3D U-Net's preparation against PyTorch, and its reference preset at full size."""
+
+import nibabel
+import numpy as np
+import pytest
+import torch
+from logs import faulted_keys, logged
+
+
+@pytest.mark.parametrize(("stored", "ending"), [("<f4", ".nii.gz"), (">i2", ".nii")])
+def test_kits_cases_are_resampled_as_the_reference_does(
+    trainmark, tmp_path, formats, stored, ending
+):
+    scan = nibabel.load(formats / "ct/example_ct_sm.nii.gz")
+    organs = nibabel.load(formats / "ct/example_seg.nii.gz").get_fdata()
+    labels = ((organs == 2) + 2 * (organs == 3)).astype("u1")
+    for case in ("case_00000", "case_00001"):
+        (tmp_path / "raw" / case).mkdir(parents=True)
+        for name, values, dtype in [
+            ("imaging", scan.get_fdata() + 0.25, stored),
+            ("segmentation", labels, "u1"),
+        ]:
+            header = nibabel.Nifti1Header(endianness=">" if stored[0] == ">" else "<")
+            header.set_data_dtype(dtype)
+            nibabel.save(
+                nibabel.Nifti1Image(values, scan.affine, header),
+                tmp_path / "raw" / case / (name + ending),
+            )
+    assert trainmark("data", "prepare", "unet3d", "raw", "--out=data").returncode == 0
+
+    image = nibabel.load(tmp_path / "raw/case_00000" / f"imaging{ending}")
+    sides = (np.array(image.header.get_zooms(), float) / [1.6, 1.2, 1.2] * image.shape).astype(int)
+
+    def resized(values, **mode):
+        values = torch.nn.functional.interpolate(
+            torch.tensor(values).float()[None, None], sides.tolist(), **mode
+        )
+        lack = np.maximum(128 - sides, 0)
+        return np.pad(values[0].numpy(), [(0, 0), *zip(lack // 2, lack - lack // 2)], "edge")
+
+    expected = (
+        resized(image.get_fdata(), mode="trilinear", align_corners=True).clip(-79, 304) - 101
+    ) / 76.9
+    np.testing.assert_allclose(np.load(tmp_path / "data/case_00000_x.npy"), expected, atol=2e-4)
+    np.testing.assert_array_equal(np.load(tmp_path / "data/case_00000_y.npy"), resized(labels))
+    assert (tmp_path / "data/evaluation_cases.txt").read_text() == "case_00000\n"
+
+
+def test_a_closed_log_lacks_only_its_accuracy(trainmark, tmp_path):
+    rng, shape = np.random.default_rng(0), (1, 128, 130, 128)
+    labels = np.zeros(shape, "u1")
+    labels[:, 20:70, 30:80, 40:90], labels[:, 40:50, 50:60, 60:70] = 1, 2
+    np.save(tmp_path / "x.npy", rng.standard_normal(shape, "f4") + labels)
+    np.save(tmp_path / "y.npy", labels)
+    (tmp_path / "data").mkdir()
+    for case in range(210):
+        for part in "xy":
+            (tmp_path / f"data/case_{case:05}_{part}.npy").hardlink_to(tmp_path / f"{part}.npy")
+    ran = trainmark(
+        "run", "unet3d", "--preset=reference", "--data=data", "--max-steps=1", "--log=log.txt"
+    )
+    assert ran.returncode == 1 and "after 1 steps" in ran.stderr and "not fit" not in ran.stderr
+    print("peak", logged((tmp_path / "log.txt").read_text(), "peak_memory_bytes"))
+    assert faulted_keys(tmp_path / "log.txt") == {"eval_accuracy"}
