@@ -1,7 +1,7 @@
 //! The keys of a preset. docs/bert.md describes each.
 
 use serde::{Deserialize, Serialize};
-use trainmark_harness::{Config, Invalid, Value, require};
+use trainmark_harness::{Config, Invalid, NvidiaVariables, Refusal, Value, require};
 use trainmark_nn::LambSettings;
 
 use crate::rate::RateSchedule;
@@ -130,4 +130,28 @@ impl BertConfig {
             ("opt_lamb_weight_decay_rate", self.weight_decay.into()),
         ]
     }
+}
+
+pub fn read_nvidia_variables(variables: &mut NvidiaVariables) -> Result<(), Refusal> {
+    variables.batch_from("BATCHSIZE", variables.number("GRADIENT_STEPS")?.unwrap_or(2.0))?;
+    variables.copy(&[
+        ("LR", "learning_rate"),
+        ("MAX_STEPS", "training_steps"),
+        ("WARMUP_STEPS", "warmup_steps"),
+        ("START_WARMUP_STEP", "start_warmup_step"),
+        ("OPT_LAMB_BETA_1", "beta_1"),
+        ("OPT_LAMB_BETA_2", "beta_2"),
+        ("WEIGHT_DECAY_RATE", "weight_decay"),
+        ("TARGET_MLM_ACCURACY", "target"),
+    ])?;
+    let proportion = variables.number("WARMUP_PROPORTION")?.zip(variables.number("MAX_STEPS")?);
+    if let (Some((share, steps)), None | Some(0.0)) =
+        (proportion, variables.number("WARMUP_STEPS")?)
+    {
+        variables.set("warmup_steps", (share * steps).floor(), "WARMUP_PROPORTION");
+    }
+    variables.data_from("DATADIR_PHASE2");
+    variables.copy_text("EVALDIR", "eval_files");
+    variables.copy_text("CHECKPOINTDIR_PHASE1", "checkpoint");
+    Ok(())
 }

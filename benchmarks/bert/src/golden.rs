@@ -155,7 +155,10 @@ fn the_reference_preset_has_the_official_size_and_schedule() {
         let workload = Bert::plan(
             &BertConfig { batch_size, ..reference_config() },
             None,
-            &Precision::Fused.backend(),
+            &trainmark_harness::Context::new(
+                Precision::Fused.backend(),
+                trainmark_nn::Seed::new(0),
+            ),
         )
         .unwrap()
         .workload;

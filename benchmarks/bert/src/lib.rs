@@ -13,11 +13,11 @@ mod rate;
 use std::path::Path;
 
 use trainmark_harness::{
-    Benchmark, Context, DataProgress, Embedded, Failure, Plan, Preparation, ProgressUnit, Refusal,
-    Running, Schedule, Update, Workload,
+    Benchmark, Context, DataProgress, Embedded, Failure, NvidiaVariables, Plan, Preparation,
+    ProgressUnit, Refusal, Running, Schedule, Update, Workload,
 };
 use trainmark_nn::ops::Dropout;
-use trainmark_nn::{Backend, Lamb, Layout, Params};
+use trainmark_nn::{Lamb, Layout, Params};
 use trainmark_rules::Facts;
 
 use crate::checkpoint::Checkpoint;
@@ -62,10 +62,11 @@ impl Benchmark for Bert {
     fn plan(
         config: &BertConfig,
         data: Option<&Path>,
-        backend: &Backend,
+        context: &Context,
     ) -> Result<Plan<Self>, Refusal> {
+        let backend = &context.backend;
         let source = Source::new(config, data)?;
-        let mut layout = Layout::default();
+        let mut layout = Layout::among(&context.ranks);
         Model::new(&mut layout, config);
         let checkpoint = data
             .map(|folder| Checkpoint::find(&config.checkpoint, folder, &layout))
@@ -88,7 +89,8 @@ impl Benchmark for Bert {
             evaluation_interval: interval,
         };
         let mut workload = Workload::new(schedule, train_samples, eval_samples);
-        workload.accumulation_steps = batch_size.div_ceil(config.micro_batch_size.into());
+        workload.accumulation_steps =
+            context.accumulation_steps(config.batch_size, config.micro_batch_size);
         workload.hyperparameters = config.hyperparameters();
         workload.files = source.files();
         workload.irregularities = source.irregularities();
@@ -100,15 +102,15 @@ impl Benchmark for Bert {
         let bytes = |examples: u64, layers| {
             examples as f64 * bytes_per_example(config, source.length(), layers, backend)
         };
-        workload.memory_bytes = layout.bytes(backend, 2 + usize::from(workload.accumulation_steps > 1))
+        workload.memory_bytes = layout.bytes(backend, 2 + usize::from(workload.accumulation_steps > 1 || context.ranks.count() > 1))
             + bytes(batch_size.min(config.micro_batch_size.into()), config.layers).max(bytes(eval_samples.min(config.eval_batch_size.into()), 0))
             // The batches that wait.
-            + 64.0 * batch_size as f64 * source.length();
+            + 64.0 * context.ranks.share(batch_size as usize).len() as f64 * source.length();
         Ok(Plan { blueprint: (config.clone(), checkpoint), source, workload })
     }
 
     fn build((config, checkpoint): Self::Blueprint, context: &Context) -> Result<Self, Failure> {
-        let mut layout = Layout::default();
+        let mut layout = Layout::among(&context.ranks);
         let model = Model::new(&mut layout, &config);
         let mut params = Params::new(layout, &context.backend, context.seed.named("weights"))?;
         checkpoint.map(|checkpoint| checkpoint.load(&mut params)).transpose()?;
@@ -117,13 +119,13 @@ impl Benchmark for Bert {
         }
         let (optimiser, dropout) = (
             Lamb::new(&params, config.lamb())?,
-            Dropout::new(config.dropout, context.seed.named("dropout")),
+            Dropout::new(config.dropout, context.own_seed("dropout")),
         );
         Ok(Self { model, params, optimiser, rates: config.rates(), dropout })
     }
 
     fn open(source: Source, context: &Context, _: &Running) -> Result<Loader, Failure> {
-        Loader::new(source, context.seed.named("order"))
+        Loader::new(source, context.seed.named("order"), &context.ranks)
     }
 
     fn next_batch(data: &mut Loader) -> Result<Self::Batch, Failure> {
@@ -131,18 +133,19 @@ impl Benchmark for Bert {
     }
 
     fn train(&mut self, batch: Self::Batch, step: u64) -> Result<Update, Failure> {
-        let (samples, mut loss) = (batch.iter().map(MicroBatch::examples).sum::<usize>(), 0.0);
+        let samples = batch.iter().map(MicroBatch::examples).sum::<usize>();
+        let ([in_all], mut loss, mut share) =
+            (self.params.ranks().totals([samples as f64])?, 0.0, 0.0);
         for (index, part) in batch.iter().enumerate() {
-            let share = part.examples() as f64 / samples as f64;
+            share = part.examples() as f64 / in_all;
             let of_part =
                 self.model.loss(&self.params, part, self.dropout.at(step as usize).at(index))?;
             loss += share * self.params.backward(&of_part)?;
             if index + 1 < batch.len() {
                 self.optimiser.accumulate(&mut self.params, share)?;
-            } else {
-                self.optimiser.step(&mut self.params, share, self.rates.at(step))?;
             }
         }
+        self.optimiser.step(&mut self.params, share, self.rates.at(step))?;
         Ok(Update { loss, samples: samples as u64 })
     }
 
@@ -159,11 +162,16 @@ impl Benchmark for Bert {
                 .count();
             total += predictions.len();
         }
-        Ok(correct as f64 / total as f64)
+        let [correct, total] = self.params.ranks().totals([correct as f64, total as f64])?;
+        Ok(correct / total)
     }
 
     fn params(&self) -> &Params {
         &self.params
+    }
+
+    fn read_nvidia_variables(variables: &mut NvidiaVariables) -> Result<(), Refusal> {
+        config::read_nvidia_variables(variables)
     }
 
     fn prepare_data(request: &Preparation, progress: DataProgress) -> Result<String, Refusal> {

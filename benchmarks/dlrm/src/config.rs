@@ -1,7 +1,7 @@
 //! The keys of a preset. docs/dlrm.md describes each.
 
 use serde::{Deserialize, Serialize};
-use trainmark_harness::{Config, Invalid, Value, require};
+use trainmark_harness::{Config, Invalid, NvidiaVariables, Refusal, Value, require};
 
 use crate::data::CATEGORICAL_COLUMNS;
 use crate::rate::{DECAY_POWER, RateSchedule};
@@ -16,6 +16,7 @@ pub const TUNABLE: &[&str] = &[
     "table_rows",
 ];
 
+const MAX_JSON_BYTES: u64 = 1 << 20;
 const MAX_LAYERS: usize = 64;
 const MAX_EPOCHS: u32 = 10_000;
 
@@ -93,4 +94,29 @@ impl DlrmConfig {
             ("sgd_opt_learning_rate_decay_poly_power", DECAY_POWER.into()),
         ]
     }
+}
+
+/// NVIDIA's trainer takes its settings from the JSON file that `CONFIG` names, whatever `BATCH_SIZE` says.
+pub fn read_nvidia_variables(variables: &mut NvidiaVariables) -> Result<(), Refusal> {
+    variables.copy(&[("BATCH_SIZE", "batch_size")])?;
+    let Some(name) = variables.text("CONFIG") else { return Ok(()) };
+    let path = std::path::Path::new(name);
+    let json: serde_json::Value =
+        serde_json::from_str(&trainmark_harness::read_text(path, MAX_JSON_BYTES)?)
+            .map_err(Refusal::damaged(path))?;
+    for (place, key) in [
+        ("/solver/batchsize", "batch_size"),
+        ("/optimizer/sgd_hparam/learning_rate", "learning_rate"),
+        ("/optimizer/sgd_hparam/warmup_steps", "warmup_steps"),
+        ("/optimizer/sgd_hparam/decay_start", "decay_start_step"),
+        ("/optimizer/sgd_hparam/decay_steps", "decay_steps"),
+    ] {
+        let number = json.pointer(place).and_then(serde_json::Value::as_f64);
+        variables.set(
+            key,
+            number.ok_or_else(|| Refusal::damaged(path)(format!("it has no number at {place}")))?,
+            name,
+        );
+    }
+    Ok(())
 }

@@ -97,10 +97,13 @@ fn the_reference_preset_has_the_official_size_and_schedule() {
     for (name, records) in [("day_train.bin", 4_195_197_692_u64), ("day_test.bin", 89_137_319)] {
         std::fs::File::create(folder.path().join(name)).unwrap().set_len(160 * records).unwrap();
     }
-    let workload =
-        Dlrm::plan(&reference_config(), Some(folder.path()), &Precision::Fused.backend())
-            .unwrap()
-            .workload;
+    let workload = Dlrm::plan(
+        &reference_config(),
+        Some(folder.path()),
+        &trainmark_harness::Context::new(Precision::Fused.backend(), trainmark_nn::Seed::new(0)),
+    )
+    .unwrap()
+    .workload;
     assert_eq!((workload.parameters, workload.irregularities.len()), (24_036_595_969, 0));
     assert_eq!(
         (workload.schedule.evaluation_interval / 55296, workload.schedule.total_steps),

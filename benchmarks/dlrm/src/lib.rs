@@ -12,10 +12,10 @@ mod rate;
 use std::path::Path;
 
 use trainmark_harness::{
-    Benchmark, Context, DataProgress, Embedded, Failure, Plan, Preparation, ProgressUnit, Refusal,
-    Running, Schedule, Update, Workload,
+    Benchmark, Context, DataProgress, Embedded, Failure, NvidiaVariables, Plan, Preparation,
+    ProgressUnit, Refusal, Running, Schedule, Update, Workload,
 };
-use trainmark_nn::{Backend, DType, Layout, Params, sgd_step};
+use trainmark_nn::{DType, Layout, Params, sgd_step};
 
 use crate::config::DlrmConfig;
 use crate::data::{Batch, Loader, Source};
@@ -52,10 +52,11 @@ impl Benchmark for Dlrm {
     fn plan(
         config: &DlrmConfig,
         data: Option<&Path>,
-        backend: &Backend,
+        context: &Context,
     ) -> Result<Plan<Self>, Refusal> {
+        let backend = &context.backend;
         let source = Source::new(config, data)?;
-        let mut layout = Layout::default();
+        let mut layout = Layout::among(&context.ranks);
         let model = Model::new(&mut layout, config, &source.table_rows);
         let (train_samples, eval_samples, batch_size) =
             (source.train_samples(), source.eval_samples(), config.batch_size.into());
@@ -78,9 +79,9 @@ impl Benchmark for Dlrm {
         workload.irregularities = source.irregularities();
         workload.parameters = layout.parameter_count();
         workload.memory_bytes = layout.bytes(backend, 0)
-            + largest_batch as f64 * model::bytes_per_sample(config, source.table_rows.len(), backend)
+            + context.ranks.share(largest_batch as usize).len() as f64 * model::bytes_per_sample(config, source.table_rows.len(), backend)
             // The scores of an evaluation, and the order of an epoch's batches.
-            + 8.0 * (eval_samples + steps_per_epoch) as f64;
+            + 8.0 * (eval_samples / context.ranks.count() as u64 + steps_per_epoch) as f64;
         Ok(Plan { blueprint: (model, layout, config.rates()), source, workload })
     }
 
@@ -93,7 +94,7 @@ impl Benchmark for Dlrm {
     }
 
     fn open(source: Source, context: &Context, _: &Running) -> Result<Loader, Failure> {
-        Loader::new(source, context.seed.named("order"))
+        Loader::new(source, context.seed.named("order"), &context.ranks)
     }
 
     fn next_batch(data: &mut Loader) -> Result<Batch, Failure> {
@@ -102,7 +103,9 @@ impl Benchmark for Dlrm {
 
     fn train(&mut self, batch: Batch, step: u64) -> Result<Update, Failure> {
         let samples = batch.labels.len() as u64;
-        let loss = self.model.loss(&self.params, batch)?;
+        let [in_all] = self.params.ranks().totals([samples as f64])?;
+        let loss = (self.model.loss(&self.params, batch.or_filler(self.model.tables))?
+            * (samples as f64 / in_all))?;
         let loss = self.params.backward(&loss)?;
         sgd_step(&mut self.params, self.rates.at(step))?;
         Ok(Update { loss, samples })
@@ -112,16 +115,22 @@ impl Benchmark for Dlrm {
         let mut scores = Scores::default();
         for batch in data.evaluation_batches()? {
             clock.check()?;
-            let Batch { dense, rows, labels } = batch?;
+            let batch = batch?;
+            let (samples, Batch { dense, rows, labels }) =
+                (batch.labels.len(), batch.or_filler(self.model.tables));
             // Logits rank as probabilities do, and do not saturate into ties.
             let logits = self.model.logits(&self.params, dense, &rows)?;
-            scores.add(&logits.flatten_all()?.to_dtype(DType::F32)?.to_vec1()?, &labels);
+            scores.add(&logits.flatten_all()?.to_dtype(DType::F32)?.to_vec1()?, &labels[..samples]);
         }
-        scores.area_under_curve()
+        scores.area_under_curve(self.params.ranks())
     }
 
     fn params(&self) -> &Params {
         &self.params
+    }
+
+    fn read_nvidia_variables(variables: &mut NvidiaVariables) -> Result<(), Refusal> {
+        config::read_nvidia_variables(variables)
     }
 
     fn prepare_data(request: &Preparation, progress: DataProgress) -> Result<String, Refusal> {

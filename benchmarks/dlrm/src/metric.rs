@@ -1,7 +1,7 @@
 //! The exact area under the ROC curve.
 
 use rayon::prelude::*;
-use trainmark_harness::Failure;
+use trainmark_harness::{Failure, Ranks};
 
 #[derive(Default)]
 pub struct Scores {
@@ -17,12 +17,16 @@ impl Scores {
     }
 
     /// The share of (positive, negative) pairs that are ranked rightly, a tie counting half.
-    pub fn area_under_curve(self) -> Result<f64, Failure> {
-        let Self { mut positives, mut negatives } = self;
-        if positives.is_empty() || negatives.is_empty() {
+    /// Each rank sets its own negatives against all positives, which are few.
+    pub fn area_under_curve(self, ranks: &Ranks) -> Result<f64, Failure> {
+        let (mut positives, mut negatives) =
+            (ranks.gather(&self.positives)?.concat(), self.negatives);
+        let has_nan = positives.iter().chain(&negatives).any(|score| score.is_nan());
+        let [all_negatives, with_nan] = ranks.totals([negatives.len() as f64, has_nan.into()])?;
+        if positives.is_empty() || all_negatives == 0.0 {
             return Err("the evaluation set has only one label, so it has no AUC".into());
         }
-        if positives.iter().chain(&negatives).any(|score| score.is_nan()) {
+        if with_nan > 0.0 {
             return Ok(f64::NAN);
         }
         positives.par_sort_unstable_by(f32::total_cmp);
@@ -33,7 +37,8 @@ impl Scores {
             not_above += negatives[not_above..].iter().take_while(|&&other| other <= score).count();
             half_pairs += (below + not_above) as u128;
         }
-        Ok(half_pairs as f64 / (2.0 * positives.len() as f64 * negatives.len() as f64))
+        let half_pairs: u128 = ranks.gather(&[half_pairs])?.concat().into_iter().sum();
+        Ok(half_pairs as f64 / (2.0 * positives.len() as f64 * all_negatives))
     }
 }
 
@@ -46,7 +51,7 @@ mod tests {
     fn area(scores: &[f32], labels: &[f32]) -> Result<f64, Failure> {
         let mut all = Scores::default();
         all.add(scores, labels);
-        all.area_under_curve()
+        all.area_under_curve(&Ranks::default())
     }
 
     #[test]

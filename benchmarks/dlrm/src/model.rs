@@ -10,6 +10,7 @@ pub struct Model {
     pub(crate) bottom: Mlp,
     pub(crate) interaction: DotInteraction,
     top: Mlp,
+    pub(crate) tables: usize,
 }
 
 impl Model {
@@ -29,6 +30,7 @@ impl Model {
             bottom: Mlp::new(bottom, LastActivation::Relu),
             interaction,
             top: Mlp::new(top, LastActivation::None),
+            tables: table_rows.len(),
         }
     }
 

@@ -196,10 +196,17 @@ fn the_reference_preset_has_the_official_size_rates_and_forget_bias() {
         ..reference_config()
     };
     assert_eq!(
-        Rnnt::plan(&reference_config(), None, &Precision::Fused.backend())
-            .unwrap()
-            .workload
-            .parameters,
+        Rnnt::plan(
+            &reference_config(),
+            None,
+            &trainmark_harness::Context::new(
+                Precision::Fused.backend(),
+                trainmark_nn::Seed::new(0)
+            )
+        )
+        .unwrap()
+        .workload
+        .parameters,
         49_006_080
     );
     assert_eq!(

@@ -12,10 +12,10 @@ mod model;
 use std::path::Path;
 
 use trainmark_harness::{
-    Benchmark, Context, DataProgress, Embedded, Failure, Plan, Preparation, ProgressUnit, Refusal,
-    Running, Schedule, Update, Workload,
+    Benchmark, Context, DataProgress, Embedded, Failure, NvidiaVariables, Plan, Preparation,
+    ProgressUnit, Refusal, Running, Schedule, Update, Workload,
 };
-use trainmark_nn::{Backend, Lamb, Layout, Params, Seed};
+use trainmark_nn::{Lamb, Layout, Params, Seed};
 
 use crate::config::RnntConfig;
 use crate::data::{Corpus, Loader, MicroBatch};
@@ -58,10 +58,11 @@ impl Benchmark for Rnnt {
     fn plan(
         config: &RnntConfig,
         data: Option<&Path>,
-        backend: &Backend,
+        context: &Context,
     ) -> Result<Plan<Self>, Refusal> {
+        let backend = &context.backend;
         let corpus = data.map(|folder| Corpus::open(config, folder)).transpose()?;
-        let mut layout = Layout::default();
+        let mut layout = Layout::among(&context.ranks);
         Model::new(&mut layout, config);
         let batch_size = u64::from(config.batch_size);
         let [train_samples, eval_samples] = corpus.as_ref().map_or([batch_size, 1], Corpus::counts);
@@ -75,7 +76,8 @@ impl Benchmark for Rnnt {
             evaluation_interval: steps_per_epoch * batch_size,
         };
         let mut workload = Workload::new(schedule, steps_per_epoch * batch_size, eval_samples);
-        workload.accumulation_steps = batch_size / config.micro_batch() as u64;
+        workload.accumulation_steps =
+            context.accumulation_steps(config.batch_size, config.micro_batch_size);
         workload.hyperparameters = config.hyperparameters();
         workload.initialised = model::TENSORS;
         workload.files = corpus.as_ref().map(Corpus::files).unwrap_or_default();
@@ -88,10 +90,11 @@ impl Benchmark for Rnnt {
             });
         let bytes =
             |count: u64, size| count as f64 * model::bytes_per_utterance(config, size, backend);
-        workload.memory_bytes = layout.bytes(backend, 3 + usize::from(workload.accumulation_steps > 1))
-            + bytes(config.micro_batch() as u64, in_training).max(bytes(eval_samples.min(config.eval_batch_size.into()), in_evaluation))
+        let utterances = context.ranks.share(batch_size as usize).len();
+        workload.memory_bytes = layout.bytes(backend, 3 + usize::from(workload.accumulation_steps > 1 || context.ranks.count() > 1))
+            + bytes(config.micro_batch().min(utterances) as u64, in_training).max(bytes(eval_samples.min(config.eval_batch_size.into()), in_evaluation))
             // The batches that wait.
-            + 16.0 * batch_size as f64 * in_training[0] * config.input_width() as f64;
+            + 16.0 * utterances as f64 * in_training[0] * config.input_width() as f64;
         Ok(Plan {
             blueprint: (config.clone(), steps_per_epoch),
             source: (config.clone(), corpus),
@@ -103,7 +106,7 @@ impl Benchmark for Rnnt {
         (config, steps_per_epoch): Self::Blueprint,
         context: &Context,
     ) -> Result<Self, Failure> {
-        let mut layout = Layout::default();
+        let mut layout = Layout::among(&context.ranks);
         let model = Model::new(&mut layout, &config);
         let fresh = || Params::new(layout.clone(), &context.backend, context.seed.named("weights"));
         let (params, average) = (fresh()?, fresh()?);
@@ -115,7 +118,7 @@ impl Benchmark for Rnnt {
             params,
             average,
             optimiser,
-            dropout_seed: context.seed.named("dropout"),
+            dropout_seed: context.own_seed("dropout"),
         })
     }
 
@@ -124,7 +127,7 @@ impl Benchmark for Rnnt {
         context: &Context,
         _: &Running,
     ) -> Result<Loader, Failure> {
-        Loader::new(config, corpus, context.seed.named("data"))
+        Loader::new(config, corpus, context.seed.named("data"), &context.ranks)
     }
 
     fn next_batch(data: &mut Loader) -> Result<Vec<MicroBatch>, Failure> {
@@ -132,8 +135,9 @@ impl Benchmark for Rnnt {
     }
 
     fn train(&mut self, batch: Vec<MicroBatch>, step: u64) -> Result<Update, Failure> {
-        let (share, mut loss) = ((batch.len() as f64).recip(), 0.0);
+        let (mut share, mut loss) = (0.0, 0.0);
         for (index, part) in batch.iter().enumerate() {
+            share = part.labels.len() as f64 / f64::from(self.config.batch_size);
             let of_part = self.model.loss(
                 &self.params,
                 part,
@@ -168,11 +172,16 @@ impl Benchmark for Rnnt {
                 (errors, words) = (errors + counts[0], words + counts[1]);
             }
         }
-        Ok(errors as f64 / words as f64)
+        let [errors, words] = self.params.ranks().totals([errors as f64, words as f64])?;
+        Ok(errors / words)
     }
 
     fn params(&self) -> &Params {
         &self.average
+    }
+
+    fn read_nvidia_variables(variables: &mut NvidiaVariables) -> Result<(), Refusal> {
+        config::read_nvidia_variables(variables)
     }
 
     fn prepare_data(request: &Preparation, progress: DataProgress) -> Result<String, Refusal> {

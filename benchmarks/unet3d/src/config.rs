@@ -1,7 +1,7 @@
 //! The keys of a preset. docs/unet3d.md describes each.
 
 use serde::{Deserialize, Serialize};
-use trainmark_harness::{Config, Invalid, Value, require};
+use trainmark_harness::{Config, Invalid, NvidiaVariables, Refusal, Value, require};
 
 use crate::window::OVERLAP;
 
@@ -112,4 +112,19 @@ impl UnetConfig {
             ("samples_per_epoch", samples_per_epoch.into()),
         ]
     }
+}
+
+pub fn read_nvidia_variables(variables: &mut NvidiaVariables) -> Result<(), Refusal> {
+    variables.batch_from("BATCH_SIZE", 1.0)?;
+    if variables.text("OPTIMIZER").is_some_and(|name| name != "nag") {
+        return Err(Refusal::new(
+            "OPTIMIZER is not `nag`",
+            "trainmark has only the reference's Nesterov SGD",
+        ));
+    }
+    variables.copy(&[
+        ("LR", "learning_rate"),
+        ("LR_WARMUP_EPOCHS", "warmup_epochs"),
+        ("QUALITY_THRESHOLD", "target"),
+    ])
 }

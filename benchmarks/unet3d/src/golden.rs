@@ -202,7 +202,17 @@ fn the_reference_preset_has_the_official_size_and_rates() {
         ..reference_config()
     };
     assert_eq!(
-        Unet3d::plan(&config, None, &Precision::Fused.backend()).unwrap().workload.parameters,
+        Unet3d::plan(
+            &config,
+            None,
+            &trainmark_harness::Context::new(
+                Precision::Fused.backend(),
+                trainmark_nn::Seed::new(0)
+            )
+        )
+        .unwrap()
+        .workload
+        .parameters,
         31_190_243
     );
     assert_eq!(

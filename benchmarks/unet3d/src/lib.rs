@@ -12,11 +12,11 @@ mod window;
 use std::path::Path;
 
 use trainmark_harness::{
-    Benchmark, Context, DataProgress, Embedded, Failure, Plan, Preparation, ProgressUnit, Refusal,
-    Running, Schedule, Update, Workload,
+    Benchmark, Context, DataProgress, Embedded, Failure, NvidiaVariables, Plan, Preparation,
+    ProgressUnit, Refusal, Running, Schedule, Update, Workload,
 };
 use trainmark_nn::ops::dice_and_cross_entropy;
-use trainmark_nn::{Backend, DType, Layout, Nesterov, Params, Result as TensorResult, Tensor};
+use trainmark_nn::{DType, Layout, Nesterov, Params, Result as TensorResult, Tensor};
 
 use crate::config::UnetConfig;
 use crate::data::{Dataset, Loader, Scan};
@@ -78,13 +78,14 @@ impl Benchmark for Unet3d {
     fn plan(
         config: &UnetConfig,
         data: Option<&Path>,
-        backend: &Backend,
+        context: &Context,
     ) -> Result<Plan<Self>, Refusal> {
+        let backend = &context.backend;
         let dataset = data
             .map(|folder| Dataset::open(folder, config.classes))
             .transpose()?
             .unwrap_or_default();
-        let mut layout = Layout::default();
+        let mut layout = Layout::among(&context.ranks);
         Model::new(&mut layout, config);
         let (batch_size, [train_samples, eval_samples]) =
             (u64::from(config.batch_size), dataset.counts());
@@ -100,15 +101,17 @@ impl Benchmark for Unet3d {
             evaluation_interval: whole_epochs(config.eval_every_samples),
         };
         let mut workload = Workload::new(schedule, train_samples, eval_samples);
-        workload.accumulation_steps = batch_size.div_ceil(config.micro_batch_size.into());
+        workload.accumulation_steps =
+            context.accumulation_steps(config.batch_size, config.micro_batch_size);
         workload.hyperparameters = config.hyperparameters(epoch_samples);
         workload.files = dataset.files();
         workload.irregularities = dataset.irregularities();
         workload.parameters = layout.parameter_count();
+        let patches = context.ranks.share(batch_size as usize).len();
         workload.memory_bytes = layout.bytes(backend, 1)
-            + f64::from(config.batch_size.min(config.micro_batch_size))
+            + patches.min(config.micro_batch_size as usize) as f64
                 * model::bytes_per_patch(config, backend)
-            + data::waiting_bytes(config, &dataset);
+            + data::waiting_bytes(config, patches, &dataset);
         Ok(Plan {
             blueprint: (config.clone(), steps_per_epoch),
             source: (config.clone(), dataset),
@@ -120,7 +123,7 @@ impl Benchmark for Unet3d {
         (config, steps_per_epoch): Self::Blueprint,
         context: &Context,
     ) -> Result<Self, Failure> {
-        let mut layout = Layout::default();
+        let mut layout = Layout::among(&context.ranks);
         let model = Model::new(&mut layout, &config);
         let params = Params::new(layout, &context.backend, context.seed.named("weights"))?;
         let optimiser = Nesterov::new(&params, config.momentum, config.weight_decay)?;
@@ -132,7 +135,7 @@ impl Benchmark for Unet3d {
         context: &Context,
         _: &Running,
     ) -> Result<Loader, Failure> {
-        Loader::new(config, dataset, context.seed.named("patches"))
+        Loader::new(config, dataset, context.seed.named("patches"), &context.ranks)
     }
 
     fn next_batch(data: &mut Loader) -> Result<Vec<Scan>, Failure> {
@@ -148,7 +151,7 @@ impl Benchmark for Unet3d {
             let logits =
                 self.model.logits(&self.params, self.patches(images.concat())?, |_, x| x)?;
             let of_part = (dice_and_cross_entropy(&self.params, &logits, labels.concat())?
-                * (part.len() as f64 / batch.len() as f64))?;
+                * (part.len() as f64 / f64::from(self.config.batch_size)))?;
             loss += self.params.backward(&of_part)?;
         }
         self.optimiser.step(&mut self.params, self.config.rate(1 + step / self.steps_per_epoch))?;
@@ -160,11 +163,17 @@ impl Benchmark for Unet3d {
             .evaluation_cases()?
             .map(|scan| self.score(scan?, clock))
             .collect::<Result<Vec<_>, _>>()?;
-        Ok(scores.iter().sum::<f64>() / scores.len() as f64)
+        let [sum, cases] =
+            self.params.ranks().totals([scores.iter().sum(), scores.len() as f64])?;
+        Ok(sum / cases)
     }
 
     fn params(&self) -> &Params {
         &self.params
+    }
+
+    fn read_nvidia_variables(variables: &mut NvidiaVariables) -> Result<(), Refusal> {
+        config::read_nvidia_variables(variables)
     }
 
     fn prepare_data(request: &Preparation, progress: DataProgress) -> Result<String, Refusal> {

@@ -5,13 +5,21 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use trainmark_report::terminal::printable;
 
 pub const EXIT_STATUS_HELP: &str =
     "Exit status: 0 yes; 1 no (target missed, check failed, no score); 2 could not run.";
+
+static IS_MUTE: AtomicBool = AtomicBool::new(false);
+
+/// From now on `print` and `say` write nothing.
+#[cfg(feature = "train")]
+pub fn mute() {
+    IS_MUTE.store(true, Ordering::Relaxed);
+}
 
 /// A command's answer.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,6 +49,18 @@ impl CannotRun {
         Self { remedy: Some(remedy.to_string()), ..self }
     }
 
+    #[cfg(feature = "train")]
+    pub fn cause(&self) -> &str {
+        self.causes.first().map_or("", String::as_str)
+    }
+
+    /// Says it, and returns an error with nothing left to say.
+    pub fn reported(self) -> Self {
+        self.causes.iter().for_each(|cause| say(format!("error: {cause}")));
+        self.remedy.iter().for_each(|remedy| say(format!("  help: {remedy}")));
+        Self { causes: Vec::new(), remedy: None }
+    }
+
     /// Fails with all of the causes, if there are any.
     pub fn if_any(causes: Vec<impl Display>) -> Result<(), Self> {
         let causes: Vec<_> = causes.iter().map(ToString::to_string).collect();
@@ -59,9 +79,8 @@ pub fn finish(outcome: Outcome) -> ExitCode {
     match outcome {
         Ok(Answer::Yes) => ExitCode::SUCCESS,
         Ok(Answer::No) => ExitCode::from(1),
-        Err(CannotRun { causes, remedy }) => {
-            causes.iter().for_each(|cause| say(format!("error: {cause}")));
-            remedy.iter().for_each(|remedy| say(format!("  help: {remedy}")));
+        Err(error) => {
+            error.reported();
             ExitCode::from(2)
         }
     }
@@ -69,6 +88,9 @@ pub fn finish(outcome: Outcome) -> ExitCode {
 
 /// Writes to standard output. A reader that has gone away is no error, and changes no answer.
 pub fn print(text: &str) -> Result<(), CannotRun> {
+    if IS_MUTE.load(Ordering::Relaxed) {
+        return Ok(());
+    }
     let mut out = io::stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -84,7 +106,9 @@ pub fn print_json(json: &serde_json::Value) -> Result<(), CannotRun> {
 
 /// Writes a line to standard error, where a failure could not be reported anyway.
 pub fn say(line: impl AsRef<str>) {
-    let _ = io::stderr().write_all(format!("{}\n", printable(line.as_ref())).as_bytes());
+    if !IS_MUTE.load(Ordering::Relaxed) {
+        let _ = io::stderr().write_all(format!("{}\n", printable(line.as_ref())).as_bytes());
+    }
 }
 
 pub fn write_file(path: &Path, contents: io::Result<Vec<u8>>) -> Result<(), CannotRun> {

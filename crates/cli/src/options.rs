@@ -31,6 +31,9 @@ pub struct TrainerOptions {
     /// Abort after this many updates
     #[arg(long, value_name = "N")]
     pub max_steps: Option<u64>,
+    /// Take settings from the variables of NVIDIA's config_*.sh, on top of the reference preset
+    #[arg(long)]
+    pub nvidia_env: bool,
     /// A system description, from which the log takes organisation, platform and status
     #[arg(long, value_name = "FILE")]
     pub system_file: Option<PathBuf>,
@@ -57,6 +60,7 @@ impl TrainerOptions {
             ("--config=", self.config.as_ref().map(OsString::from)),
             ("--data=", self.data.as_ref().map(OsString::from)),
             ("--device=", self.device.as_ref().map(OsString::from)),
+            ("--nvidia-env", self.nvidia_env.then(OsString::new)),
             ("--kernels=", self.kernels.as_ref().map(OsString::from)),
             ("--threads=", self.threads.map(|threads| threads.to_string().into())),
             ("--max-steps=", self.max_steps.map(|steps| steps.to_string().into())),

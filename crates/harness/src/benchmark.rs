@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use trainmark_mllog::Value;
-use trainmark_nn::{Backend, Params, Seed};
+use trainmark_nn::{Backend, Params, Ranks, Seed};
 
-use crate::{Config, DataProgress, Embedded, Preparation, Refusal, Schedule};
+use crate::{Config, DataProgress, Embedded, NvidiaVariables, Preparation, Refusal, Schedule};
 
 /// Anything that ends a run which has already begun.
 pub type Failure = Box<dyn std::error::Error + Send + Sync>;
@@ -41,7 +41,7 @@ pub trait Benchmark: Sized + Send + 'static {
     fn plan(
         config: &Self::Config,
         data: Option<&Path>,
-        backend: &Backend,
+        context: &Context,
     ) -> Result<Plan<Self>, Refusal>;
 
     fn build(blueprint: Self::Blueprint, context: &Context) -> Result<Self, Failure>;
@@ -52,16 +52,21 @@ pub trait Benchmark: Sized + Send + 'static {
         clock: &Running,
     ) -> Result<Self::Data, Failure>;
 
-    /// The input of one update.
+    /// This rank's part of the input of one update. The whole must not depend on the number of ranks.
     fn next_batch(data: &mut Self::Data) -> Result<Self::Batch, Failure>;
 
     /// Makes update number `step`, counted from 0.
     fn train(&mut self, batch: Self::Batch, step: u64) -> Result<Update, Failure>;
 
-    /// The quality on the whole evaluation set. A long one should call [`Running::check`] now and then.
+    /// The quality on the whole evaluation set, the same on every rank. A long one should call [`Running::check`] now and then.
     fn evaluate(&mut self, data: &mut Self::Data, clock: &Running) -> Result<f64, Failure>;
 
     fn params(&self) -> &Params;
+
+    /// Takes settings from the variables of NVIDIA's `config_*.sh`.
+    fn read_nvidia_variables(_: &mut NvidiaVariables) -> Result<(), Refusal> {
+        Ok(())
+    }
 
     /// Turns raw data into what [`plan`](Self::plan) accepts, and says what it made.
     fn prepare_data(request: &Preparation, progress: DataProgress) -> Result<String, Refusal>;
@@ -91,7 +96,7 @@ pub struct Workload {
     /// Dropped from the page cache before the run, and fingerprinted after it.
     pub files: Vec<PathBuf>,
     pub parameters: u64,
-    /// An estimate of the peak.
+    /// An estimate of the peak of one rank.
     pub memory_bytes: f64,
     /// How the data, tables or checkpoint differ from the official ones.
     pub irregularities: Vec<String>,
@@ -114,17 +119,18 @@ impl Workload {
     }
 }
 
+/// This rank's part of each; the harness adds them up.
 #[derive(Clone, Copy, Debug)]
 pub struct Update {
     pub loss: f64,
     pub samples: u64,
 }
 
-/// A process's place among those that train together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Rank {
-    pub index: usize,
-    pub count: usize,
+impl Update {
+    pub(crate) fn over(self, ranks: &Ranks) -> Result<Self, Failure> {
+        let [loss, samples] = ranks.totals([self.loss, self.samples as f64])?;
+        Ok(Self { loss, samples: samples as u64 })
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -132,13 +138,24 @@ pub struct Rank {
 pub struct Context {
     pub backend: Backend,
     pub seed: Seed,
-    pub rank: Rank,
+    pub ranks: Ranks,
 }
 
 impl Context {
     /// For a process that trains alone.
     pub fn new(backend: Backend, seed: Seed) -> Self {
-        Self { backend, seed, rank: Rank { index: 0, count: 1 } }
+        Self { backend, seed, ranks: Ranks::default() }
+    }
+
+    /// For draws that must differ from rank to rank, such as dropout's.
+    pub fn own_seed(&self, purpose: &str) -> Seed {
+        let seed = self.seed.named(purpose);
+        if self.ranks.is_first() { seed } else { seed.named("rank").at(self.ranks.index() as u64) }
+    }
+
+    /// The micro-batches that make up the largest of the ranks' parts of a batch.
+    pub fn accumulation_steps(&self, batch_size: u32, micro_batch_size: u32) -> u64 {
+        u64::from(batch_size).div_ceil(self.ranks.count() as u64).div_ceil(micro_batch_size.into())
     }
 }
 

@@ -1,8 +1,6 @@
 //! Resolves a preset, a file and `--set` into one validated configuration.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
@@ -100,20 +98,26 @@ pub(crate) struct Resolved<C> {
 }
 
 /// A value and where it was given.
-struct Assignment {
-    key: String,
-    value: Value,
-    origin: String,
+pub(crate) struct Assignment {
+    pub key: String,
+    pub value: Value,
+    pub origin: String,
 }
 
+/// `assignments` come before those of the request.
 pub(crate) fn resolve<B: Benchmark>(
     preset: &str,
     request: &Request,
+    mut assignments: Vec<Assignment>,
 ) -> Result<Resolved<B::Config>, Refusal> {
     let mut table = preset_table::<B>(preset)?;
     let known: Vec<_> = table.keys().cloned().chain(Common::KEYS.map(str::to_owned)).collect();
-    let mut assignments =
-        request.config_file.as_deref().map(read_file).transpose()?.unwrap_or_default();
+    // The probe is sized for one process, so each rank gets that much.
+    if let ("probe", Some(Value::Integer(size))) = (preset, table.get_mut("batch_size")) {
+        *size *= request.ranks.count() as i64;
+    }
+    assignments
+        .extend(request.config_file.as_deref().map(read_file).transpose()?.unwrap_or_default());
     for text in &request.settings {
         assignments.push(parse_setting(text, &table)?);
     }
@@ -191,17 +195,7 @@ fn preset_table<B: Benchmark>(name: &str) -> Result<Table, Refusal> {
 }
 
 fn read_file(path: &Path) -> Result<Vec<Assignment>, Refusal> {
-    let mut bytes = Vec::new();
-    (File::open(path).and_then(crate::open_text))
-        .and_then(|(text, _)| text.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(Refusal::reading(path))?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(Refusal::new(
-            format!("{} is larger than 1 MiB", path.display()),
-            "give a TOML file of settings",
-        ));
-    }
-    let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n");
+    let text = crate::read_text(path, MAX_FILE_BYTES)?;
     let origin = |offset| {
         format!(
             "{}:{}",

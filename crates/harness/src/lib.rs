@@ -6,6 +6,7 @@ mod config;
 mod data;
 mod entry;
 mod files;
+mod nvidia;
 mod prefetch;
 mod preflight;
 mod prepare;
@@ -14,13 +15,12 @@ mod refusal;
 mod run;
 mod schedule;
 
-pub use benchmark::{
-    Benchmark, Context, Failure, Interrupt, Plan, Rank, Running, Update, Workload,
-};
+pub use benchmark::{Benchmark, Context, Failure, Interrupt, Plan, Running, Update, Workload};
 pub use config::{Config, Invalid, require};
 pub use data::Embedded;
 pub use entry::{Entry, Job};
 pub use files::{file_name, files_in, locate, read_text};
+pub use nvidia::NvidiaVariables;
 pub use prefetch::Prefetch;
 pub use preflight::{Briefing, Kernels, Request, SeedChoice, check_new_file};
 pub use prepare::{DataProgress, Output, Preparation};
@@ -29,3 +29,4 @@ pub use refusal::{Refusal, without_panics};
 pub use run::{Abort, Outcome, Progress};
 pub use schedule::{ProgressUnit, Schedule};
 pub use trainmark_mllog::{Value, open_text};
+pub use trainmark_nn::Ranks;

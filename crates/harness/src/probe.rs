@@ -28,7 +28,7 @@ pub(crate) fn probe<B: Benchmark>(
         clock.check()?;
         let batch = B::next_batch(&mut data)?;
         let start = Instant::now();
-        let update = model.train(batch, step)?;
+        let update = model.train(batch, step)?.over(&run.context.ranks)?;
         run.context.backend.device().synchronize()?;
         if !update.loss.is_finite() {
             return Err(format!("the loss is {} after {} steps", update.loss, step + 1).into());

@@ -15,6 +15,7 @@ pub mod lamb;
 pub mod lattice;
 pub mod lstm;
 mod matmul;
+pub mod mpi;
 pub mod rows;
 mod simd;
 pub mod vector;

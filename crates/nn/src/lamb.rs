@@ -118,7 +118,8 @@ impl Lamb {
 
     /// Takes in the last micro-batch, as [`accumulate`](Self::accumulate) does, and updates in place.
     pub fn step(&mut self, params: &mut Params, share: f64, rate: f64) -> Result<()> {
-        let is_only_batch = matches!(&self.state, State::Fused { sum, .. } if sum.is_empty());
+        let is_only_batch = params.ranks().count() == 1
+            && matches!(&self.state, State::Fused { sum, .. } if sum.is_empty());
         let scale = if is_only_batch {
             let norm = || Self::gradient_norm(params);
             share
@@ -126,6 +127,9 @@ impl Lamb {
                 * self.clip(Clipping::TheirMean, || Ok(share * norm()?))?
         } else {
             self.accumulate(params, share)?;
+            if let State::Fused { sum, .. } = &mut self.state {
+                params.ranks().sum(sum)?;
+            }
             self.clip(Clipping::TheirMean, || self.norm_of_sum())?
         };
         self.updates += 1.0;

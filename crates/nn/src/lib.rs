@@ -11,6 +11,7 @@ mod nesterov;
 pub mod ops;
 mod params;
 mod random;
+mod ranks;
 mod sgd;
 
 pub use candle_core::{DType, Device, Error, Result, Tensor, Var};
@@ -18,5 +19,6 @@ pub use lamb::{Clipping, Lamb, LambSettings};
 pub use nesterov::Nesterov;
 pub use params::{Backend, Init, Layout, Param, Params};
 pub use random::{Draws, Seed};
+pub use ranks::Ranks;
 pub use sgd::sgd_step;
 pub use trainmark_kernels::{instruction_set, keep_freed_memory};

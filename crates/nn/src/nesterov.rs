@@ -56,6 +56,7 @@ impl Nesterov {
                     flat.values_mut(),
                     flat.gradients(),
                 );
+                params.layout.ranks.sum(&mut gradients.dense)?;
                 let tasks = values
                     .dense
                     .par_chunks_mut(TASK_ELEMENTS)

@@ -6,8 +6,8 @@ use trainmark_kernels::vector::{TASK_ELEMENTS, add_scaled, descend};
 use trainmark_kernels::vectorized;
 
 use crate::Params;
-use crate::params::Store;
 use crate::params::flat::RowGradients;
+use crate::params::{Store, sharded};
 
 /// Applies the gradients gathered since the last update, in place. Of a table, only the rows
 /// that were looked up are touched.
@@ -22,9 +22,15 @@ pub fn sgd_step(params: &mut Params, rate: f64) -> Result<()> {
         }
         Store::Fused(flat) => {
             let (mut values, mut gradients) = (flat.values_mut(), flat.gradients());
+            let ranks = &params.layout.ranks;
+            ranks.sum(&mut gradients.dense)?;
             descend(&mut values.dense, &mut gradients.dense, rate as f32);
             for batch in gradients.sparse.drain(..) {
-                descend_rows(&mut values.sparse, &batch, rate as f32);
+                if ranks.count() > 1 {
+                    sharded::descend(ranks, &mut values.sparse, &batch, rate as f32)?;
+                } else {
+                    descend_rows(&mut values.sparse, &batch, rate as f32);
+                }
             }
         }
     }

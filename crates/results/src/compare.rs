@@ -155,7 +155,7 @@ fn hyperparameters(set: &SetReport) -> Stated {
 fn environment(set: &SetReport) -> Stated {
     let mut stated = logged(set, |key| ENVIRONMENT_KEYS.contains(&key));
     stated.insert("ruleset".to_owned(), set.ruleset.name.into());
-    for part in ["version", "profile", "target", "kernels", "threads"] {
+    for part in ["version", "profile", "target", "kernels", "threads", "ranks"] {
         let value = set.setting("trainmark_build").and_then(|build| build.get(part));
         stated.extend(value.map(|value| (format!("build.{part}"), value.clone())));
     }

@@ -40,9 +40,12 @@ pub(crate) fn own_version(set: &SetReport) -> Option<&str> {
 fn own_recipe(set: &SetReport, version: &str) -> Recipe {
     let (benchmark, preset) =
         (quoted(&set.benchmark), text(set, "trainmark_preset").unwrap_or("mini"));
-    let threads =
-        set.setting("trainmark_build").and_then(|build| build.get("threads")?.to_integer());
-    let threads = threads.map_or(String::new(), |threads| format!(" --threads {threads}"));
+    let built =
+        |part| set.setting("trainmark_build").and_then(|build| build.get(part)?.to_integer());
+    let launcher = built("ranks")
+        .filter(|&ranks| ranks > 1)
+        .map_or(String::new(), |ranks| format!("mpirun -n {ranks} "));
+    let threads = built("threads").map_or(String::new(), |threads| format!(" --threads {threads}"));
     let run = format!(
         "trainmark run {benchmark} --preset {} --config \"$(dirname \"$0\")/config.toml\"{threads}",
         quoted(preset)
@@ -60,7 +63,7 @@ fn own_recipe(set: &SetReport, version: &str) -> Recipe {
                 "exec trainmark data prepare {benchmark} \"$@\" --out \"${{DATADIR:?name the folder to fill}}\""
             ),
         },
-        run_and_time: format!("exec {run} ${{DATADIR:+--data \"$DATADIR\"}} \"$@\""),
+        run_and_time: format!("exec {launcher}{run} ${{DATADIR:+--data \"$DATADIR\"}} \"$@\""),
         config: text(set, "trainmark_config").map(|settings| format!("version = 1\n{settings}")),
     }
 }

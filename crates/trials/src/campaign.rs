@@ -16,7 +16,7 @@ use trainmark_rules::{Code, Facts, Level, Ruleset};
 use crate::exit::Exit;
 use crate::ledger::{ATTEMPTS_FOLDER, End, Entry, Ledger, Start, Verdict};
 use crate::process::{Supervision, kill_marked};
-use crate::{Error, LEDGER_FILE, Plan, window};
+use crate::{DRAWN_SEED_VARIABLE, Error, LEDGER_FILE, Plan, window};
 
 /// A disk that cannot take this much is taken to have cut the log short.
 const SPARE_BYTES: usize = 64 << 10;
@@ -187,6 +187,8 @@ impl Campaign {
             .open(&path)
             .map_err(Error::file(&path))?;
         command.env("SEED", seed.to_string()).stdout(log.try_clone().map_err(Error::file(&path))?);
+        command
+            .envs(self.plan.first_seed.is_none().then(|| (DRAWN_SEED_VARIABLE, seed.to_string())));
         if errors == Errors::ToLog {
             command.stderr(log.try_clone().map_err(Error::file(&path))?);
         }

@@ -14,6 +14,11 @@ use std::path::{Path, PathBuf};
 pub use campaign::{Campaign, Ending, Errors, Trial};
 pub use ledger::{LEDGER_FILE, Plan, converged_logs, read_plan};
 
+/// In the environment of every process of an attempt.
+pub const MARK_VARIABLE: &str = "TRAINMARK_ATTEMPT";
+/// Repeats `SEED` if that was drawn at random, as the closed division demands.
+pub const DRAWN_SEED_VARIABLE: &str = "TRAINMARK_DRAWN_SEED";
+
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
+use crate::MARK_VARIABLE;
 use crate::exit::Exit;
 
-const MARK_VARIABLE: &str = "TRAINMARK_ATTEMPT";
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// Between SIGTERM and SIGKILL, so that `mpirun` and `srun` can stop their remote ranks.
 const GRACE: Duration = Duration::from_secs(5);

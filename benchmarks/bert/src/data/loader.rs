@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::iter::{from_fn, repeat_with};
 
 use trainmark_harness::{Failure, Prefetch};
-use trainmark_nn::Seed;
+use trainmark_nn::{Ranks, Seed};
 
 use super::example::{Example, Limits, MicroBatch, predictions_for};
 use super::shard::{Reader, Shard};
@@ -19,23 +19,35 @@ type Examples = Box<dyn Iterator<Item = Result<Example, Failure>> + Send>;
 pub struct Loader {
     source: Source,
     training: Prefetch<Vec<MicroBatch>>,
+    ranks: Ranks,
 }
 
 impl Loader {
-    pub fn new(source: Source, seed: Seed) -> Result<Self, Failure> {
+    /// Every rank follows the whole stream and keeps its part, so that the order is that of one process.
+    pub fn new(source: Source, seed: Seed, ranks: &Ranks) -> Result<Self, Failure> {
         let Source { train, limits, batch_size, micro_batch_size, .. } = source.clone();
         let mut examples: Examples = if train.is_empty() {
             Box::new((0..).map(move |index| Ok(generate(limits, seed.at(index)))))
         } else {
             Box::new((0..).flat_map(move |index| epoch(train.clone(), limits, seed.at(index))))
         };
+        let own = ranks.share(batch_size);
         let batch = move || {
-            let sizes = (0..batch_size)
+            pass_over(&mut examples, own.start)?;
+            let sizes = own
+                .clone()
                 .step_by(micro_batch_size)
-                .map(|start| micro_batch_size.min(batch_size - start));
-            sizes.map(|size| examples.by_ref().take(size).collect()).collect()
+                .map(|start| micro_batch_size.min(own.end - start));
+            let parts = sizes
+                .map(|size| examples.by_ref().take(size).collect())
+                .collect::<Result<_, _>>()?;
+            pass_over(&mut examples, batch_size - own.end).map(|()| parts)
         };
-        Ok(Self { source, training: Prefetch::new(BATCHES_AHEAD, repeat_with(batch))? })
+        Ok(Self {
+            source,
+            training: Prefetch::new(BATCHES_AHEAD, repeat_with(batch))?,
+            ranks: ranks.clone(),
+        })
     }
 
     pub fn next_training_batch(&mut self) -> Result<Vec<MicroBatch>, Failure> {
@@ -45,11 +57,15 @@ impl Loader {
     pub fn evaluation_batches(
         &self,
     ) -> Result<impl Iterator<Item = Result<MicroBatch, Failure>> + use<>, Failure> {
-        let (size, total) = (self.source.eval_batch_size, self.source.counts()[1] as usize);
+        let (size, own) =
+            (self.source.eval_batch_size, self.ranks.share(self.source.counts()[1] as usize));
+        let total = own.len();
         let mut examples = interleave(self.source.eval.clone(), self.source.limits, 1);
         let batch = move |start| {
+            pass_over(&mut examples, if start == 0 { own.start } else { 0 })?;
+            let size = size.min(total - start);
             let batch: MicroBatch = examples.by_ref().take(size).collect::<Result<_, _>>()?;
-            if batch.examples() == size.min(total - start) {
+            if batch.examples() == size {
                 Ok(batch)
             } else {
                 Err("the evaluation files changed during the run".into())
@@ -58,6 +74,14 @@ impl Loader {
         let mut batches = Prefetch::new(BATCHES_AHEAD, (0..total).step_by(size).map(batch))?;
         Ok((0..total.div_ceil(size)).map(move |_| batches.take()))
     }
+}
+
+/// Unlike `skip`, it does not hide a fault.
+fn pass_over(
+    examples: &mut impl Iterator<Item = Result<Example, Failure>>,
+    count: usize,
+) -> Result<(), Failure> {
+    examples.take(count).try_for_each(|example| example.map(drop))
 }
 
 fn interleave(

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rand::Rng;
 use trainmark_harness::{Failure, Prefetch, Refusal};
-use trainmark_nn::Seed;
+use trainmark_nn::{Ranks, Seed};
 
 use super::dataset::{
     Dataset, OFFICIAL_EVAL_RECORDS, OFFICIAL_TABLE_ROWS, OFFICIAL_TRAIN_RECORDS, RecordFile,
@@ -26,6 +26,11 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// A rank without samples still has rows to serve, so it goes through the motions with one that counts for nothing.
+    pub(crate) fn or_filler(self, tables: usize) -> Self {
+        if self.labels.is_empty() { Self::decode(&[[0; record::FIELDS]], tables) } else { self }
+    }
+
     fn decode(records: &[Record], tables: usize) -> Self {
         let (dense, rows) = (
             Vec::with_capacity(records.len() * DENSE_COLUMNS),
@@ -122,20 +127,23 @@ impl Source {
             .collect()
     }
 
-    /// Batch `index` is that block of consecutive records; the last is short.
+    /// Batch `index` is this rank's part of that block of consecutive records; the last is short.
     fn batches(
         &self,
         RecordFile { path, records }: RecordFile,
         size: u64,
+        ranks: Ranks,
         order: impl Iterator<Item = u64> + Send + 'static,
     ) -> Result<Prefetch<Batch>, Failure> {
         let file = File::open(&path).map_err(Refusal::reading(&path))?;
         let table_rows = self.table_rows.clone();
         let load = move |index: u64| {
+            let (start, own) =
+                (index * size, ranks.share(size.min(records - index * size) as usize));
             let block = record::read(
                 &file,
                 &path,
-                index * size..records.min((index + 1) * size),
+                start + own.start as u64..start + own.end as u64,
                 &table_rows,
             )?;
             Ok(Batch::decode(&block, table_rows.len()))
@@ -147,11 +155,12 @@ impl Source {
 pub struct Loader {
     source: Source,
     training: Prefetch<Batch>,
+    ranks: Ranks,
 }
 
 impl Loader {
     /// The file is shuffled already, so each epoch only visits its blocks in a new order.
-    pub(crate) fn new(source: Source, seed: Seed) -> Result<Self, Failure> {
+    pub(crate) fn new(source: Source, seed: Seed, ranks: &Ranks) -> Result<Self, Failure> {
         let size = source.batch_size;
         let training = match &source.dataset {
             Some(Dataset { train, .. }) => {
@@ -161,19 +170,21 @@ impl Loader {
                     seed.at(epoch).shuffle(&mut order);
                     order
                 };
-                source.batches(train.clone(), size, (0..).flat_map(epoch))?
+                source.batches(train.clone(), size, ranks.clone(), (0..).flat_map(epoch))?
             }
             None => {
-                let (table_rows, mut rng) = (source.table_rows.clone(), seed.rng());
+                let (table_rows, mut rng) =
+                    (source.table_rows.clone(), seed.at(ranks.index() as u64).rng());
+                let size = ranks.share(size as usize).len();
                 Prefetch::new(
                     1,
                     std::iter::repeat_with(move || {
-                        Ok(Batch::generate(size as usize, &table_rows, &mut rng))
+                        Ok(Batch::generate(size, &table_rows, &mut rng))
                     }),
                 )?
             }
         };
-        Ok(Self { source, training })
+        Ok(Self { source, training, ranks: ranks.clone() })
     }
 
     pub(crate) fn next_training_batch(&mut self) -> Result<Batch, Failure> {
@@ -186,8 +197,12 @@ impl Loader {
         let eval =
             &self.source.dataset.as_ref().ok_or("generated inputs have no evaluation set")?.eval;
         let blocks = 0..eval.records.div_ceil(self.source.eval_batch_size);
-        let mut batches =
-            self.source.batches(eval.clone(), self.source.eval_batch_size, blocks.clone())?;
+        let mut batches = self.source.batches(
+            eval.clone(),
+            self.source.eval_batch_size,
+            self.ranks.clone(),
+            blocks.clone(),
+        )?;
         Ok(blocks.map(move |_| batches.take()))
     }
 }

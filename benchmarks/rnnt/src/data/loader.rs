@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 use trainmark_harness::{Failure, Prefetch, Refusal};
-use trainmark_nn::Seed;
+use trainmark_nn::{Ranks, Seed};
 
 use super::corpus::Corpus;
 use super::listing::{Content, Utterance};
@@ -119,39 +119,57 @@ pub struct Loader {
     front_end: Option<Arc<FrontEnd>>,
     training: Prefetch<Vec<MicroBatch>>,
     seed: Seed,
+    ranks: Ranks,
+}
+
+/// Items are dealt out in turn, which gives every rank a like mix of lengths.
+fn dealt<T>(items: impl Iterator<Item = T>, ranks: &Ranks) -> Vec<T> {
+    items.skip(ranks.index()).step_by(ranks.count()).collect()
 }
 
 impl Loader {
-    pub fn new(config: RnntConfig, corpus: Option<Corpus>, seed: Seed) -> Result<Self, Failure> {
+    pub fn new(
+        config: RnntConfig,
+        corpus: Option<Corpus>,
+        seed: Seed,
+        ranks: &Ranks,
+    ) -> Result<Self, Failure> {
         let (sizes, buckets) =
             ([config.micro_batch(), config.batch_size as usize], config.buckets as usize);
         let Some(corpus) = corpus else {
+            let own = dealt(0..sizes[1] as u64, ranks);
             let batch = move |step| {
-                Ok((0..sizes[1] / sizes[0])
-                    .map(|part| generate(&config, seed.at(step).at(part as u64)))
+                Ok(own
+                    .chunks(sizes[0])
+                    .map(|part| generate(&config, part.len(), seed.at(step).at(part[0])))
                     .collect())
             };
             return Ok(Self {
                 front_end: None,
                 training: Prefetch::new(BATCHES_AHEAD, (0..).map(batch))?,
                 seed,
+                ranks: ranks.clone(),
             });
         };
         let (count, log_mel) = (corpus.train.len(), LogMel::new(config.feature_bins as usize));
         let front_end = Arc::new(FrontEnd { config, corpus, log_mel });
+        let own_ranks = ranks.clone();
         let batches = (0..).map(move |epoch| seed.at(epoch)).flat_map(move |seed| {
-            let groups = Vec::from_iter(
-                sampler::epoch(count, buckets, sizes, seed.named("order"))
-                    .into_iter()
-                    .map(|group| (group, seed)),
-            );
-            Vec::from_iter(groups.chunks(sizes[1] / sizes[0]).map(<[_]>::to_vec))
+            let order = sampler::epoch(count, buckets, sizes, seed.named("order")).concat();
+            let own_parts = |batch: &[usize]| {
+                Vec::from_iter(
+                    dealt(batch.iter().copied(), &own_ranks)
+                        .chunks(sizes[0])
+                        .map(|part| (part.to_vec(), seed)),
+                )
+            };
+            Vec::from_iter(order.chunks(sizes[1]).map(own_parts))
         });
         let shared = Arc::clone(&front_end);
         let training = Prefetch::batches(BATCHES_AHEAD, batches, move |(group, seed)| {
             shared.micro_batch(Set::Training, &group, seed)
         })?;
-        Ok(Self { front_end: Some(front_end), training, seed })
+        Ok(Self { front_end: Some(front_end), training, seed, ranks: ranks.clone() })
     }
 
     pub fn next_training_batch(&mut self) -> Result<Vec<MicroBatch>, Failure> {
@@ -167,7 +185,8 @@ impl Loader {
             front_end.config.eval_batch_size as usize,
             self.seed.named("evaluation"),
         );
-        let (shared, starts) = (Arc::clone(front_end), (0..count).step_by(size));
+        let (shared, starts) =
+            (Arc::clone(front_end), dealt((0..count).step_by(size), &self.ranks).into_iter());
         let load = move |start: usize| {
             shared.micro_batch(
                 Set::Evaluation,
@@ -181,9 +200,8 @@ impl Loader {
     }
 }
 
-fn generate(config: &RnntConfig, seed: Seed) -> MicroBatch {
-    let (mut draws, [frames, labels], utterances) =
-        (seed.draws(), GENERATED_SIZE, 0..config.micro_batch());
+fn generate(config: &RnntConfig, count: usize, seed: Seed) -> MicroBatch {
+    let (mut draws, [frames, labels], utterances) = (seed.draws(), GENERATED_SIZE, 0..count);
     let features = utterances
         .clone()
         .map(|_| {

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use trainmark_harness::{Failure, Prefetch};
-use trainmark_nn::Seed;
+use trainmark_nn::{Ranks, Seed};
 
 use super::dataset::{Case, Dataset};
 use super::{Scan, patch};
@@ -28,18 +28,22 @@ impl Loader {
         config: UnetConfig,
         Dataset { train, eval }: Dataset,
         seed: Seed,
+        ranks: &Ranks,
     ) -> Result<Self, Failure> {
-        let batch_size = u64::from(config.batch_size);
+        let (batch_size, own) =
+            (u64::from(config.batch_size), ranks.share(config.batch_size as usize));
         let sampler = Sampler {
             config,
             cases: train.into_iter().map(|case| (case, OnceLock::new())).collect(),
         };
         let patch = move |index| sampler.patch(seed.at(index));
         Ok(Self {
-            eval,
+            eval: eval[ranks.share(eval.len())].to_vec(),
             training: Prefetch::batches(
                 BATCHES_AHEAD,
-                (0..).map(move |step| (step * batch_size..(step + 1) * batch_size).collect()),
+                (0..).map(move |step| {
+                    own.clone().map(|place| step * batch_size + place as u64).collect()
+                }),
                 patch,
             )?,
         })
@@ -86,9 +90,9 @@ impl Sampler {
 }
 
 /// The memory of the batches that wait, and of the largest case while it is evaluated.
-pub fn waiting_bytes(config: &UnetConfig, dataset: &Dataset) -> f64 {
+pub fn waiting_bytes(config: &UnetConfig, patches: usize, dataset: &Dataset) -> f64 {
     let voxels = |sides: [usize; 3]| sides.iter().product::<usize>() as f64;
     let largest = dataset.eval.iter().map(|case| voxels(case.sides())).fold(0.0, f64::max);
-    5.0 * voxels(config.patch()) * f64::from(config.batch_size) * (BATCHES_AHEAD + 2) as f64
+    5.0 * voxels(config.patch()) * patches as f64 * (BATCHES_AHEAD + 2) as f64
         + largest * f64::from(26 + 8 * config.classes)
 }

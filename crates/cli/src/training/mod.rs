@@ -4,10 +4,11 @@ mod data;
 mod options;
 mod probe;
 mod progress;
+mod ranks;
 mod run;
 
 use clap::Subcommand;
-use trainmark_harness::{Briefing, Entry, Refusal};
+use trainmark_harness::{Briefing, Entry, Ranks, Refusal};
 
 pub use self::run::Run;
 use crate::console::{CannotRun, Outcome};
@@ -59,14 +60,19 @@ impl From<Refusal> for CannotRun {
     }
 }
 
+fn resources(Briefing { kernels, threads, ranks, .. }: &Briefing) -> String {
+    let each = if *ranks > 1 { format!(" in each of {ranks} ranks") } else { String::new() };
+    format!("{kernels} kernels on {threads} threads{each}")
+}
+
 fn briefing_lines(briefing: &Briefing) -> Vec<String> {
-    let Briefing { benchmark, preset, threads, kernels, target, parameters, total_steps, .. } =
-        briefing;
+    let Briefing { benchmark, preset, target, parameters, total_steps, .. } = briefing;
     let headline = format!(
         "{benchmark} {preset}, {} division: target {target} within {total_steps} steps; {parameters} parameters, \
-         about {:.2} GB; {kernels} kernels on {threads} threads",
+         about {:.2} GB; {}",
         briefing.division.name(),
-        briefing.memory_bytes / 1e9
+        briefing.memory_bytes / 1e9,
+        resources(briefing)
     );
     let notes = briefing.notes.iter().map(|note| format!("note: {note}"));
     let warnings = briefing.warnings.iter().map(|warning| format!("warning: {warning}"));
@@ -79,6 +85,10 @@ pub fn trainers(
     options: &TrainerOptions,
     first_seed: Option<u64>,
 ) -> Result<Vec<Trainer>, CannotRun> {
+    if Ranks::launched() > 1 {
+        return Err(CannotRun::new("`trials` was started once for each rank")
+            .remedy("start it once, with the launcher after `--`: trials BENCH --out DIR -- mpirun run_and_time BENCH"));
+    }
     let unknown =
         |cause| CannotRun::new(cause).remedy("name one of these, or give a trainer after `--`");
     let named = benchmark.map(parse_benchmark).transpose().map_err(unknown)?;
@@ -89,12 +99,12 @@ pub fn trainers(
         // The suite keeps each benchmark's data in a folder of its name.
         own.data = own.data.map(|data| if named.is_some() { data } else { data.join(entry.name) });
         let briefing = entry.preflight(&options::request(&own, first_seed)?)?.briefing().clone();
-        let seed_flag = if first_seed.is_some() { "--seed" } else { "--drawn-seed" };
+
         let arguments = [
             vec!["run".into(), entry.name.into()],
             own.training_arguments(),
             own.naming_arguments(),
-            vec!["--as-trial".into(), seed_flag.into()],
+            vec!["--as-trial".into(), "--seed".into()],
         ];
         Ok(Trainer {
             benchmark: entry.name.to_owned(),

@@ -1,8 +1,11 @@
 //! From options to what the harness is asked for.
 
+use std::ffi::OsString;
+
 use clap::Args;
-use trainmark_harness::{Entry, Kernels, Request, SeedChoice};
+use trainmark_harness::{Entry, Kernels, Ranks, Request, SeedChoice};
 use trainmark_submission::Description;
+use trainmark_trials::{DRAWN_SEED_VARIABLE, MARK_VARIABLE};
 
 use crate::console::CannotRun;
 use crate::options::TrainerOptions;
@@ -19,8 +22,17 @@ pub struct RunOptions {
 }
 
 impl RunOptions {
-    pub fn request(&self) -> Result<Request, CannotRun> {
-        request(&self.trainer, self.seed)
+    pub fn request(&self, ranks: &Ranks) -> Result<Request, CannotRun> {
+        let mut request = request(&self.trainer, self.seed)?;
+        request.ranks = ranks.clone();
+        // `trials` may have started this process, directly or through a launcher.
+        let number = |name| std::env::var(name).ok().and_then(|text| text.trim().parse().ok());
+        let is_given_seed = self.trainer.nvidia_env || std::env::var_os(MARK_VARIABLE).is_some();
+        request.seed = match self.seed.or(number("SEED").filter(|_| is_given_seed)) {
+            Some(seed) if number(DRAWN_SEED_VARIABLE) == Some(seed) => SeedChoice::Drawn(seed),
+            seed => seed.map_or(SeedChoice::Random, SeedChoice::Typed),
+        };
+        Ok(request)
     }
 }
 
@@ -45,6 +57,11 @@ pub fn request(options: &TrainerOptions, seed: Option<u64>) -> Result<Request, C
     request.seed = seed.map_or(SeedChoice::Random, SeedChoice::Typed);
     request.kernels =
         if options.kernels.as_deref() == Some("plain") { Kernels::Plain } else { Kernels::Fused };
+    let text = |(name, value): (OsString, OsString)| {
+        Some((name.into_string().ok()?, value.into_string().ok()?))
+    };
+    request.nvidia_variables =
+        options.nvidia_env.then(|| std::env::vars_os().filter_map(text).collect());
     (request.threads, request.max_steps) = (options.threads, options.max_steps);
     Ok(request)
 }

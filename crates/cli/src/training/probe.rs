@@ -1,11 +1,12 @@
 //! `probe`.
 
 use clap::Args;
-use trainmark_harness::Briefing;
+use trainmark_harness::{Briefing, Ranks};
 use trainmark_results::{Options, rcp_reference};
 use trainmark_rules::{Division, Facts};
 
 use super::options::RunOptions;
+use super::ranks::together;
 use crate::console::{Answer, Outcome, catch_interrupts, print, print_json, say};
 
 #[derive(Args)]
@@ -33,11 +34,16 @@ fn expected_samples(briefing: &Briefing) -> Option<f64> {
 
 impl Probe {
     pub fn execute(self) -> Outcome {
-        let job = self.options.benchmark.preflight_probe(&self.options.request()?)?;
+        together(|ranks| self.measure(ranks))
+    }
+
+    fn measure(self, ranks: &Ranks) -> Outcome {
+        let job = self.options.benchmark.preflight_probe(&self.options.request(ranks)?)?;
         let briefing = job.briefing().clone();
         let report = match job.probe(self.steps.into(), catch_interrupts()?) {
             Ok(report) => report,
             Err(failure) => {
+                ranks.fail(&failure.to_string());
                 say(format!("aborted: {failure}"));
                 return Ok(Answer::No);
             }
@@ -47,7 +53,7 @@ impl Probe {
             .map(|samples| (samples, samples / report.samples_per_second / 60.0));
         if self.json {
             print_json(&serde_json::json!({
-                "benchmark": briefing.benchmark, "preset": briefing.preset, "threads": briefing.threads, "kernels": briefing.kernels,
+                "benchmark": briefing.benchmark, "preset": briefing.preset, "ranks": briefing.ranks, "threads": briefing.threads, "kernels": briefing.kernels,
                 "steps": self.steps, "step_seconds": report.step_seconds, "samples_per_second": report.samples_per_second,
                 "peak_memory_bytes": report.peak_memory_bytes, "note": note,
                 "projection": projection.map(|(samples, minutes)| serde_json::json!({"samples": samples, "minutes": minutes, "note": PROJECTION_NOTE})),
@@ -57,11 +63,10 @@ impl Probe {
                 .peak_memory_bytes
                 .map_or("unknown".to_owned(), |bytes| format!("{:.2} GB", bytes as f64 / 1e9));
             print(&format!(
-                "{} {}, {} kernels on {} threads\n{:.4} s an update (median of {}), {:.1} samples/s, peak memory {memory}\n{note}\n",
+                "{} {}, {}\n{:.4} s an update (median of {}), {:.1} samples/s, peak memory {memory}\n{note}\n",
                 briefing.benchmark,
                 briefing.preset,
-                briefing.kernels,
-                briefing.threads,
+                super::resources(&briefing),
                 report.step_seconds,
                 self.steps,
                 report.samples_per_second

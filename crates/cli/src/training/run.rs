@@ -6,11 +6,12 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::Args;
-use trainmark_harness::{Progress, SeedChoice, check_new_file};
+use trainmark_harness::{Progress, Ranks, check_new_file};
 
 use super::briefing_lines;
 use super::options::RunOptions;
 use super::progress::Meter;
+use super::ranks::together;
 use crate::console::{Answer, CannotRun, Outcome, catch_interrupts, print, say};
 
 #[derive(Args)]
@@ -26,9 +27,6 @@ pub struct Run {
     /// Make every check, print the configuration, and stop
     #[arg(long)]
     dry_run: bool,
-    /// How `trials` passes on a seed that it drew
-    #[arg(long, hide = true, conflicts_with = "seed")]
-    drawn_seed: Option<u64>,
     /// Leave the briefing and the outcome to the parent process
     #[arg(long, hide = true)]
     as_trial: bool,
@@ -38,11 +36,14 @@ pub struct Run {
 struct Sink<'a> {
     file: Option<File>,
     meter: &'a Meter,
+    /// Only the first rank's records are kept.
+    is_kept: bool,
 }
 
 impl Write for Sink<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         match &mut self.file {
+            _ if !self.is_kept => Ok(bytes.len()),
             Some(file) => file.write(bytes),
             None => self.meter.suspend(|| io::stdout().write(bytes)),
         }
@@ -75,12 +76,18 @@ fn describe(progress: &Progress) -> String {
 }
 
 impl Run {
-    pub fn execute(self) -> Outcome {
+    pub fn execute(mut self) -> Outcome {
+        together(|ranks| {
+            self.log.take_if(|_| !ranks.is_first());
+            self.train(ranks)
+        })
+    }
+
+    fn train(&self, ranks: &Ranks) -> Outcome {
         let (began, start) = (Instant::now(), local_time());
         let interrupt = catch_interrupts()?;
-        let mut request = self.options.request()?;
+        let mut request = self.options.request(ranks)?;
         request.save.clone_from(&self.save);
-        request.seed = self.drawn_seed.map_or(request.seed, SeedChoice::Drawn);
         self.log.as_deref().map(check_new_file).transpose()?;
         if self.log.is_some() && self.log == self.save {
             return Err(
@@ -102,9 +109,12 @@ impl Run {
             .map(|path| File::create_new(path).map_err(CannotRun::file("write", path)))
             .transpose()?;
         let meter = Meter::new();
-        let mut sink = Sink { file, meter: &meter };
+        let mut sink = Sink { file, meter: &meter, is_kept: ranks.is_first() };
         sink.banner(&format!("STARTING TIMING RUN AT {start}"))?;
         let mut observer = |progress: &Progress| {
+            if !ranks.is_first() {
+                return;
+            }
             meter.show(progress.steps, briefing.total_steps, || {
                 format!("{} (target {})", describe(progress), briefing.target)
             });

@@ -102,6 +102,7 @@ fn what_cannot_be_submitted_is_refused_and_nothing_is_written() {
     ];
     for (edit, options, cause) in cases {
         let scratch = package(edit);
+        fs::remove_dir_all(scratch.path("Acme/systems")).unwrap();
         scratch.write("short.json", r#"{"status": "onprem"}"#);
         pack(&scratch, options).exits(2).says(cause);
         assert_eq!(fs::read_dir(scratch.path("out")).into_iter().flatten().count(), 0);

@@ -69,7 +69,7 @@ fn trials_give_a_checked_score_and_never_overwrite_it() {
         .run("trials dlrm --out runs --seed 1")
         .exits(0)
         .says("seed 5 (made earlier)")
-        .says("RCP pass");
+        .says("for batch size 256");
     scratch
         .run("package runs --org Lab --system box --out closed --division closed")
         .exits(2)
@@ -266,4 +266,54 @@ fn a_closed_probe_projects_the_time_to_train() {
     );
     probe("").says("a projection, not a result");
     probe("--set top_mlp=8").says("no projection");
+}
+
+#[test]
+fn nvidias_variables_carry_over_but_not_to_another_machine() {
+    let scratch = with_clicks();
+    let rates = r#""learning_rate": 0.5, "warmup_steps": 7, "decay_start": 8, "decay_steps": 9"#;
+    scratch.write(
+        "dgx.json",
+        format!(r#"{{"solver": {{"batchsize": 64}}, "optimizer": {{"sgd_hparam": {{{rates}}}}}}}"#),
+    );
+    let with = |variables: &str, arguments: &str| {
+        let mut command = scratch.command(&format!("run {arguments} --nvidia-env --dry-run"));
+        Ran::from(
+            command
+                .envs(variables.split(' ').map(|pair| pair.split_once('=').unwrap()))
+                .output()
+                .unwrap(),
+        )
+    };
+    with("CONFIG=dgx.json DATADIR=data BATCH_SIZE=1", "dlrm")
+        .exits(0)
+        .says("closed division")
+        .says("batch_size = 64")
+        .says("decay_start_step = 8");
+    with("LR=.25 MAX_STEPS=7100.0 WARMUP_PROPORTION=0.5 WARMUP_STEPS=0", "bert --preset mini")
+        .exits(0)
+        .says("learning_rate = 0.25")
+        .says("warmup_steps = 3550");
+    with("DGXNNODES=8 DGXNGPU=8", "bert")
+        .exits(2)
+        .says("is for 8 nodes (DGXNNODES), but was started on 1");
+    with("DGXNNODES=1 DGXNGPU=8", "rnnt").exits(2).says("is for 8 ranks");
+    with("LR=fast", "unet3d").exits(2).says("LR is \"fast\"");
+    with("EMA=2", "rnnt").exits(2).says("EMA: `ema_factor` must be");
+}
+
+#[test]
+fn a_launched_process_never_trains_alone_for_want_of_mpi() {
+    let scratch = Scratch::new();
+    let launched = |arguments| {
+        Ran::from(
+            scratch
+                .command(arguments)
+                .envs([("PMI_SIZE", "2"), ("TRAINMARK_MPI_LIBRARY", "./absent.so")])
+                .output()
+                .unwrap(),
+        )
+    };
+    launched("run dlrm").exits(2).says("no MPI library could be loaded");
+    launched("trials dlrm --out runs").exits(2).says("once for each rank");
 }

@@ -1,6 +1,8 @@
 //! Everything that can be known to go wrong is refused here, before the clock starts.
 
+mod cluster;
 pub(crate) mod memory;
+mod request;
 
 use std::path::{Path, PathBuf};
 
@@ -9,71 +11,16 @@ use trainmark_nn::{Backend, DType, Seed};
 use trainmark_rcp::{Basis, Pruning, Reference, Sampling};
 use trainmark_rules::{Division, Facts, Ruleset};
 
+use self::cluster::{Placement, from_another_rank, require_agreement};
+pub use self::request::{Briefing, Kernels, Request, SeedChoice};
 use crate::config::{Common, Resolved, resolve};
 use crate::run::Goal;
-use crate::{Benchmark, Context, Output, Plan, Refusal};
+use crate::{Benchmark, Context, NvidiaVariables, Output, Plan, Refusal};
 
 /// The round that the reference presets follow, and the ruleset of the mini presets.
 const ROUND: &str = "1.0.0";
 const MINI_RULESET: &str = "mini-1";
 const MAX_THREADS: usize = 1024;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Kernels {
-    #[default]
-    Fused,
-    Plain,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum SeedChoice {
-    #[default]
-    Random,
-    /// Chosen by a person, which the closed division does not allow.
-    Typed(u64),
-    /// Drawn at random by whoever started this run.
-    Drawn(u64),
-}
-
-/// What the user asked for, not yet checked.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Request {
-    pub preset: Option<String>,
-    pub config_file: Option<PathBuf>,
-    /// Each as `KEY=VALUE`.
-    pub settings: Vec<String>,
-    pub data: Option<PathBuf>,
-    pub seed: SeedChoice,
-    pub device: Option<String>,
-    pub kernels: Kernels,
-    pub threads: Option<usize>,
-    pub max_steps: Option<u64>,
-    /// Where the trained weights go.
-    pub save: Option<PathBuf>,
-}
-
-/// What a run will be, for the user to read before it starts.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Briefing {
-    pub benchmark: &'static str,
-    pub preset: String,
-    pub ruleset: &'static Ruleset,
-    pub division: Division,
-    pub seed: u64,
-    pub threads: usize,
-    pub kernels: String,
-    pub target: f64,
-    pub batch_size: u64,
-    pub total_steps: u64,
-    pub parameters: u64,
-    pub memory_bytes: f64,
-    /// The resolved configuration, as TOML.
-    pub settings: String,
-    pub notes: Vec<String>,
-    pub warnings: Vec<String>,
-}
 
 /// A run that has passed preflight.
 pub(crate) struct Cleared<B: Benchmark> {
@@ -99,32 +46,59 @@ pub(crate) fn clear<B: Benchmark>(
     request: &Request,
     purpose: Purpose,
 ) -> Result<(Cleared<B>, ThreadPool), Refusal> {
-    let preset = request.preset.as_deref().unwrap_or(if purpose == Purpose::Probe {
-        "probe"
-    } else {
-        "mini"
+    let (ranks, placement) = (&request.ranks, Placement::find(&request.ranks)?);
+    let preset = request.preset.as_deref().unwrap_or(match purpose {
+        _ if request.nvidia_variables.is_some() => "reference",
+        Purpose::Probe => "probe",
+        Purpose::Run => "mini",
     });
-    let Resolved { config, common, settings, mut departures } = resolve::<B>(preset, request)?;
-    let backend = backend(request)?;
-    let pool = thread_pool(request.threads)?;
-    request.save.as_deref().map(check_new_file).transpose()?;
-    let generated = preset == "probe"
-        || (purpose == Purpose::Probe && preset != "mini" && request.data.is_none());
-    let plan = pool.install(|| match (&request.data, preset) {
+    let (mut data, mut assignments) = (request.data.clone(), Vec::new());
+    if let Some(values) = &request.nvidia_variables {
+        let mut variables = NvidiaVariables::new(values, placement.nodes, ranks.count())?;
+        B::read_nvidia_variables(&mut variables)?;
+        (data, assignments) = (data.or(variables.data), variables.assignments);
+    }
+    let Resolved { config, common, settings, mut departures } =
+        resolve::<B>(preset, request, assignments)?;
+    let seed = common_seed(request)?;
+    let context =
+        Context { backend: backend(request)?, seed: Seed::new(seed), ranks: ranks.clone() };
+    let pool = thread_pool(request.threads, placement.on_these_cores)?;
+    request.save.as_deref().filter(|_| ranks.is_first()).map(check_new_file).transpose()?;
+
+    let generated =
+        preset == "probe" || (purpose == Purpose::Probe && preset != "mini" && data.is_none());
+    let plan = pool.install(|| match (&data, preset) {
         (Some(_), "probe") => {
             Err(Refusal::new("the probe preset generates its inputs", "leave out --data"))
         }
-        _ if generated => B::plan(&config, None, &backend),
+        _ if generated => B::plan(&config, None, &context),
         (Some(folder), _) => {
-            Output::check_finished(folder).and_then(|()| B::plan(&config, Some(folder), &backend))
+            Output::check_finished(folder).and_then(|()| B::plan(&config, Some(folder), &context))
         }
-        (None, "mini") => plan_on_mini_data::<B>(&config, &backend),
+        (None, "mini") => plan_on_mini_data::<B>(&config, &context),
         (None, _) => Err(Refusal::new(
             format!("the {preset} preset needs data"),
             format!("give --data DIR; `trainmark data prepare {}` makes such a folder", B::NAME),
         )),
     })?;
-    check_memory(plan.workload.memory_bytes)?;
+    let workload = &plan.workload;
+    // Saving puts sharded tables together on the first rank.
+    let is_gathering = request.save.is_some() && ranks.is_first() && ranks.count() > 1;
+    let gathered = if is_gathering { 4.0 * workload.parameters as f64 } else { 0.0 };
+    check_memory(workload.memory_bytes * placement.on_this_node as f64 + gathered)?;
+    let facts = format!(
+        "trainmark = {}\nbenchmark = {}\n{settings}target = {:?}\nsamples = {:?}\nparameters = {}\nmax_steps = {:?}\nsave = {}\nprobe = {}",
+        env!("CARGO_PKG_VERSION"),
+        B::NAME,
+        common.target,
+        [workload.train_samples, workload.eval_samples],
+        workload.parameters,
+        request.max_steps,
+        request.save.is_some(),
+        purpose == Purpose::Probe
+    );
+    require_agreement(ranks, &format!("preset = {preset}\n{facts}"))?;
 
     let (ruleset, official) = official_goal(B::NAME, preset)?;
     let goal = common.target.map_or(official, |target| official.moved_to(target));
@@ -162,18 +136,13 @@ pub(crate) fn clear<B: Benchmark>(
         irregularities.iter().map(|irregularity| format!("not fit for submission: {irregularity}")),
     );
 
-    let seed = match request.seed {
-        SeedChoice::Typed(seed) | SeedChoice::Drawn(seed) => seed,
-        SeedChoice::Random => getrandom::u32()
-            .map_err(|error| Refusal::new(format!("cannot draw a seed: {error}"), "give --seed"))?
-            .into(),
-    };
     let briefing = Briefing {
         benchmark: B::NAME,
         preset: preset.to_owned(),
         ruleset,
         division,
         seed,
+        ranks: ranks.count(),
         threads: pool.current_num_threads(),
         kernels: match request.kernels {
             Kernels::Fused => format!("fused {}", trainmark_nn::instruction_set()),
@@ -188,14 +157,28 @@ pub(crate) fn clear<B: Benchmark>(
         notes,
         warnings,
     };
-    let (context, goal) = (Context::new(backend, Seed::new(seed)), (!generated).then_some(goal));
+    let goal = (!generated).then_some(goal);
     let (max_steps, save) = (request.max_steps, request.save.clone());
     Ok((Cleared { briefing, plan, common, context, goal, irregularities, max_steps, save }, pool))
+}
+
+/// The first rank's, so that all start from the same weights and see the same order.
+fn common_seed(request: &Request) -> Result<u64, Refusal> {
+    let own = match request.seed {
+        SeedChoice::Typed(seed) | SeedChoice::Drawn(seed) => seed,
+        SeedChoice::Random => getrandom::u32()
+            .map_err(|error| Refusal::new(format!("cannot draw a seed: {error}"), "give --seed"))?
+            .into(),
+    };
+    Ok(request.ranks.gather(&[own]).map_err(from_another_rank)?[0][0])
 }
 
 fn backend(request: &Request) -> Result<Backend, Refusal> {
     match (request.device.as_deref().unwrap_or("cpu"), request.kernels) {
         ("cpu", Kernels::Fused) => Ok(Backend::Fused),
+        ("cpu", Kernels::Plain) if request.ranks.count() > 1 => {
+            Err(Refusal::new("the plain kernels run in one process", "use --kernels fused"))
+        }
         ("cpu", Kernels::Plain) => Ok(Backend::plain_cpu(DType::F32)),
         (device, _) if device.starts_with("cuda") => {
             Err(Refusal::new("this build has no CUDA support", "use --device cpu"))
@@ -206,34 +189,38 @@ fn backend(request: &Request) -> Result<Backend, Refusal> {
     }
 }
 
-fn thread_pool(threads: Option<usize>) -> Result<ThreadPool, Refusal> {
+fn thread_pool(threads: Option<usize>, sharing_ranks: usize) -> Result<ThreadPool, Refusal> {
     let remedy = format!("give --threads from 1 to {MAX_THREADS}");
     if let Some(threads) = threads.filter(|threads| !(1..=MAX_THREADS).contains(threads)) {
         return Err(Refusal::new(format!("cannot run on {threads} threads"), remedy));
     }
     trainmark_nn::keep_freed_memory();
+    let own_cores =
+        std::thread::available_parallelism().map_or(1, |cores| cores.get() / sharing_ranks);
     // candle walks its graph by recursion.
-    let pool =
-        ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).stack_size(16 << 20).build();
+    let pool = ThreadPoolBuilder::new()
+        .num_threads(threads.unwrap_or(own_cores.max(1)))
+        .stack_size(16 << 20)
+        .build();
     pool.map_err(|error| Refusal::new(format!("cannot start threads: {error}"), remedy))
 }
 
 /// The cache is ours, so a damaged copy is replaced rather than refused.
 fn plan_on_mini_data<B: Benchmark>(
     config: &B::Config,
-    backend: &Backend,
+    context: &Context,
 ) -> Result<Plan<B>, Refusal> {
     let folder = B::MINI_DATA.folder(B::NAME)?;
     if !folder.is_dir() {
         B::MINI_DATA.unpack_to(&folder)?;
     }
-    B::plan(config, Some(&folder), backend).or_else(|refusal| {
+    B::plan(config, Some(&folder), context).or_else(|refusal| {
         if B::verify_data(&folder, &|_, _, _| {}).is_ok() {
             return Err(refusal);
         }
         std::fs::remove_dir_all(&folder).map_err(Refusal::writing(&folder))?;
         B::MINI_DATA.unpack_to(&folder)?;
-        B::plan(config, Some(&folder), backend)
+        B::plan(config, Some(&folder), context)
     })
 }
 

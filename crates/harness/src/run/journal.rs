@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use trainmark_mllog::{Clock, Emitter, Entry, Value};
-use trainmark_nn::Device;
+use trainmark_nn::{Device, Ranks};
 
 use super::outcome::{Abort, Reached};
 use crate::preflight::{Cleared, memory};
@@ -17,6 +17,7 @@ type Log<'a> = Emitter<&'a mut (dyn Write + Send)>;
 pub(super) struct Initialising<'a> {
     log: Log<'a>,
     device: Device,
+    ranks: Ranks,
 }
 
 impl<'a> Initialising<'a> {
@@ -26,9 +27,15 @@ impl<'a> Initialising<'a> {
     ) -> io::Result<Self> {
         let mut log = Emitter::new(sink, Clock::anchor_now());
         let (briefing, workload, common) = (&run.briefing, &run.plan.workload, &run.common);
-        let cache_clear = match data::drop_from_page_cache(&workload.files) {
-            Ok(()) => Entry::new("cache_clear", true),
-            Err(reason) => Entry::new("cache_clear", false).with("reason", reason),
+        let (ranks, own_reason) =
+            (run.context.ranks.clone(), data::drop_from_page_cache(&workload.files).err());
+        // If a rank has failed, the first step will say so.
+        let reasons = ranks.gather(own_reason.unwrap_or_default().as_bytes()).unwrap_or_default();
+        let cache_clear = match reasons.iter().find(|reason| !reason.is_empty()) {
+            None => Entry::new("cache_clear", !reasons.is_empty()),
+            Some(reason) => {
+                Entry::new("cache_clear", false).with("reason", &*String::from_utf8_lossy(reason))
+            }
         };
         let host = || format!("{}-{}-threads", std::env::consts::ARCH, briefing.threads);
         let build = Value::object([
@@ -37,6 +44,7 @@ impl<'a> Initialising<'a> {
             ("target", format!("{}-{}", std::env::consts::ARCH, std::env::consts::OS).into()),
             ("kernels", briefing.kernels.clone().into()),
             ("threads", briefing.threads.into()),
+            ("ranks", briefing.ranks.into()),
         ]);
         let entries = [
             cache_clear,
@@ -76,15 +84,19 @@ impl<'a> Initialising<'a> {
             }))
             .chain(irregularities)
             .try_for_each(|entry| log.emit(entry))?;
-        Ok(Self { log, device: run.context.backend.device().clone() })
+        Ok(Self { log, device: run.context.backend.device().clone(), ranks })
     }
 
     pub fn start_clock(mut self, schedule: Schedule) -> Result<OnClock<'a>, Abort> {
         self.device.synchronize().map_err(Failure::from)?;
+        // No rank opens its data before the second meeting, so none does before the clock starts.
+        // If one has failed, the first step will say so.
+        let _ = self.ranks.meet();
         self.log.emit(Entry::mark("init_stop"))?;
         let started = Instant::now();
         self.log.emit_at(started, Entry::mark("run_start"))?;
-        let Self { log, device } = self;
+        let _ = self.ranks.meet();
+        let Self { log, device, .. } = self;
         Ok(OnClock {
             log,
             device,

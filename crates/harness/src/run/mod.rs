@@ -31,6 +31,8 @@ pub(crate) fn execute<B: Benchmark>(
     };
     let Plan { blueprint, source, workload } = run.plan;
     let model = surviving_panics(|| Ok(B::build(blueprint, &run.context)?));
+    let ranks = &run.context.ranks;
+    model.as_ref().err().into_iter().for_each(|abort| ranks.fail(&abort.to_string()));
     // Even a model that could not be built gets a start and an aborted stop, so that the log says so.
     let journal = match journal.start_clock(workload.schedule) {
         Ok(journal) => journal,
@@ -55,6 +57,10 @@ pub(crate) fn execute<B: Benchmark>(
     };
     let ending = ending
         .map_err(|abort| if training.clock.is_interrupted() { Abort::Interrupted } else { abort });
+    // The other aborts come to all ranks at once.
+    if let Err(abort @ (Abort::Failed(_) | Abort::Interrupted | Abort::Log(_))) = &ending {
+        ranks.fail(&abort.to_string());
+    }
     let time_to_train =
         match training.journal.stop(ending.as_ref(), training.progress.samples, &workload.files) {
             Ok(elapsed) => elapsed,
@@ -78,6 +84,9 @@ fn surviving_panics<T>(work: impl FnOnce() -> Result<T, Abort>) -> Result<T, Abo
 }
 
 fn save(model: &impl Benchmark, path: &Path) -> Result<(), Failure> {
+    if !model.params().ranks().is_first() {
+        return Ok(model.params().save(path)?);
+    }
     let staging =
         tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?.into_temp_path();
     model.params().save(&staging)?;
@@ -118,7 +127,9 @@ impl Training<'_, '_> {
             self.progress.quality = Some(quality);
             (self.observer)(&self.progress);
             match goal.judge(quality) {
-                Some(reached) => return Ok(reached),
+                Some(reached) => {
+                    return Ok(context.ranks.meet().map(|()| reached).map_err(Failure::from)?);
+                }
                 None if !quality.is_finite() => {
                     return Err(Abort::Diverged { what: "quality", value: quality, steps });
                 }
@@ -137,7 +148,7 @@ impl Training<'_, '_> {
         }
         let batch = B::next_batch(data)?;
         self.journal.book(Account::Data);
-        let update = model.train(batch, self.progress.steps)?;
+        let update = model.train(batch, self.progress.steps)?.over(model.params().ranks())?;
         self.progress.steps += 1;
         self.progress.samples += update.samples;
         self.progress.loss = update.loss;

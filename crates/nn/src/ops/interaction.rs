@@ -7,9 +7,9 @@ use trainmark_kernels::interaction::{dot_pairs, dot_pairs_backward, pair_count};
 use trainmark_kernels::vector::{add_scaled, rows_per_task};
 
 use crate::fused::{Backward, attach, with_values};
-use crate::params::Store;
-use crate::params::flat::{RowGradients, Values};
+use crate::params::flat::RowGradients;
 use crate::params::plain::Plain;
+use crate::params::{Store, sharded};
 use crate::{Init, Layout, Param, Params};
 
 /// Looks up one row in each table. The output is the dense input followed by the products of
@@ -57,8 +57,18 @@ impl DotInteraction {
         match &params.store {
             Store::Plain(plain) => self.plain(plain, dense, rows),
             Store::Fused(flat) => {
+                let values = flat.values();
+                let fetched = (params.ranks().count() > 1)
+                    .then(|| {
+                        sharded::fetch(params.ranks(), &values.sparse, &self.tables, width, rows)
+                    })
+                    .transpose()?;
+                let (tables, slots) = match &fetched {
+                    Some((table, slots)) => (vec![&table[..]; self.tables.len()], &slots[..]),
+                    None => (self.tables.iter().map(|&table| values.of(table)).collect(), rows),
+                };
                 let (vectors, output) =
-                    with_values(dense, |dense| self.fused(&flat.values(), dense, rows))?;
+                    with_values(dense, |dense| self.fused(&tables, dense, slots))?;
                 let saved = RowGradients {
                     tables: self.tables.clone(),
                     width,
@@ -90,12 +100,12 @@ impl DotInteraction {
     }
 
     /// Each sample's vectors, `[batch, 1 + table, width]`, and the output.
-    fn fused(&self, values: &Values, dense: &[f32], rows: &[u32]) -> (Buffer, Vec<f32>) {
+    fn fused(&self, tables: &[&[f32]], dense: &[f32], rows: &[u32]) -> (Buffer, Vec<f32>) {
         let (width, batch) = (self.width, dense.len() / self.width);
         let sample_len = (1 + self.tables.len()) * width;
         let (mut vectors, mut output) =
             (Buffer::stale(batch * sample_len), vec![0.0; batch * self.outputs()]);
-        let tables: Vec<_> = self.tables.iter().map(|&table| values.of(table)).collect();
+
         (vectors.par_chunks_exact_mut(sample_len).zip(output.par_chunks_exact_mut(self.outputs())))
             .zip(dense.par_chunks_exact(width).zip(rows.par_chunks_exact(tables.len())))
             .with_min_len(rows_per_task(sample_len * tables.len() / 2))

@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockW
 use candle_core::{DType, Device, Result, Var};
 use trainmark_kernels::{Buffer, large_zeros};
 
-use super::{Layout, Param};
+use super::{Layout, Param, sharded};
 use crate::Seed;
 
 pub(crate) struct Values {
@@ -80,7 +80,12 @@ impl Flat {
         let mut values =
             Values { dense: large_zeros(layout.dense_len), sparse: large_zeros(layout.sparse_len) };
         for spec in &layout.specs {
-            spec.init.fill(values.of_mut(spec.param), seed.named(&spec.name));
+            let (values, seed) = (values.of_mut(spec.param), seed.named(&spec.name));
+            if layout.is_sharded(spec) {
+                sharded::initialise(&layout.ranks, values, spec, seed)
+            } else {
+                spec.init.fill(values, seed)
+            }
         }
         let gradients = Gradients {
             dense: large_zeros(layout.dense_len),

@@ -7,7 +7,7 @@ use rand_distr::StandardNormal;
 use rayon::prelude::*;
 use trainmark_kernels::vector::TASK_ELEMENTS;
 
-use crate::Seed;
+use crate::{Ranks, Seed};
 
 /// Each parameter starts a whole number of cache lines into its buffer.
 const ALIGNMENT: usize = 16;
@@ -31,29 +31,35 @@ pub enum Init {
 
 impl Init {
     pub(super) fn fill(self, values: &mut [f32], seed: Seed) {
-        values.par_chunks_mut(TASK_ELEMENTS).enumerate().for_each(|(chunk, values)| {
-            let mut rng = seed.at(chunk as u64).rng();
-            match self {
-                Self::Constant(value) => values.fill(value),
-                Self::TruncatedNormal(deviation) => {
-                    let draws =
-                        rng.sample_iter::<f32, _>(StandardNormal).filter(|draw| draw.abs() <= 2.0);
-                    values
-                        .iter_mut()
-                        .zip(draws)
-                        .for_each(|(value, draw)| *value = deviation as f32 * draw);
-                }
-                Self::Uniform(bound) | Self::GateBiases { bound, .. } => {
-                    values.fill_with(|| bound as f32 * (2.0 * rng.random::<f32>() - 1.0))
-                }
-                Self::Normal(deviation) => {
-                    values.fill_with(|| deviation as f32 * rng.sample::<f32, _>(StandardNormal))
-                }
-            }
-        });
+        values
+            .par_chunks_mut(TASK_ELEMENTS)
+            .enumerate()
+            .for_each(|(chunk, values)| self.fill_chunk(values, chunk, seed));
         if let Self::GateBiases { forget, .. } = self {
             let width = values.len() / 4;
             values[width..2 * width].fill(forget as f32);
+        }
+    }
+
+    /// Each chunk has a generator of its own, so it can be drawn without the others.
+    pub(super) fn fill_chunk(self, values: &mut [f32], chunk: usize, seed: Seed) {
+        let mut rng = seed.at(chunk as u64).rng();
+        match self {
+            Self::Constant(value) => values.fill(value),
+            Self::TruncatedNormal(deviation) => {
+                let draws =
+                    rng.sample_iter::<f32, _>(StandardNormal).filter(|draw| draw.abs() <= 2.0);
+                values
+                    .iter_mut()
+                    .zip(draws)
+                    .for_each(|(value, draw)| *value = deviation as f32 * draw);
+            }
+            Self::Uniform(bound) | Self::GateBiases { bound, .. } => {
+                values.fill_with(|| bound as f32 * (2.0 * rng.random::<f32>() - 1.0))
+            }
+            Self::Normal(deviation) => {
+                values.fill_with(|| deviation as f32 * rng.sample::<f32, _>(StandardNormal))
+            }
         }
     }
 }
@@ -88,9 +94,15 @@ pub struct Layout {
     pub(crate) specs: Vec<Spec>,
     pub(super) dense_len: usize,
     pub(super) sparse_len: usize,
+    pub(crate) ranks: Ranks,
 }
 
 impl Layout {
+    /// For a model that these ranks train together. Each has all dense parameters, and its share of each table's rows.
+    pub fn among(ranks: &Ranks) -> Self {
+        Self { ranks: ranks.clone(), ..Self::default() }
+    }
+
     pub fn add(&mut self, name: impl Into<String>, shape: &[usize], init: Init) -> Param {
         self.push(name.into(), shape, init, false)
     }
@@ -102,11 +114,19 @@ impl Layout {
     /// Sizes saturate, so that an absurd configuration reaches the memory check instead of overflowing.
     fn push(&mut self, name: String, shape: &[usize], init: Init, sparse: bool) -> Param {
         let end = if sparse { &mut self.sparse_len } else { &mut self.dense_len };
-        let len = shape.iter().fold(1, |len: usize, &side| len.saturating_mul(side));
+        let len = if sparse {
+            elements(&[shape[0].div_ceil(self.ranks.count()), shape[1]])
+        } else {
+            elements(shape)
+        };
         let param = Param { index: self.specs.len(), start: *end, len, sparse };
         *end = end.saturating_add(len.checked_next_multiple_of(ALIGNMENT).unwrap_or(len));
         self.specs.push(Spec { param, name, shape: shape.to_vec(), init });
         param
+    }
+
+    pub(super) fn is_sharded(&self, spec: &Spec) -> bool {
+        spec.param.sparse && self.ranks.count() > 1
     }
 
     pub fn shapes(&self) -> impl Iterator<Item = (&str, &[usize])> {
@@ -114,7 +134,9 @@ impl Layout {
     }
 
     pub fn parameter_count(&self) -> u64 {
-        self.specs.iter().fold(0, |count: u64, spec| count.saturating_add(spec.param.len as u64))
+        self.specs
+            .iter()
+            .fold(0, |count: u64, spec| count.saturating_add(elements(&spec.shape) as u64))
     }
 
     /// The memory for values, gradients, and the `state` tensors that the optimiser keeps for each.
@@ -128,4 +150,8 @@ impl Layout {
             }
         }
     }
+}
+
+fn elements(shape: &[usize]) -> usize {
+    shape.iter().fold(1, |len: usize, &side| len.saturating_mul(side))
 }

@@ -3,6 +3,7 @@
 pub(crate) mod flat;
 mod layout;
 pub(crate) mod plain;
+pub(crate) mod sharded;
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -15,7 +16,7 @@ use self::flat::Flat;
 use self::layout::Spec;
 pub use self::layout::{Init, Layout, Param};
 use self::plain::Plain;
-use crate::Seed;
+use crate::{Ranks, Seed};
 
 /// Which form of the ops runs, and where.
 #[derive(Clone, Debug)]
@@ -57,11 +58,19 @@ impl Params {
     pub fn new(layout: Layout, backend: &Backend, seed: Seed) -> Result<Self> {
         let store = match backend {
             Backend::Fused => Store::Fused(Arc::new(Flat::new(&layout, seed)?)),
+            Backend::Plain { .. } if layout.ranks.count() > 1 => {
+                bail!("several ranks need the fused kernels")
+            }
             Backend::Plain { device, dtype } => {
                 Store::Plain(Plain::new(&layout, seed, device, *dtype)?)
             }
         };
         Ok(Self { layout, store, backend: backend.clone() })
+    }
+
+    /// Those that train these parameters together. The optimisers sum their gradients.
+    pub fn ranks(&self) -> &Ranks {
+        &self.layout.ranks
     }
 
     /// An input, on the model's device and in its precision.
@@ -186,18 +195,25 @@ impl Params {
         Tensor::from_vec(dense, &**shape, &Device::Cpu)
     }
 
-    /// Writes the parameters as f32 safetensors. The fused form makes no copy of them.
+    /// Writes the parameters as f32 safetensors. Every rank calls it, and the first writes.
+    /// The fused form copies only sharded tables.
     pub fn save(&self, path: &Path) -> Result<()> {
         let values = if let Store::Fused(flat) = &self.store { Some(flat.values()) } else { None };
         let mut tensors = Vec::new();
         for spec in &self.layout.specs {
             let values = match &values {
+                Some(values) if self.layout.is_sharded(spec) => {
+                    Cow::Owned(sharded::assemble(self.ranks(), values.of(spec.param), spec)?)
+                }
                 Some(values) => Cow::Borrowed(values.of(spec.param)),
                 None => Cow::Owned(
                     self.get(&spec.name)?.to_dtype(DType::F32)?.flatten_all()?.to_vec1()?,
                 ),
             };
             tensors.push((&spec.name, Saved { shape: &spec.shape, values }));
+        }
+        if !self.ranks().is_first() {
+            return Ok(());
         }
         safetensors::serialize_to_file(tensors, None, path).map_err(Error::wrap)
     }

@@ -1,0 +1,30 @@
+//! Runs a command in each of the processes that `mpirun` or `srun` started.
+
+use trainmark_harness::Ranks;
+
+use crate::console::{Answer, CannotRun, Outcome, mute};
+
+/// The first rank speaks for all. It learns of another's failure, and has finished speaking before
+/// any rank exits, since a launcher then kills the rest.
+pub fn together(command: impl FnOnce(&Ranks) -> Outcome) -> Outcome {
+    let ranks = Ranks::join().map_err(|error| {
+        CannotRun::new(format!("cannot join the other processes: {error}")).remedy(
+            "use the MPI library that belongs to the launcher; srun needs --mpi=pmix or --mpi=pmi2",
+        )
+    })?;
+    if !ranks.is_first() {
+        mute();
+    }
+    let outcome = command(&ranks).and_then(|answer| match answer {
+        Answer::Yes => ranks.meet().map(|()| answer).map_err(CannotRun::new),
+        Answer::No => Ok(answer),
+    });
+    match &outcome {
+        Ok(Answer::Yes) => {}
+        Ok(Answer::No) => ranks.fail("the run was aborted"),
+        Err(error) => ranks.fail(error.cause()),
+    }
+    let outcome = outcome.map_err(CannotRun::reported);
+    ranks.leave();
+    outcome
+}
