@@ -48,10 +48,10 @@ for name, parser in vars(mlp_parser).items():
 
 @pytest.fixture
 def trainmark(tmp_path):
-    def run(*arguments):
+    def run(*arguments, refused=False):
         command = [os.path.abspath(os.environ["TRAINMARK"]), *map(str, arguments)]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-        assert done.returncode in (0, 1), done.stderr
+        assert done.returncode in ((2,) if refused else (0, 1)), done.stderr
         return json.loads(done.stdout) if "--json" in arguments else done
 
     return run

@@ -6,7 +6,7 @@ import pytest
 import torch
 import transformers
 from huggingface_hub import hf_hub_download
-from logs import faulted_keys, logged, settings
+from own_logs import faulted_keys, logged, settings
 from safetensors.numpy import load_file
 
 TOY = {"layers": 2, "width": 16, "heads": 2, "feed_forward": 24, "positions": 128}
@@ -72,6 +72,16 @@ def test_an_nvidia_checkpoint_with_a_padded_vocabulary_loads(trainmark, tmp_path
     file = formats / "bert/sample_text.hdf5"
     found = measure(trainmark, ".", 45, train_files=file, eval_files=file, **TOY)
     assert found == pytest.approx(peer_measure(model, file), rel=1e-5)
+
+    archive = bytearray((tmp_path / "model.ckpt-28252.pt").read_bytes())
+    archive[len(archive) // 4] ^= 1
+    (tmp_path / "flipped.pt").write_bytes(archive)
+    assert (
+        "is damaged"
+        in trainmark(
+            "probe", "bert", *settings(checkpoint="flipped.pt", **TOY), refused=True
+        ).stderr
+    )
 
 
 def test_a_tensorflow_bundle_loads_transposed(trainmark, tmp_path, formats):

@@ -1,6 +1,6 @@
 """DLRM on real Criteo lines."""
 
-from logs import faulted_keys
+from own_logs import faulted_keys
 
 
 def test_a_closed_dlrm_log_lacks_only_its_accuracy(trainmark, tmp_path, formats):

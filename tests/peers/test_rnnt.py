@@ -3,7 +3,7 @@
 import json
 
 import sentencepiece
-from logs import faulted_keys
+from own_logs import faulted_keys
 
 
 def test_sentencepiece_reads_the_pieces_that_we_learn(trainmark, tmp_path, formats):
@@ -32,3 +32,26 @@ def test_a_closed_log_lacks_only_its_accuracy_and_evaluation_set(trainmark, tmp_
     ran = trainmark("run", "rnnt", *options, "--log=log.txt")
     assert ran.returncode == 1 and "after 2 steps" in ran.stderr
     assert faulted_keys(tmp_path / "log.txt") == {"eval_accuracy", "eval_samples"}
+
+
+def test_word_pieces_that_cannot_spell_the_transcripts_are_refused(trainmark, tmp_path, formats):
+    sound = str(formats / "librispeech/dev-clean-flac/2412-153948-0000.flac")
+    entry = {
+        "files": [{"fname": sound}],
+        "transcript": "IF THE READER",
+        "original_num_samples": 1.0,
+    }
+    (tmp_path / "upper.json").write_text(json.dumps([entry]))
+    pieces = formats / "sentencepiece/librispeech_bpe_1000.model"
+    ran = trainmark(
+        "data",
+        "prepare",
+        "rnnt",
+        "upper.json",
+        "--eval=upper.json",
+        "--vocab",
+        pieces,
+        "--out=data",
+        refused=True,
+    )
+    assert "cannot spell" in ran.stderr

@@ -4,7 +4,7 @@ import nibabel
 import numpy as np
 import pytest
 import torch
-from logs import faulted_keys, logged
+from own_logs import faulted_keys, logged
 
 
 @pytest.mark.parametrize(("stored", "ending"), [("<f4", ".nii.gz"), (">i2", ".nii")])
@@ -62,3 +62,26 @@ def test_a_closed_log_lacks_only_its_accuracy(trainmark, tmp_path):
     assert ran.returncode == 1 and "after 1 steps" in ran.stderr and "not fit" not in ran.stderr
     print("peak", logged((tmp_path / "log.txt").read_text(), "peak_memory_bytes"))
     assert faulted_keys(tmp_path / "log.txt") == {"eval_accuracy"}
+
+
+@pytest.mark.parametrize("form", ["sform", "qform"])
+def test_labels_must_lie_on_the_grid_of_their_image(trainmark, tmp_path, formats, form):
+    for folder in ("images", "labels"):
+        (tmp_path / folder).mkdir()
+    turned = np.eye(4)
+    turned[:3, :3] = nibabel.eulerangles.euler2mat(0.3, 0.7, -1.1) * [1, 1, -1]
+
+    def save(path, affine, form):
+        image = nibabel.Nifti1Image(np.eye(4, dtype="u1")[None].repeat(4, 0), None)
+        getattr(image, f"set_{form}")(affine, 1)
+        image.to_filename(tmp_path / path)
+
+    for case in "ab":
+        save(f"images/{case}.nii", turned, "sform")
+        save(f"labels/{case}.nii", turned, form)
+    assert trainmark("data", "prepare", "unet3d", ".", "--out=aligned").returncode == 0
+    save("labels/b.nii", turned * [-1, 1, 1, 1], form)
+    assert (
+        "b.nii has another orientation"
+        in trainmark("data", "prepare", "unet3d", ".", "--out=mirrored", refused=True).stderr
+    )

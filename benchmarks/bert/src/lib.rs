@@ -69,6 +69,7 @@ impl Benchmark for Bert {
         let mut layout = Layout::among(&context.ranks);
         Model::new(&mut layout, config);
         let checkpoint = data
+            .or((!config.checkpoint.is_empty()).then_some(Path::new(".")))
             .map(|folder| Checkpoint::find(&config.checkpoint, folder, &layout))
             .transpose()?
             .flatten();

@@ -149,7 +149,7 @@ pub fn comparisons(comparisons: &[SetComparison]) -> Value {
             "work_ratio": work.map(|ratio| ratio.value), "work_interval": work.map(|ratio| ratio.interval),
             "throughput_ratio": throughput.map(|ratio| ratio.value),
             "throughput_interval": throughput.map(|ratio| ratio.interval),
-            "distinguishable": time.is_clear(), "conclusion": crate::terminal::conclusion(comparison),
+            "same_task": comparison.is_same_task, "distinguishable": time.is_clear(), "conclusion": crate::terminal::conclusion(comparison),
             "hyperparameters": differences(&comparison.hyperparameters),
             "environment": differences(&comparison.environment),
         })

@@ -55,6 +55,8 @@ pub struct SetComparison<'a> {
     pub sets: [&'a SetReport; 2],
     /// The olympic means, before any scaling factor.
     pub minutes: [f64; 2],
+    /// False if the rounds or presets give the benchmark different targets, and so perhaps different models and data.
+    pub is_same_task: bool,
     pub time: Ratio,
     /// `None` if a run that counts does not say how much work it did.
     pub work: Option<Ratio>,
@@ -121,12 +123,17 @@ pub fn compare<'a>(a: &'a SetReport, b: &'a SetReport) -> Option<SetComparison<'
     Some(SetComparison {
         sets: [a, b],
         minutes: observed.map(|(minutes, _)| minutes),
+        is_same_task: task(a) == task(b),
         time: time?,
         work,
         throughput,
         hyperparameters: differences([a, b].map(hyperparameters)),
         environment: differences([a, b].map(environment)),
     })
+}
+
+fn task(set: &SetReport) -> (Option<f64>, &Option<String>) {
+    (set.typical_run().and_then(|run| run.curve.target), &set.non_mlperf_preset)
 }
 
 type Stated = BTreeMap<String, Value>;
@@ -154,6 +161,7 @@ fn hyperparameters(set: &SetReport) -> Stated {
 
 fn environment(set: &SetReport) -> Stated {
     let mut stated = logged(set, |key| ENVIRONMENT_KEYS.contains(&key));
+    stated.extend(task(set).0.map(|target| ("target".to_owned(), target.into())));
     stated.insert("ruleset".to_owned(), set.ruleset.name.into());
     for part in ["version", "profile", "target", "kernels", "threads", "ranks"] {
         let value = set.setting("trainmark_build").and_then(|build| build.get(part));

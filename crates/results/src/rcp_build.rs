@@ -31,7 +31,7 @@ pub enum RcpBuildError {
     Unreadable(PathBuf),
     #[error("`{key}` is not the same in {} and {}", first.display(), second.display())]
     Mixed { key: String, first: PathBuf, second: PathBuf },
-    #[error("{} has the seed of an earlier run", .0.display())]
+    #[error("{} repeats an earlier run, or its seed", .0.display())]
     Repeated(PathBuf),
     #[error("an RCP needs {needed} converged runs, but batch size {batch_size} has {found}")]
     TooFew { batch_size: u64, found: usize, needed: usize },
@@ -50,7 +50,7 @@ pub fn build_rcps<'a>(
     let facts =
         Facts::of(&benchmark).ok_or_else(|| RcpBuildError::Unreadable(first.path.clone()))?;
 
-    let (mut groups, mut seeds) = (BTreeMap::new(), BTreeSet::new());
+    let (mut groups, mut seen) = (BTreeMap::new(), BTreeSet::new());
     for run in runs {
         require_same(first, run, |key| {
             ["submission_benchmark", "trainmark_preset"].contains(&key)
@@ -66,7 +66,10 @@ pub fn build_rcps<'a>(
         require_same(model, run, |key| {
             is_hyperparameter(key) || ["trainmark_config", "trainmark_data"].contains(&key)
         })?;
-        if run.seed.is_some_and(|seed| !seeds.insert((batch_size, seed))) {
+        // Runs without a seed are told apart by the instants of their evaluations.
+        let instants =
+            Vec::from_iter(run.curve.evaluations.iter().map(|point| point.minutes.to_bits()));
+        if !seen.insert((batch_size, run.seed.ok_or(instants))) {
             return Err(RcpBuildError::Repeated(run.path.clone()));
         }
         values.push(work);

@@ -151,6 +151,12 @@ impl Set<'_> {
         } else {
             format!(" named result_*.txt, among {others} logs")
         };
+        if required == 0 && found > 0 && !self.is_weak_scaling() {
+            return Some(Finding::new(
+                Code::RunCount,
+                "the logs name no benchmark that the rules know",
+            ));
+        }
         let at_least = if self.is_weak_scaling() { "at least " } else { "" };
         (found < required || (found > required && !self.is_weak_scaling())).then(|| {
             Finding::new(

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use trainmark_results::SetReport;
-use trainmark_trials::{LEDGER_FILE, Plan, read_plan};
+use trainmark_trials::{LEDGER_FILE, Plan};
 
 use crate::tree::Tree;
 use crate::{Error, Request};
@@ -90,10 +90,9 @@ fn foreign_recipe(plan: Option<&Plan>) -> Recipe {
 pub(crate) fn write(
     tree: &mut Tree,
     set: &SetReport,
+    plan: Option<Plan>,
     request: &Request,
 ) -> Result<Vec<String>, Error> {
-    let plan =
-        read_plan(&set.path).map_err(|error| Error::new(error.to_string(), error.remedy()))?;
     let (system, version) = (&request.system, own_version(set));
     let name = request.implementation.as_deref().unwrap_or(if version.is_some() {
         OWN_NAME
@@ -111,14 +110,15 @@ pub(crate) fn write(
     let folder = Path::new("benchmarks").join(&set.benchmark).join("implementations");
     let (code, scripts, mut remaining) = (folder.join(name), folder.join(system), Vec::new());
 
+    let made_by = version.map_or(name.to_owned(), |version| format!("trainmark {version}"));
+    tree.write(
+        &code.join("IMPLEMENTATION.md"),
+        &format!("The runs were made by {made_by}. This folder is for its source code.\n"),
+    )?;
     match &request.source {
         Some(source) => tree.copy_folder(source, &code)?,
-        None => {
-            let made_by = version.map_or(name.to_owned(), |version| format!("trainmark {version}"));
-            tree.write(&code.join("README.md"), &format!("# {name}\n\nThe runs were made by {made_by}. Its source code belongs in this folder.\n"))?;
-            remaining
-                .push("a submission needs the trainer's source code: give --source DIR".to_owned());
-        }
+        None => remaining
+            .push("a submission needs the trainer's source code: give --source DIR".to_owned()),
     }
     for (file, lines) in [
         ("setup.sh", recipe.setup),

@@ -33,3 +33,9 @@ impl Error {
         }
     }
 }
+
+impl From<trainmark_trials::Error> for Error {
+    fn from(error: trainmark_trials::Error) -> Self {
+        Self::new(error.to_string(), error.remedy())
+    }
+}

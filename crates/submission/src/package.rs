@@ -7,10 +7,12 @@ use trainmark_results::{
     Options, PackageReport, SetReport, check_repository, judge, judge_package,
 };
 use trainmark_rules::{Code, Division, Level, Ruleset};
+use trainmark_trials::Record;
 
 use crate::tree::Tree;
 use crate::{Description, Error, implementation};
 
+const CHECKER_OPTIONS: &str = "package_checker_params";
 const MAX_NAME_BYTES: usize = 100;
 
 #[derive(Clone, Debug, Default)]
@@ -80,7 +82,7 @@ pub fn package(request: &Request) -> Result<Packaged, Error> {
     for set in &sets {
         let scaling = if set.ruleset.is_hpc() { "strong" } else { "" };
         let folder = Path::new("results").join(&request.system).join(scaling).join(&set.benchmark);
-        let extras = ["scaling.json", "package_checker_params"].map(|name| set.path.join(name));
+        let extras = ["scaling.json", CHECKER_OPTIONS].map(|name| set.path.join(name));
         for file in
             set.runs.iter().map(|run| &run.path).chain(extras.iter().filter(|path| path.is_file()))
         {
@@ -89,7 +91,24 @@ pub fn package(request: &Request) -> Result<Packaged, Error> {
         if set.path.join("power").is_dir() {
             tree.copy_folder(&set.path.join("power"), &folder.join("power"))?;
         }
-        remaining.extend(implementation::write(&mut tree, set, request)?);
+        let record = Record::read(&set.path)?;
+        for run in set.runs.iter().filter(|run| run.minutes.is_ok()) {
+            record.as_ref().map(|record| record.vouch_for(&run.path)).transpose()?;
+        }
+        remaining.extend(implementation::write(
+            &mut tree,
+            set,
+            record.map(|record| record.plan),
+            request,
+        )?);
+    }
+
+    let mut of_systems = sets
+        .iter()
+        .filter(|set| set.system.is_some())
+        .map(|set| set.path.with_file_name(CHECKER_OPTIONS));
+    if let Some(file) = of_systems.find(|file| file.is_file()) {
+        tree.copy(&file, &Path::new("results").join(&request.system).join(CHECKER_OPTIONS))?;
     }
 
     let staged = judge_package(&tree.staged(), &options);
@@ -97,7 +116,12 @@ pub fn package(request: &Request) -> Result<Packaged, Error> {
     let findings = staged.findings.iter().chain(staged.sets.iter().flat_map(|set| &set.findings));
     if let Some(error) = findings.chain(&unfit_files).find(|finding| finding.level == Level::Error)
     {
-        let file = error.path.as_ref().and_then(|path| path.strip_prefix(tree.staged()).ok());
+        let set = staged.sets.iter().find(|set| set.findings.contains(error));
+        let file = error
+            .path
+            .as_ref()
+            .or(set.map(|set| &set.path))
+            .and_then(|path| path.strip_prefix(tree.staged()).ok());
         let place = file.map_or(String::new(), |file| format!("{}: ", file.display()));
         return Err(Error::new(
             format!("the package would fail: {place}{}", error.message),
@@ -126,16 +150,13 @@ fn valid_sets(folders: &[PathBuf], options: &Options) -> Result<Vec<SetReport>, 
     let sets: Vec<_> = judgement.all_sets().cloned().collect();
     for (index, set) in sets.iter().enumerate() {
         let path = set.path.display();
-        if let Some(error) = set.findings.iter().find(|finding| finding.level == Level::Error) {
-            return Err(Error::new(
-                format!("{path}: {}", error.message),
-                format!("see `trainmark check {path}`"),
-            ));
-        }
+        // Whether another fault counts depends on the package's division and bypasses.
         if !set.ruleset.lists(&set.benchmark) || set.score.minutes.is_none() {
+            let error = set.findings.iter().find(|finding| finding.level == Level::Error);
+            let cause = error.map_or(String::new(), |error| format!(": {}", error.message));
             return Err(Error::new(
-                format!("{path} has no score"),
-                format!("see `trainmark summarize {path}`"),
+                format!("{path} has no score{cause}"),
+                format!("see `trainmark check {path}`"),
             ));
         }
         if let Some(other) = sets[..index].iter().find(|other| other.benchmark == set.benchmark) {

@@ -58,6 +58,8 @@ impl Tree {
 
     /// Leaves out hidden files, which the results repository refuses, build caches and the output itself.
     pub fn copy_folder(&mut self, source: &Path, path: &Path) -> Result<(), Error> {
+        source.read_dir().map_err(Error::file("read the folder", source))?;
+        let files_before = self.files.len();
         let output = self.staging.path().with_file_name(&self.name).canonicalize().ok();
         let is_wanted = |entry: &DirEntry| {
             entry.depth() == 0
@@ -72,6 +74,12 @@ impl Tree {
             {
                 self.copy(entry.path(), &path.join(relative))?;
             }
+        }
+        if self.files.len() == files_before {
+            return Err(Error::new(
+                format!("{} holds no files", source.display()),
+                "fill it, or leave it out",
+            ));
         }
         Ok(())
     }

@@ -2,26 +2,27 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::UNIX_EPOCH;
 
 use rustix::process::Signal;
-use sha2::{Digest, Sha256};
-use trainmark_results::{LooseLogs, Options, SetReport, judge};
+use trainmark_results::{LooseLogs, Options, judge, judge_folder, olympic_score};
 use trainmark_rules::{Code, Facts, Level, Ruleset};
 
 use crate::exit::Exit;
-use crate::ledger::{ATTEMPTS_FOLDER, End, Entry, Ledger, Start, Verdict};
+use crate::ledger::{ATTEMPTS_FOLDER, End, Entry, History, Ledger, Start, Verdict, history_in};
 use crate::process::{Supervision, kill_marked};
-use crate::{DRAWN_SEED_VARIABLE, Error, LEDGER_FILE, Plan, window};
+use crate::record::sha256;
+use crate::{DRAWN_SEED_VARIABLE, Error, Plan, window};
 
 /// A disk that cannot take this much is taken to have cut the log short.
 const SPARE_BYTES: usize = 64 << 10;
 /// Faults of a set that no later run can mend.
-const FATAL: [Code; 3] = [Code::SettingsDiffer, Code::SeedReused, Code::RunDuplicated];
+const FATAL: [Code; 4] =
+    [Code::SettingsDiffer, Code::SeedMissing, Code::SeedReused, Code::RunDuplicated];
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -59,30 +60,21 @@ pub struct Campaign {
 }
 
 impl Campaign {
+    /// Refuses what `open` would, as far as that can be known without writing.
+    pub fn check(folder: &Path, plan: &Plan) -> Result<(), Error> {
+        is_new(folder, plan, &history_in(folder)?.unwrap_or_default()).map(drop)
+    }
+
     /// Begins the plan in the folder, or takes it up again there.
     pub fn open(folder: &Path, plan: Plan) -> Result<Self, Error> {
         let facts = Facts::of(&plan.benchmark)
             .filter(|_| plan.runs > 0)
             .ok_or_else(|| Error::UnknownBenchmark(plan.benchmark.clone()))?;
-        let has_runs = || {
-            let names = |folder| {
-                fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name())
-            };
-            names(folder.to_owned()).any(|name| name.to_string_lossy().starts_with("result_"))
-                || names(folder.join(ATTEMPTS_FOLDER)).next().is_some()
-        };
-        if has_runs() && !folder.join(LEDGER_FILE).exists() {
-            return Err(Error::Occupied(folder.to_owned()));
-        }
+        Self::check(folder, &plan)?;
         fs::create_dir_all(folder.join(ATTEMPTS_FOLDER)).map_err(Error::file(folder))?;
         let mut ledger = Ledger::open(folder)?;
-        match ledger.history.plan.as_ref().map(|first| plan.difference_from(first)) {
-            None if has_runs() => return Err(Error::Occupied(folder.to_owned())),
-            None => ledger.begin(plan.clone(), seeds(&plan)?)?,
-            Some(Some(difference)) => {
-                return Err(Error::PlanChanged { folder: folder.to_owned(), difference });
-            }
-            Some(None) => {}
+        if is_new(folder, &plan, &ledger.history)? {
+            ledger.begin(plan.clone(), seeds(&plan)?)?;
         }
         let mut campaign = Self { folder: folder.to_owned(), plan, facts, ledger };
         if let Some((start, None)) = campaign.ledger.history.attempts.last().cloned() {
@@ -108,11 +100,14 @@ impl Campaign {
     ) -> Result<Ending, Error> {
         let (resumed, has_spares) =
             (self.ledger.history.finished().count(), self.plan.runs > self.facts.runs);
-        let mut trials = Vec::new();
+        let (mut trials, mut faults) =
+            (Vec::new(), vec![None; 1 + self.plan.runs.saturating_sub(self.facts.runs)]);
         for (index, seed) in self.ledger.history.seeds.clone().into_iter().enumerate() {
             if index >= resumed {
-                if let Some(reason) = self.hopeless(&trials) {
-                    return Ok(Ending::Hopeless(reason));
+                if window::is_hopeless(&faults) {
+                    return Ok(Ending::Hopeless(
+                        faults.into_iter().flatten().next().unwrap_or_default(),
+                    ));
                 }
                 if !interrupt.load(Ordering::Relaxed) {
                     self.attempt(index, seed, command(seed), errors, interrupt)?;
@@ -137,10 +132,15 @@ impl Campaign {
             }
             report(&trial);
             trials.push(trial);
+            self.note_faults(&trials, &mut faults);
         }
         if has_spares {
-            let scores: Vec<_> =
-                trials.windows(self.facts.runs).map(|window| self.score(window)).collect();
+            let times: Vec<_> =
+                trials.iter().map(|trial| trial.minutes.as_ref().ok().copied()).collect();
+            let score = |(times, fault): (_, Option<String>)| {
+                olympic_score(times, self.facts.dropped).filter(|_| fault.is_none())
+            };
+            let scores: Vec<_> = times.windows(self.facts.runs).zip(faults).map(score).collect();
             let chosen = trials[window::median(&scores)..].iter().zip(0..self.facts.runs);
             chosen.into_iter().try_for_each(|(trial, place)| self.publish(trial, place))?;
         }
@@ -234,15 +234,19 @@ impl Campaign {
         tempfile::tempfile_in(&self.folder).and_then(write).is_ok()
     }
 
-    fn judge(&self, logs: &[PathBuf]) -> Option<SetReport> {
+    fn options(&self) -> Options {
         let mut options = Options::default();
         options.loose_logs = LooseLogs::Together;
         options.ruleset = self.plan.ruleset.as_deref().and_then(|name| Ruleset::named(name).ok());
-        judge(logs, &options).0.sets.pop()
+        options
     }
 
     fn minutes_in(&self, log: &Path) -> Result<f64, String> {
-        let set = self.judge(&[log.to_owned()]).ok_or("the log cannot be read")?;
+        let set = judge(&[log.to_owned()], &self.options())
+            .0
+            .sets
+            .pop()
+            .ok_or("the log cannot be read")?;
         let minutes = set.runs.first().ok_or("the log cannot be read")?.minutes.clone()?;
         if set.benchmark == self.plan.benchmark {
             Ok(minutes)
@@ -251,53 +255,84 @@ impl Campaign {
         }
     }
 
-    /// A fault of these runs taken together.
-    fn fatal_fault(&self, trials: &[Trial]) -> Option<String> {
-        let converged = trials.iter().filter(|trial| trial.minutes.is_ok());
-        let set = self.judge(&Vec::from_iter(converged.map(|trial| trial.log.clone())))?;
-        let mut errors = set.findings.into_iter().filter(|finding| finding.level == Level::Error);
-        errors.find(|finding| FATAL.contains(&finding.code)).map(|finding| finding.message)
-    }
-
-    fn hopeless(&self, trials: &[Trial]) -> Option<String> {
-        let failed: Vec<_> = trials.iter().map(|trial| trial.minutes.is_err()).collect();
-        if window::is_hopeless(&failed, self.plan.runs, self.facts.runs, self.facts.dropped) {
+    /// Why a set that begins with these runs cannot be valid.
+    fn fault_of(&self, trials: &[Trial]) -> Option<String> {
+        if trials.iter().filter(|trial| trial.minutes.is_err()).count() > self.facts.dropped {
             return Some("too many runs failed".to_owned());
         }
-        // With spares, other windows may be free of the fault.
-        (self.plan.runs <= self.facts.runs).then(|| self.fatal_fault(trials)).flatten()
+        // Only a folder is judged as one set whatever its logs lack.
+        let folder = tempfile::tempdir().ok()?;
+        for trial in trials {
+            let link = folder.path().join(format!("result_{}.txt", trial.index));
+            std::os::unix::fs::symlink(trial.log.canonicalize().ok()?, link).ok()?;
+        }
+        let mut findings = judge_folder(folder.path(), &self.options()).findings.into_iter();
+        findings
+            .find(|finding| finding.level == Level::Error && FATAL.contains(&finding.code))
+            .map(|finding| finding.message)
     }
 
-    fn score(&self, window: &[Trial]) -> Option<f64> {
-        let times: Vec<_> =
-            window.iter().map(|trial| trial.minutes.as_ref().ok().copied()).collect();
-        trainmark_results::olympic_score(&times, self.facts.dropped)
-            .filter(|_| self.fatal_fault(window).is_none())
+    /// Looks again at each window that the latest run is part of.
+    fn note_faults(&self, trials: &[Trial], faults: &mut [Option<String>]) {
+        let recent = faults
+            .iter_mut()
+            .enumerate()
+            .take(trials.len())
+            .skip(trials.len().saturating_sub(self.facts.runs));
+        recent
+            .filter(|(_, fault)| fault.is_none())
+            .for_each(|(first, fault)| *fault = self.fault_of(&trials[first..]));
     }
 
     /// The file appears whole or not at all, and never replaces another.
     fn publish(&self, trial: &Trial, place: usize) -> Result<(), Error> {
         let target = self.folder.join(format!("result_{place}.txt"));
-        // A log that converged would pass for a result, although its process failed.
-        let stand_in = trial.minutes.as_ref().err().filter(|_| self.minutes_in(&trial.log).is_ok());
-        let contents = || -> io::Result<Box<dyn Read>> {
-            Ok(match stand_in {
-                Some(reason) => Box::new(io::Cursor::new(format!("This run failed: {reason}.\n"))),
-                None => Box::new(File::open(&trial.log)?),
-            })
-        };
         let write = || {
-            if target.exists() {
-                return Ok(sha256(contents())? == sha256(File::open(&target))?);
-            }
             let mut staged = tempfile::NamedTempFile::new_in(self.folder.join(ATTEMPTS_FOLDER))?;
-            io::copy(&mut contents()?, &mut staged)?;
-            staged.as_file().set_permissions(fs::metadata(&trial.log)?.permissions())?;
+            let mut log = File::open(&trial.log)?;
+            match trial.minutes.as_ref().err().filter(|_| self.minutes_in(&trial.log).is_ok()) {
+                Some(reason) => write_unfinished(&log, &mut staged, reason)?,
+                None => io::copy(&mut log, &mut staged).map(drop)?,
+            }
+            if target.exists() {
+                return Ok(sha256(staged.reopen())? == sha256(File::open(&target))?);
+            }
+            staged.as_file().set_permissions(log.metadata()?.permissions())?;
             staged.as_file().sync_all()?;
             staged.persist_noclobber(&target)?;
             Ok(true)
         };
         if write().map_err(Error::file(&target))? { Ok(()) } else { Err(Error::Altered(target)) }
+    }
+}
+
+/// A log that converged would pass for a result although its process failed. The checks of a set need its beginning.
+fn write_unfinished(log: &File, copy: &mut impl Write, reason: &str) -> io::Result<()> {
+    let mut copy = BufWriter::new(copy);
+    for line in BufReader::new(log).split(b'\n') {
+        let line = line?;
+        if String::from_utf8_lossy(&line).contains("run_stop") {
+            break;
+        }
+        copy.write_all(&line).and_then(|()| writeln!(copy))?;
+    }
+    writeln!(copy, "This run failed: {reason}. Its whole log is among the attempts.")
+        .and_then(|()| copy.flush())
+}
+
+/// Whether the plan has yet to be entered in the folder's ledger.
+fn is_new(folder: &Path, plan: &Plan, history: &History) -> Result<bool, Error> {
+    let names = |folder: &Path| {
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name())
+    };
+    let has_runs = names(folder).any(|name| name.to_string_lossy().starts_with("result_"))
+        || names(&folder.join(ATTEMPTS_FOLDER)).next().is_some();
+    match history.plan.as_ref().map(|first| plan.difference_from(first)) {
+        None if has_runs => Err(Error::Occupied(folder.to_owned())),
+        Some(Some(difference)) if history.has_begun() => {
+            Err(Error::PlanChanged { folder: folder.to_owned(), difference })
+        }
+        found => Ok(found != Some(None)),
     }
 }
 
@@ -312,10 +347,4 @@ fn seeds(plan: &Plan) -> Result<Vec<u64>, Error> {
         seeds.extend(seen.insert(seed).then_some(seed));
     }
     Ok(seeds)
-}
-
-fn sha256(source: io::Result<impl Read>) -> io::Result<String> {
-    let mut hash = Sha256::new();
-    io::copy(&mut source?, &mut hash)?;
-    Ok(format!("{:x}", hash.finalize()))
 }

@@ -23,6 +23,8 @@ pub struct Plan {
     /// Seeds count up from it, or else are drawn at random.
     pub first_seed: Option<u64>,
     pub command: Vec<String>,
+    /// Where another trainer's command is run, since its paths may be relative.
+    pub directory: Option<String>,
     /// The resolved configuration, if the trainer is trainmark.
     pub settings: Option<String>,
     /// A shell command to run before each trial.
@@ -101,12 +103,19 @@ impl History {
         ended.filter(|(_, end)| !matches!(end.verdict, Verdict::Void(_)))
     }
 
+    /// Until a trainer has started, the plan may still be corrected.
+    pub fn has_begun(&self) -> bool {
+        self.attempts
+            .iter()
+            .any(|(_, end)| end.as_ref().is_none_or(|end| end.exit != Exit::NotStarted))
+    }
+
     /// `None` if the entry cannot follow those before it.
     fn apply(&mut self, entry: Entry) -> Option<()> {
         let open = self.attempts.last().filter(|(_, end)| end.is_none());
         match (entry, open.map(|(start, _)| start.attempt)) {
             (Entry::Plan { plan, seeds, .. }, _)
-                if self.plan.is_none() && seeds.len() == plan.runs =>
+                if !self.has_begun() && seeds.len() == plan.runs =>
             {
                 (self.plan, self.seeds) = (Some(plan), seeds);
             }
@@ -170,26 +179,12 @@ impl History {
     }
 }
 
-fn history_in(folder: &Path) -> Result<Option<History>, Error> {
+pub(crate) fn history_in(folder: &Path) -> Result<Option<History>, Error> {
     let path = folder.join(LEDGER_FILE);
     if !path.is_file() {
         return Ok(None);
     }
     Ok(Some(History::read(&path, &File::open(&path).map_err(Error::file(&path))?)?.0))
-}
-
-/// The plan of the campaign in a folder, if there is one.
-pub fn read_plan(folder: &Path) -> Result<Option<Plan>, Error> {
-    Ok(history_in(folder)?.and_then(|history| history.plan))
-}
-
-/// The log of every run that converged in a folder's campaign, if there is one, scored or not.
-pub fn converged_logs(folder: &Path) -> Result<Option<Vec<PathBuf>>, Error> {
-    Ok(history_in(folder)?.map(|history| {
-        let converged =
-            history.finished().filter(|(_, end)| matches!(end.verdict, Verdict::Minutes(_)));
-        converged.map(|(start, _)| start.log_in(folder)).collect()
-    }))
 }
 
 /// Holds the folder's lock, which the system releases however this process ends.

@@ -6,13 +6,15 @@ mod campaign;
 mod exit;
 mod ledger;
 mod process;
+mod record;
 mod window;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 pub use campaign::{Campaign, Ending, Errors, Trial};
-pub use ledger::{LEDGER_FILE, Plan, converged_logs, read_plan};
+pub use ledger::{LEDGER_FILE, Plan};
+pub use record::Record;
 
 /// In the environment of every process of an attempt.
 pub const MARK_VARIABLE: &str = "TRAINMARK_ATTEMPT";

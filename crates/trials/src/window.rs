@@ -8,20 +8,9 @@ pub(crate) fn median(scores: &[Option<f64>]) -> usize {
     order[scores.len() / 2]
 }
 
-/// Whether the median window has no score even if every run still to come converges.
-pub(crate) fn is_hopeless(
-    failed: &[bool],
-    planned: usize,
-    required: usize,
-    tolerated: usize,
-) -> bool {
-    let mut failed = failed.to_vec();
-    failed.resize(planned, false);
-    let has_score = |window: &[bool]| window.iter().filter(|&&failed| failed).count() <= tolerated;
-    let scores: Vec<_> = failed
-        .windows(required.min(planned))
-        .map(|window| has_score(window).then_some(0.0))
-        .collect();
+/// Whether the median window has no score even if all those that are not yet known to be faulty get one.
+pub(crate) fn is_hopeless(faults: &[Option<String>]) -> bool {
+    let scores: Vec<_> = faults.iter().map(|fault| fault.is_none().then_some(0.0)).collect();
     scores[median(&scores)].is_none()
 }
 
@@ -33,9 +22,6 @@ fn the_median_counts_invalid_windows_as_slowest() {
 
 #[test]
 fn spare_runs_can_outlast_early_failures() {
-    assert!(!is_hopeless(&[true, false], 5, 5, 1));
-    assert!(is_hopeless(&[true, true], 5, 5, 1));
-    assert!(is_hopeless(&[true, true], 6, 5, 1));
-    assert!(!is_hopeless(&[true, true], 7, 5, 1));
-    assert!(is_hopeless(&[true, true, true], 7, 5, 1));
+    let windows = [Some(String::new()), None, None];
+    assert_eq!([1, 2, 3].map(|count| is_hopeless(&windows[..count])), [true, true, false]);
 }

@@ -154,6 +154,7 @@ impl Format {
         match head {
             _ if file_name(path).ends_with(".index") => Ok(Self::Bundle(Bundle::open(path)?)),
             [b'P', b'K', 3, 4, ..] => {
+                check_archive(path)?;
                 let nested = ["model", "state_dict"]
                     .into_iter()
                     .find_map(|key| PthTensors::new(path, Some(key)).ok());
@@ -187,6 +188,20 @@ impl Format {
             Self::Safetensors(file) => file.read(name),
         }
     }
+}
+
+/// candle stops reading an entry before the point at which its checksum is tested.
+fn check_archive(path: &Path) -> Result<(), Failure> {
+    let mut archive = zip::ZipArchive::new(std::io::BufReader::new(File::open(path)?))?;
+    for index in 0..archive.len() {
+        let mut entry = archive.by_index(index)?;
+        // PyTorch can be told to write none.
+        if entry.crc32() != 0 {
+            std::io::copy(&mut entry, &mut std::io::sink())
+                .map_err(|error| format!("entry {index} of the archive is damaged ({error})"))?;
+        }
+    }
+    Ok(())
 }
 
 /// TensorFlow's dense layers are `[inputs, outputs]`.

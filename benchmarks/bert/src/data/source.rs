@@ -31,19 +31,22 @@ pub struct Source {
 fn is_shard(path: &Path) -> bool {
     let name = file_name(path).to_lowercase();
     match name.rsplit_once('.') {
-        Some((_, extension)) => {
-            ["tfrecord", "tfrecords", "tf_record", "hdf5", "h5"].contains(&extension)
-        }
-        None => name.contains("part") || name.starts_with("eval"),
+        // TensorFlow numbers shards after the ending.
+        Some((_, ending)) => ["tfrecord", "tfrecords", "tf_record", "hdf5", "h5"]
+            .contains(&ending.split('-').next().unwrap_or(ending)),
+        None => has_word(&name, "part") || has_word(&name, "eval"),
     }
+}
+
+fn has_word(path: &str, start: &str) -> bool {
+    path.to_lowercase().split(|c: char| !c.is_alphabetic()).any(|word| word.starts_with(start))
 }
 
 fn find(folder: &Path, key: &str, named: &str, is_eval: bool) -> Result<Vec<PathBuf>, Refusal> {
     let root = if named.is_empty() { folder.to_owned() } else { locate(named, folder) };
     let mut files = files_in(&root)?;
-    let says_eval = |path: &Path| {
-        path.strip_prefix(&root).unwrap_or(path).to_string_lossy().to_lowercase().contains("eval")
-    };
+    let says_eval =
+        |path: &Path| has_word(&path.strip_prefix(&root).unwrap_or(path).to_string_lossy(), "eval");
     files.retain(|path| {
         *path == root
             || is_shard(path) && (says_eval(path) == is_eval || is_eval && !named.is_empty())
@@ -145,4 +148,18 @@ pub fn verify(folder: &Path, progress: DataProgress) -> Result<String, Refusal> 
     };
     let [train, eval] = sets.map(|files| files.par_iter().map(count).sum::<Result<u64, Refusal>>());
     Ok(format!("{} training and {} evaluation examples in {total} files", train?, eval?))
+}
+
+#[test]
+fn shards_are_told_by_whole_words() {
+    let folder = tempfile::tempdir().unwrap();
+    let names =
+        ["departments", "eval_10k", "medieval.h5", "part_eval.hdf5", "train.tfrecord-0-of-2"];
+    names.iter().for_each(|name| std::fs::write(folder.path().join(name), "").unwrap());
+    let found = |is_eval| {
+        Vec::from_iter(
+            find(folder.path(), "", "", is_eval).unwrap().iter().map(|path| file_name(path)),
+        )
+    };
+    assert_eq!([found(false), found(true)], [[names[2], names[4]], [names[1], names[3]]]);
 }

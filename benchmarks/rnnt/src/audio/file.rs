@@ -97,7 +97,7 @@ impl Sound {
         let (count, scale) = (samples as usize * channels as usize, 0.5_f32.powi(bits as i32 - 1));
         let interleaved: Vec<f32> = without_panics(|| match self.decoder {
             Decoder::Flac(mut reader) => {
-                reader.samples().take(count).map(|sample| Ok(sample? as f32 * scale)).collect()
+                reader.samples().take(count + 1).map(|sample| Ok(sample? as f32 * scale)).collect()
             }
             Decoder::Wav(reader) if reader.spec().sample_format == SampleFormat::Float => {
                 reader.into_samples().map(|sample| Ok(sample?)).collect()
@@ -106,7 +106,10 @@ impl Sound {
                 reader.into_samples::<i32>().map(|sample| Ok(sample? as f32 * scale)).collect()
             }
         })?;
-        if interleaved.len() != count {
+        if interleaved.len() > count {
+            return Err("it is longer than its header says".into());
+        }
+        if interleaved.len() < count {
             return Err(
                 format!("it is cut short, at {} of {count} samples", interleaved.len()).into()
             );

@@ -14,6 +14,7 @@ use crate::audio::{FRAMES_PER_SECOND, SAMPLE_RATE};
 use crate::config::RnntConfig;
 
 const OFFICIAL_COUNTS: [usize; 2] = [281_241, 2703];
+const COVERAGE_SAMPLE: usize = 200;
 const PREPARE: &str = "or run `trainmark data prepare rnnt`";
 
 pub struct Corpus {
@@ -101,12 +102,36 @@ fn find_pieces(folder: &Path, named: &str) -> Result<Pieces, Refusal> {
     }
 }
 
+/// Text in another case or script would train to a low error rate, by writing nothing but unknown pieces.
+fn check_coverage(pieces: &Pieces, sets: [&[Utterance]; 2]) -> Result<(), Refusal> {
+    for set in sets {
+        let sample = Vec::from_iter(set.iter().step_by(set.len().div_ceil(COVERAGE_SAMPLE)));
+        let is_poorly_covered = |utterance: &&&Utterance| {
+            let ids = pieces.encode(&utterance.text).unwrap_or_default();
+            4 * ids.iter().filter(|&&id| pieces.is_unknown(id)).count() > ids.len()
+        };
+        let poor = Vec::from_iter(sample.iter().filter(is_poorly_covered));
+        if 2 * poor.len() > sample.len() {
+            let cause = format!(
+                "the word pieces cannot spell most transcripts, such as that of {}",
+                poor[0].path.display()
+            );
+            return Err(Refusal::new(
+                cause,
+                "use word pieces that were learnt from text in the same case and script",
+            ));
+        }
+    }
+    Ok(())
+}
+
 impl Corpus {
     pub fn open(config: &RnntConfig, folder: &Path) -> Result<Self, Refusal> {
         let (pieces, [mut train, eval]) = (
             find_pieces(folder, &config.word_pieces)?,
             find_sets(folder, [&config.train_files, &config.eval_files])?,
         );
+        check_coverage(&pieces, [&train, &eval])?;
         let listed_for_training = train.len();
         train.retain(|utterance| utterance.seconds() <= config.max_train_seconds);
         if pieces.count() >= config.classes as usize {
@@ -185,6 +210,7 @@ impl Corpus {
 pub fn verify(folder: &Path, progress: DataProgress) -> Result<String, Refusal> {
     let (pieces, [train, eval], done) =
         (find_pieces(folder, "")?, find_sets(folder, [&[], &[]])?, AtomicU64::new(0));
+    check_coverage(&pieces, [&train, &eval])?;
     train.par_iter().chain(&eval).try_for_each(|utterance| {
         Recorded::read(utterance)?;
         progress(

@@ -36,9 +36,9 @@ pub struct Utterance {
 #[derive(Deserialize, Serialize)]
 struct Entry {
     files: Vec<Recording>,
-    #[serde(default)]
+    #[serde(skip_deserializing)]
     original_duration: f64,
-    #[serde(default)]
+    #[serde(skip_deserializing)]
     original_num_samples: u64,
     transcript: String,
 }
@@ -46,7 +46,7 @@ struct Entry {
 #[derive(Deserialize, Serialize)]
 struct Recording {
     fname: PathBuf,
-    #[serde(default)]
+    #[serde(skip_deserializing)]
     speed: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     trainmark_features_v1: Option<StoredFeatures>,

@@ -111,6 +111,10 @@ impl Pieces {
         self.file.pieces.len()
     }
 
+    pub fn is_unknown(&self, id: u32) -> bool {
+        id == self.unknown
+    }
+
     pub fn is_unigram(&self) -> bool {
         self.file.trainer.algorithm() == UNIGRAM
     }

@@ -23,8 +23,8 @@ pub struct Scan {
     pub(crate) labels: Volume<u8>,
 }
 
-/// 8 GiB as f32.
-const MAX_VOXELS: usize = 1 << 31;
+/// 2 GiB as f32, and over 2,000 slices of a CT scanner.
+const MAX_VOXELS: usize = 1 << 29;
 
 /// The three sides of an array that has no other axis longer than 1.
 fn checked_sides(sides: &[usize]) -> Result<[usize; 3], String> {

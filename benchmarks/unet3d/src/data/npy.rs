@@ -62,6 +62,11 @@ impl Npy {
         if size < promised {
             return Err(format!("it is cut short, at {size} of {promised} bytes").into());
         }
+        if size > promised {
+            return Err(
+                format!("it has {size} bytes, but its header accounts for {promised}").into()
+            );
+        }
         Ok(Self {
             path: path.to_owned(),
             sides,

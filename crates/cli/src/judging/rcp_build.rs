@@ -6,6 +6,7 @@ use clap::Args;
 use trainmark_report::json;
 use trainmark_results::{Options, build_rcps, judge};
 use trainmark_rules::Ruleset;
+use trainmark_trials::Record;
 
 use super::{limit_threads, parse_ruleset};
 use crate::console::{Answer, CannotRun, Outcome, print, say, write_new_file};
@@ -30,8 +31,12 @@ impl Build {
         options.ruleset = self.ruleset;
         // A campaign with spare runs scores only some of them, but every one is a reference run.
         let all_runs = |path: &PathBuf| {
-            trainmark_trials::converged_logs(path)
-                .map(|logs| logs.unwrap_or_else(|| vec![path.clone()]))
+            Record::read(path).map(|record| {
+                record.map_or_else(
+                    || vec![path.clone()],
+                    |record| record.converged_logs().map(Into::into).collect(),
+                )
+            })
         };
         let paths = self.paths.iter().map(all_runs).collect::<Result<Vec<_>, _>>()?.concat();
         let (judgement, refusals) = judge(&paths, &options);

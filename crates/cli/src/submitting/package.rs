@@ -7,7 +7,7 @@ use trainmark_report::terminal;
 use trainmark_rules::{Division, Level, Ruleset};
 use trainmark_submission::{Description, Request, package};
 
-use crate::console::{Answer, Outcome, print, say, write_new_file};
+use crate::console::{Answer, CannotRun, Outcome, print, say, write_new_file};
 use crate::judging::parse_ruleset;
 
 /// What the rules want a real answer for.
@@ -45,6 +45,7 @@ pub struct System {
 
 impl System {
     pub fn execute(self) -> Outcome {
+        self.data.read_dir().map_err(CannotRun::file("read", &self.data))?;
         let mut description = Description::detect(&self.data);
         description.set("submitter", &self.org.unwrap_or_default());
         description.set("system_name", &self.name.unwrap_or_default());

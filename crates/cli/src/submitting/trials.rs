@@ -9,6 +9,7 @@ use clap::Args;
 use trainmark_report::terminal;
 use trainmark_results::{Options, judge_folder};
 use trainmark_rules::{Code, Facts, Level, Ruleset};
+use trainmark_submission::Request;
 use trainmark_trials::{Campaign, Ending, Errors, Plan, Trial};
 
 use super::package;
@@ -76,6 +77,7 @@ pub struct Trainer {
     /// Only trainmark's own trainer has these.
     pub settings: Option<String>,
     pub ruleset: Option<&'static Ruleset>,
+    pub is_open: bool,
     pub briefing: Vec<String>,
 }
 
@@ -125,6 +127,10 @@ impl Trials {
                 package::request(folders.clone(), [org, system], out, system_file.as_deref())
             })
             .transpose()?;
+        for (trainer, folder) in trainers.iter().zip(&folders) {
+            Campaign::check(folder, &self.plan(trainer))?;
+            request.as_ref().map(|request| self.check_packaging(trainer, request)).transpose()?;
+        }
         if self.dry_run {
             for trainer in &trainers {
                 trainer.briefing.iter().for_each(say);
@@ -178,6 +184,14 @@ impl Trials {
             let cause = format!("{} is an option of trainmark's own trainer", option.display());
             return Err(CannotRun::new(cause).remedy("put your trainer's options after `--`"));
         }
+        let search =
+            std::env::var_os("PATH").filter(|_| !program.contains('/')).unwrap_or_default();
+        if !std::env::split_paths(&search).any(|folder| folder.join(program).is_file()) {
+            return Err(CannotRun::new(format!(
+                "cannot run `{program}`: there is no such program"
+            ))
+            .remedy("check the command after `--`"));
+        }
         let (benchmark, arguments) =
             (self.benchmark.clone(), arguments.iter().map(OsString::from).collect());
         Ok(vec![Trainer {
@@ -186,8 +200,32 @@ impl Trials {
             arguments,
             settings: None,
             ruleset: None,
+            is_open: false,
             briefing: Vec::new(),
         }])
+    }
+
+    /// Refuses now what `package` would refuse after the runs.
+    fn check_packaging(&self, trainer: &Trainer, request: &Request) -> Result<(), CannotRun> {
+        let needed = Facts::of(&trainer.benchmark).map_or(0, |facts| facts.runs);
+        if self.plan(trainer).runs < needed {
+            return Err(CannotRun::new(format!(
+                "a package needs {needed} runs of {}",
+                trainer.benchmark
+            ))
+            .remedy("leave out --runs"));
+        }
+        let described =
+            request.description.as_ref().and_then(|description| description.get("division"));
+        if trainer.is_open
+            && described.is_some_and(|division| division.eq_ignore_ascii_case("closed"))
+        {
+            return Err(CannotRun::new(
+                "these runs will be of the open division, but the system description says closed",
+            )
+            .remedy("write `open` there"));
+        }
+        Ok(())
     }
 
     fn plan(&self, trainer: &Trainer) -> Plan {
@@ -198,6 +236,10 @@ impl Trials {
             .map_or(Facts::of(&trainer.benchmark).map_or(0, |facts| facts.runs), usize::from);
         (plan.first_seed, plan.command) = (self.seed, trainer.words());
         (plan.settings, plan.before) = (trainer.settings.clone(), self.before.clone());
+        plan.directory = std::env::current_dir()
+            .ok()
+            .filter(|_| trainer.settings.is_none())
+            .map(|path| path.display().to_string());
         plan.ruleset = self.ruleset.or(trainer.ruleset).map(|ruleset| ruleset.name.to_owned());
         (plan.time_limit_seconds, plan.silence_limit_seconds) =
             (self.time_limit, self.silence_limit);

@@ -112,6 +112,7 @@ pub fn trainers(
             arguments: arguments.concat(),
             settings: Some(briefing.settings.clone()),
             ruleset: Some(briefing.ruleset),
+            is_open: briefing.division == trainmark_rules::Division::Open,
             briefing: briefing_lines(&briefing),
         })
     };

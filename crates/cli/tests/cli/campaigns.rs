@@ -93,7 +93,7 @@ fn a_script_is_scored_with_its_logs_unaltered_and_hashed() {
 
 #[test]
 fn the_median_window_is_scored_and_the_rest_kept_apart() {
-    let scratch = trainer("[ $1 != 0 ] || exit 1");
+    let scratch = trainer("[ $1 != 0 ] || { head -n 20 0.log; exit 1; }");
     trials(&scratch, "--runs 7").exits(0).says("score: 4 min");
     // The first window has a failed run and scores 4 too; of the two, the later sorts as the median.
     assert_eq!(
@@ -108,6 +108,7 @@ fn the_median_window_is_scored_and_the_rest_kept_apart() {
 fn every_way_to_fail_is_named_and_ends_the_set_early() {
     for (lines, cause, attempts) in [
         ("echo RESULT,dlrm; exit 0", "exited with status 0; the file has no", 2),
+        ("[ $1 = 1 ] && exit 1", "there is no `seed` in result_1.txt", 2),
         ("head -n 21 $1.log; exit 0", "no `run_stop`", 2),
         ("cat $1.log; exit 3", "status 3, although its log converged", 2),
         ("kill -BUS $$", "bus error", 2),
@@ -123,9 +124,12 @@ fn every_way_to_fail_is_named_and_ends_the_set_early() {
         trials(&scratch, "").exits(1).says(cause).says("no score");
         assert_eq!(ends(&scratch).len(), attempts, "{lines}");
     }
-    let scratch = trainer("[ $1 -gt 1 ] || { cat $1.log; exit 3; }");
-    trials(&scratch, "").exits(1);
-    assert!(!scratch.read("runs/result_0.txt").contains("MLLOG"));
+    let scratch = trainer("[ $1 != 0 ] || { cat $1.log; exit 3; }");
+    trials(&scratch, "").exits(0).says("4 of 5 logs pass").says("score: 4 min");
+    scratch.run("check runs/result_0.txt").exits(1).says("run-incomplete");
+    let copier = trainer("cat 1.log; exit");
+    trials(&copier, "--runs 7").exits(1).says("no score");
+    assert_eq!(ends(&copier).len(), 3);
     scratch
         .run("trials bert --out other --seed 2 -- sh train.sh {seed}")
         .exits(1)
@@ -139,6 +143,15 @@ fn a_command_that_cannot_start_uses_up_no_run() {
     trials(&scratch, "--before false").exits(2).says("before the trial exited with status 1");
     assert!(ends(&scratch).is_empty() && !scratch.path("started").exists());
     trials(&scratch, "--threads 2").exits(2).says("trainmark's own trainer");
+    scratch.run(&format!("{TRIALS} -- ./train.sh")).exits(2).says("Permission denied");
+    trials(&scratch, "--runs 3 --package out --org A --system b").exits(2).says("needs 5 runs");
+    trials(&scratch, "").exits(0);
+
+    trials(&scratch, "--dry-run --runs 6").exits(2).says("another plan");
+    let mut elsewhere = scratch.command(&format!("trials dlrm --out . --seed 0 {COMMAND}"));
+    Ran::from(elsewhere.current_dir(scratch.path("runs")).output().unwrap())
+        .exits(2)
+        .says("`directory`");
 }
 
 #[cfg(target_os = "linux")]

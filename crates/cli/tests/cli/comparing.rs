@@ -62,7 +62,9 @@ fn built_rcps_catch_a_set_that_converges_too_fast() {
     write_set(&scratch, "fast", 5, 10, "1.9", "24.0");
     scratch.run("check fast").exits(0);
     scratch.run("check fast --custom-rcps rcps.json").exits(1).says("rcp-failed");
-    scratch.run("rcp build reference fast").exits(2).says("seed of an earlier run");
+    scratch.run("rcp build reference fast").exits(2).says("repeats an earlier run");
+    scratch.write("unseeded.txt", log(0).replace("\"seed\"", "\"grain\""));
+    scratch.run("rcp build unseeded.txt unseeded.txt").exits(2).says("repeats an earlier run");
     write_set(&scratch, "other", 1, 10, "1.95", "12.0");
     scratch
         .run("rcp build reference other")

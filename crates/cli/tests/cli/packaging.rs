@@ -55,7 +55,7 @@ fn a_package_holds_the_logs_as_they_were_and_a_script_that_repeats_a_run() {
         names.sort();
         names
     };
-    assert_eq!(names("trainer"), ["train.py"]);
+    assert_eq!(names("trainer"), ["IMPLEMENTATION.md", "train.py"]);
     assert_eq!(
         names("rig"),
         [
@@ -82,6 +82,8 @@ fn a_package_holds_the_logs_as_they_were_and_a_script_that_repeats_a_run() {
     scratch.write("out/Acme/results/rig/dlrm/result_0.txt", "precious");
     pack(&scratch, "").exits(2).says("result_0.txt exists already");
     assert_eq!(scratch.read("out/Acme/results/rig/dlrm/result_0.txt"), "precious");
+    scratch.write(&format!("{RUNS}/result_2.txt"), log(2));
+    pack(&scratch, "").exits(2).says("result_2.txt is not the log that the ledger records");
 }
 
 #[test]
@@ -108,4 +110,11 @@ fn what_cannot_be_submitted_is_refused_and_nothing_is_written() {
         assert_eq!(fs::read_dir(scratch.path("out")).into_iter().flatten().count(), 0);
     }
     pack(&package(irregular), "--division open").exits(0);
+
+    let unseeded = || package(|_, log| log.replace("\"seed\"", "\"grain\""));
+    pack(&unseeded(), "").exits(2).says("there is no `seed`");
+    pack(&unseeded(), "--division open").exits(0);
+    let bypassed = unseeded();
+    bypassed.write("Acme/results/box/package_checker_params", "seed-checker-bypass");
+    pack(&bypassed, "").exits(0).says("is in force");
 }

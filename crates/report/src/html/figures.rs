@@ -3,10 +3,12 @@
 use maud::{Markup, html};
 use trainmark_compliance::{Evaluation, UNCONVERGED};
 use trainmark_results::{CheckedRun, RcpReport, SetReport, Standing};
-use trainmark_rules::Facts;
 
 use super::chart::{Axis, Chart};
 use crate::terminal::{figure, standing_name};
+
+/// Logs do not name their unit of work, but no benchmark takes this many epochs or steps.
+const MAX_EPOCHS: f64 = 20_000.0;
 
 fn name(run: &CheckedRun, standing: Standing) -> String {
     format!("{}: {}", run.path.file_name().unwrap_or_default().display(), standing_name(standing))
@@ -19,14 +21,23 @@ fn runs(set: &SetReport) -> impl Iterator<Item = (&CheckedRun, Standing)> {
 pub(super) fn all(set: &SetReport) -> Markup {
     let is_short = set.score.spread.is_some_and(|spread| spread.slowest < 2.0);
     let (time_unit, per_minute) = if is_short { ("seconds", 60.0) } else { ("minutes", 1.0) };
-    let counts_samples = set.benchmark == "bert"
-        || Facts::of(&set.benchmark).is_some_and(|facts| facts.work != "epoch_num");
-    let work_unit = if counts_samples { "samples" } else { "epoch" };
+    let evaluations = || set.runs.iter().flat_map(|run| &run.curve.evaluations);
+    let counts_samples = evaluations().any(|point| point.work > Some(MAX_EPOCHS));
+    let work_unit = if counts_samples { "samples or tokens" } else { "epochs or steps, as logged" };
+    let is_off_clock = set
+        .score
+        .spread
+        .is_some_and(|spread| evaluations().any(|point| point.minutes > 1.05 * spread.slowest));
+    let logged_time = if is_off_clock {
+        format!("{time_unit}, evaluated after the clock stopped")
+    } else {
+        time_unit.to_owned()
+    };
     // Some logs give every evaluation the same `epoch_num`.
     let mut pairs = set.runs.iter().flat_map(|run| run.curve.evaluations.windows(2)).peekable();
     let work_moves = pairs.peek().is_none() || pairs.any(|pair| pair[0].work != pair[1].work);
     html! {
-        (quality(set, "Quality against time", time_unit, |_, point| Some(per_minute * point.minutes)))
+        (quality(set, "Quality against time", &logged_time, |_, point| Some(per_minute * point.minutes)))
         @if work_moves {
             (quality(set, "Quality against work", work_unit, |_, point| point.work))
         } @else {

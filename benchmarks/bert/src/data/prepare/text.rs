@@ -20,6 +20,8 @@ pub struct Articles<'a> {
     text: Box<dyn BufRead + 'a>,
     line_number: u64,
     in_document: bool,
+    /// What follows a lone CR.
+    further_lines: std::vec::IntoIter<String>,
 }
 
 impl<'a> Articles<'a> {
@@ -28,12 +30,16 @@ impl<'a> Articles<'a> {
             text: Box::new(std::io::BufReader::new(open_text(source)?.0)),
             line_number: 0,
             in_document: false,
+            further_lines: Default::default(),
         })
     }
 
     fn line(&mut self) -> Result<Option<String>, Failure> {
         let mut line = Vec::new();
         self.line_number += 1;
+        if let Some(line) = self.further_lines.next() {
+            return Ok(Some(line));
+        }
         let blame = |cause: &str| format!("line {}: {cause}", self.line_number);
         match self
             .text
@@ -44,7 +50,12 @@ impl<'a> Articles<'a> {
         {
             0 => Ok(None),
             MAX_LINE_BYTES => Err(blame("it is longer than 16 MiB").into()),
-            _ => Ok(Some(String::from_utf8(line).map_err(|_| blame("it is not UTF-8 text"))?)),
+            _ => {
+                let text = String::from_utf8(line).map_err(|_| blame("it is not UTF-8 text"))?;
+                let lines = text.strip_suffix("\r\n").unwrap_or(&text).split('\r');
+                self.further_lines = Vec::from_iter(lines.map(str::to_owned)).into_iter();
+                Ok(self.further_lines.next())
+            }
         }
     }
 
@@ -59,8 +70,8 @@ impl<'a> Articles<'a> {
                 self.line()?;
             } else if self.in_document {
                 article.extend(sentences(line));
-            } else if !was_in_document {
-                article.extend(line.split('\r').filter(|line| !line.is_empty()).map(str::to_owned));
+            } else if !was_in_document && !line.is_empty() {
+                article.push(line.to_owned());
             }
             taken += line.len();
             // Text with no empty lines is cut too, so that it need not fit in memory.
@@ -150,5 +161,16 @@ impl Vocabulary {
             .map(encode)
             .filter(|article| !matches!(article, Ok(article) if article.is_empty()))
             .collect()
+    }
+}
+
+#[test]
+fn every_line_ending_gives_the_same_articles() {
+    for ending in ["\n", "\r\n", "\r"] {
+        let text = "a\nb\n\nc\n".replace('\n', ending);
+        assert_eq!(
+            Articles::new(text.as_bytes()).unwrap().take(99).unwrap(),
+            [vec!["a", "b"], vec!["c"]]
+        );
     }
 }

@@ -75,13 +75,19 @@ fn open(path: &Path) -> Result<Nifti, Refusal> {
 }
 
 /// Returns the image's spacing.
-fn check_headers(RawCase { files, .. }: &RawCase) -> Result<[f64; 3], Refusal> {
+fn check_headers(RawCase { files, number, .. }: &RawCase) -> Result<[f64; 3], Refusal> {
     let (image, labels) = (open(&files[0])?, open(&files[1])?);
     if image.sides != labels.sides {
         return Err(Refusal::damaged(&files[1])(format!(
             "it has the shape {:?}, but its image has {:?}",
             labels.sides, image.sides
         )));
+    }
+    // For KiTS19 the reference looks at the image's header alone.
+    if number.is_none() && !image.is_aligned_with(&labels) {
+        let cause =
+            format!("{} has another orientation or voxel size than its image", files[1].display());
+        return Err(Refusal::new(cause, "resample the labels onto the grid of the image"));
     }
     Ok(image.spacing)
 }

@@ -19,6 +19,8 @@ pub struct Nifti {
     pub sides: [usize; 3],
     /// In millimetres.
     pub spacing: [f64; 3],
+    /// Where each axis points, if the file says.
+    directions: Option<[[f32; 3]; 3]>,
     scalar: Scalar,
     scaling: [f64; 2],
     data: Box<dyn Read>,
@@ -32,8 +34,9 @@ impl Nifti {
         } else {
             Box::new(file)
         };
-        let header = NiftiHeader::from_reader(&mut data)
-            .map_err(|error| format!("it has no sound NIfTI-1 header ({error})"))?;
+        let header = NiftiHeader::from_reader(&mut data).map_err(
+            |_| "its NIfTI-1 header is missing, cut short or damaged; NIfTI-2 is not read",
+        )?;
         if header.magic != *b"n+1\0" {
             return Err("its data is in a separate file, which is not supported".into());
         }
@@ -74,7 +77,24 @@ impl Nifti {
             bytes: stored.size_of(),
             is_big_endian: header.endianness == Endianness::Big,
         };
-        Ok(Self { sides: checked_sides(&shape)?, spacing, scalar, scaling, data })
+        Ok(Self {
+            sides: checked_sides(&shape)?,
+            spacing,
+            directions: directions(&header),
+            scalar,
+            scaling,
+            data,
+        })
+    }
+
+    /// Whether voxels of the same index have the same size and orientation.
+    pub fn is_aligned_with(&self, other: &Self) -> bool {
+        let agree = |(a, b): ([f32; 3], [f32; 3])| (0..3).map(|i| a[i] * b[i]).sum::<f32>() > 0.99;
+        (0..3).all(|axis| (self.spacing[axis] / other.spacing[axis] - 1.0).abs() < 0.01)
+            && self
+                .directions
+                .zip(other.directions)
+                .is_none_or(|(a, b)| a.into_iter().zip(b).all(agree))
     }
 
     /// With the axes in the opposite order to `sides`, as the first is stored fastest.
@@ -88,7 +108,28 @@ impl Nifti {
             self.scalar.decode(&line, self.scaling, &mut values)?;
         }
         // gzip's checksum is only tested at the end.
-        io::copy(&mut data.take(1 << 20), &mut io::sink())?;
+        if io::copy(&mut data.take(1 << 20), &mut io::sink())? > 0 {
+            return Err("it holds more data than its header accounts for".into());
+        }
         Ok(Volume { sides: [width, height, depth], values })
     }
+}
+
+/// From the affine transform, or else from the quaternion.
+fn directions(header: &NiftiHeader) -> Option<[[f32; 3]; 3]> {
+    let axes = if header.sform_code > 0 {
+        [0, 1, 2].map(|axis| [header.srow_x[axis], header.srow_y[axis], header.srow_z[axis]])
+    } else {
+        let vector = [header.quatern_b, header.quatern_c, header.quatern_d];
+        let [b, c, d] = Some(vector).filter(|_| header.qform_code > 0)?;
+        let (a, handedness) =
+            ((1.0 - b * b - c * c - d * d).max(0.0).sqrt(), header.pixdim[0].signum());
+        [
+            [0.5 - c * c - d * d, b * c + a * d, b * d - a * c],
+            [b * c - a * d, 0.5 - b * b - d * d, c * d + a * b],
+            [b * d + a * c, c * d - a * b, 0.5 - b * b - c * c].map(|part| handedness * part),
+        ]
+    };
+    let units = axes.map(|[x, y, z]| [x, y, z].map(|part| part / x.hypot(y).hypot(z)));
+    units.as_flattened().iter().all(|part| part.is_finite()).then_some(units)
 }
