@@ -21,7 +21,8 @@ SLABS = {"back": (0, 136), "front": (144, 208)}
 def coarsen(volume: np.ndarray) -> np.ndarray:
     x, y, z = (side // MILLIMETRES for side in volume.shape)
     whole = volume[: x * MILLIMETRES, : y * MILLIMETRES, : z * MILLIMETRES]
-    return whole.reshape(x, MILLIMETRES, y, MILLIMETRES, z, MILLIMETRES).mean(axis=(1, 3, 5))
+    cubes = whole.reshape(x, MILLIMETRES, y, MILLIMETRES, z, MILLIMETRES)
+    return np.asarray(cubes.mean(axis=(1, 3, 5)))
 
 
 def derive(templates: Path) -> dict[str, bytes]:

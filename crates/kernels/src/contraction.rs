@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use crate::Buffer;
 use crate::matmul::Shared;
-use crate::simd::{dispatch, lanes, load, store};
+use crate::simd::{dispatch, lanes, load, prefetch, store};
 use crate::vector::{TASK_ELEMENTS, add_scaled};
 
 /// A panel of B this deep stays in the L1 cache while the rows of a task pass over it.
@@ -18,6 +18,7 @@ const CHUNK_DEPTH: usize = 216;
 /// A multiple of the height of every tile.
 const TASK_ROWS: usize = 216;
 const TASK_PANELS: usize = 4;
+const RECURRENT_VECTORS: usize = 3;
 const MIN_SLAB_DEPTH: usize = 4 * CHUNK_DEPTH;
 
 #[derive(Clone, Copy)]
@@ -93,7 +94,7 @@ impl PackedWeights {
 
     fn pack(values: &[f32], rows: Vec<usize>, columns: Vec<usize>) -> Self {
         Self {
-            panels: Panels::new(View { values, rows: &rows, columns: &columns }, 3),
+            panels: Panels::new(View { values, rows: &rows, columns: &columns }, RECURRENT_VECTORS),
             steps: (0..rows.len()).collect(),
         }
     }
@@ -201,7 +202,7 @@ impl WithSimd for Task<'_> {
         match self.b.width / S::F32_LANES {
             1 => self.run::<S, 8, 1>(simd),
             2 => self.run::<S, 6, 2>(simd),
-            _ => self.run::<S, 4, 3>(simd),
+            _ => self.run::<S, 4, RECURRENT_VECTORS>(simd),
         }
     }
 }
@@ -219,6 +220,15 @@ impl Task<'_> {
                     S::as_simd_f32s(panel).0.as_chunks::<VECTORS>().0,
                     width.min(self.columns.end - column),
                 );
+                // Recurrent weights come from beyond the L2 cache, and few rows pass over them,
+                // so each step of a tile asks for half a row of the next panel.
+                let next = match column + width {
+                    beside if beside < self.columns.end => {
+                        beside * b.depth + chunk * CHUNK_DEPTH * width
+                    }
+                    _ => self.columns.start * b.depth + (chunk + 1) * CHUNK_DEPTH * width,
+                };
+                let mut ahead = b.values.as_ptr().wrapping_add(next);
                 for (rows, targets) in a.rows.chunks(ROWS).zip(self.result_rows.chunks(ROWS)) {
                     // A short tile repeats its last row.
                     let mut starts = [a.values.as_ptr(); ROWS];
@@ -229,6 +239,10 @@ impl Task<'_> {
                     let starts = std::hint::black_box(starts);
                     let mut sums = [[simd.splat_f32s(0.0); VECTORS]; ROWS];
                     for (&step, b_row) in steps.iter().zip(panel) {
+                        if VECTORS == RECURRENT_VECTORS {
+                            prefetch(ahead);
+                            ahead = ahead.wrapping_add(S::F32_LANES * VECTORS / 2);
+                        }
                         for (sums, start) in sums.iter_mut().zip(starts) {
                             // SAFETY: it is an element of `a`, all of which are in bounds.
                             let factor = simd.splat_f32s(unsafe { *start.add(step) });

@@ -6,7 +6,7 @@
 use std::env;
 use std::ffi::{c_int, c_void};
 use std::path::PathBuf;
-use std::ptr::{null_mut, without_provenance};
+use std::ptr::{null, null_mut, without_provenance};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytemuck::Pod;
@@ -156,6 +156,15 @@ fn in_bytes<T>(lengths: &[usize]) -> Result<[Vec<c_int>; 2], String> {
     Ok([sizes, starts])
 }
 
+/// An empty slice of bytes has the address 1, which to Open MPI means `MPI_IN_PLACE`.
+fn source<T>(values: &[T]) -> Source {
+    if values.is_empty() { null() } else { values.as_ptr().cast() }
+}
+
+fn target<T>(values: &mut [T]) -> Target {
+    if values.is_empty() { null_mut() } else { values.as_mut_ptr().cast() }
+}
+
 impl World {
     /// Works once in a process.
     pub fn join() -> Result<Self, String> {
@@ -220,7 +229,7 @@ impl World {
         // SAFETY: both arrays have an entry for each process, and describe exactly the bytes of `all`,
         // any value of which is a valid `T`. MPI fails rather than write more than a size.
         with_api!(self, |api| unsafe {
-            let (own, all) = (own.as_ptr().cast(), all.as_mut_ptr().cast());
+            let (own, all) = (source(own), target(&mut all));
             (api.all_gather)(
                 own,
                 sizes[self.index],
@@ -250,7 +259,7 @@ impl World {
         let mut all = vec![T::zeroed(); received.iter().sum()];
         // SAFETY: as in `gather`, and the first two arrays describe exactly the bytes of `values`.
         with_api!(self, |api| unsafe {
-            let (values, all) = (values.as_ptr().cast(), all.as_mut_ptr().cast());
+            let (values, all) = (source(values), target(&mut all));
             (api.all_to_all)(
                 values,
                 out[0].as_ptr(),
