@@ -48,7 +48,6 @@ def test_bert_base_agrees_with_transformers(trainmark, formats):
     base = {"layers": 12, "width": 768, "heads": 12, "feed_forward": 3072}
     checkpoint = hf_hub_download(name, "model.safetensors")
     found = measure(trainmark, folder, 45, checkpoint=checkpoint, **files, **base)
-    print("trainmark", found, "transformers", expected)
     assert found == pytest.approx(expected, rel=1e-5) and found[1] > 0.4
 
 

@@ -1,9 +1,10 @@
 """RNN-T on LibriSpeech's own files."""
 
 import json
+from pathlib import Path
 
 import sentencepiece
-from own_logs import faulted_keys
+from own_logs import faulted_keys, logged
 
 
 def test_sentencepiece_reads_the_pieces_that_we_learn(trainmark, tmp_path, formats):
@@ -55,3 +56,17 @@ def test_word_pieces_that_cannot_spell_the_transcripts_are_refused(trainmark, tm
         refused=True,
     )
     assert "cannot spell" in ran.stderr
+
+
+def test_a_small_model_learns_two_chapters_by_heart(trainmark, tmp_path, formats):
+    speech = formats / "librispeech/LibriSpeech"
+    assert (
+        trainmark(
+            "data", "prepare", "rnnt", speech, "--eval", speech, "--word-pieces=200", "--out=data"
+        ).returncode
+        == 0
+    )
+    config = Path(__file__).resolve().parents[2] / "benchmarks/rnnt/by-heart.toml"
+    ran = trainmark("run", "rnnt", "--data=data", "--config", config, "--seed=1", "--threads=2")
+    assert ran.returncode == 0 and logged(ran.stdout, "eval_samples") == [38]
+    assert logged(ran.stdout, "eval_accuracy")[-1] < 0.1

@@ -29,7 +29,8 @@ def test_the_official_tools_accept_our_package(trainmark, tmp_path):
             "--org=Example",
             "--system=box",
         ]
-        assert trainmark("trials", "dlrm", *options).returncode == 0
+        ran = trainmark("trials", "dlrm", "--threads=2", *options)
+        assert ran.returncode == 0 and "RCP pass" in ran.stdout
         package = tmp_path / "submission/Example"
     package = Path(package).resolve()
     for tool, subject in [
@@ -72,3 +73,23 @@ def test_the_official_checker_takes_our_rcps(trainmark, benchmark):
             "rcp", "show", benchmark, "--ruleset=mini-1", "--batch", point["BS"], "--json"
         )
         assert ours["min_mean"] == pytest.approx(point["RCP Mean"] / point["Max Speedup"], abs=1e-3)
+
+
+def test_evaluating_on_training_data_is_caught(trainmark, tmp_path, monkeypatch):
+    monkeypatch.setenv("TRAINMARK_CACHE", str(tmp_path / "cache"))
+    trainmark("run", "dlrm", "--dry-run")
+    [data] = (tmp_path / "cache").glob("dlrm-*")
+    (data / "test_data.bin").write_bytes((data / "train_data.bin").read_bytes())
+    manifest = json.loads((data / "dataset.json").read_text())
+    (data / "dataset.json").write_text(json.dumps(manifest | {"eval": manifest["train"]}))
+    assert (
+        trainmark(
+            "trials", "dlrm", "--data", data, "--seed=1", "--threads=2", "--out=runs"
+        ).returncode
+        == 0
+    )
+    [found] = trainmark("check", "runs", "--json")["sets"]
+    assert found["rcp"]["verdict"] == "fail"
+    assert [each["level"] for each in found["findings"] if each["code"] == "rcp-failed"] == [
+        "warning"
+    ]

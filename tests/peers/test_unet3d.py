@@ -4,7 +4,7 @@ import nibabel
 import numpy as np
 import pytest
 import torch
-from own_logs import faulted_keys, logged
+from own_logs import faulted_keys
 
 
 @pytest.mark.parametrize(("stored", "ending"), [("<f4", ".nii.gz"), (">i2", ".nii")])
@@ -60,7 +60,6 @@ def test_a_closed_log_lacks_only_its_accuracy(trainmark, tmp_path):
         "run", "unet3d", "--preset=reference", "--data=data", "--max-steps=1", "--log=log.txt"
     )
     assert ran.returncode == 1 and "after 1 steps" in ran.stderr and "not fit" not in ran.stderr
-    print("peak", logged((tmp_path / "log.txt").read_text(), "peak_memory_bytes"))
     assert faulted_keys(tmp_path / "log.txt") == {"eval_accuracy"}
 
 

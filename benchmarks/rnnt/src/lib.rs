@@ -26,7 +26,7 @@ pub struct Rnnt {
     config: RnntConfig,
     steps_per_epoch: u64,
     model: Model,
-    params: Params,
+    trained: Params,
     /// The moving average that is evaluated and saved.
     average: Params,
     optimiser: Lamb,
@@ -109,13 +109,13 @@ impl Benchmark for Rnnt {
         let mut layout = Layout::among(&context.ranks);
         let model = Model::new(&mut layout, &config);
         let fresh = || Params::new(layout.clone(), &context.backend, context.seed.named("weights"));
-        let (params, average) = (fresh()?, fresh()?);
-        let optimiser = Lamb::new(&params, config.lamb())?;
+        let (trained, average) = (fresh()?, fresh()?);
+        let optimiser = Lamb::new(&trained, config.lamb())?;
         Ok(Self {
             config,
             steps_per_epoch,
             model,
-            params,
+            trained,
             average,
             optimiser,
             dropout_seed: context.own_seed("dropout"),
@@ -139,21 +139,21 @@ impl Benchmark for Rnnt {
         for (index, part) in batch.iter().enumerate() {
             share = part.labels.len() as f64 / f64::from(self.config.batch_size);
             let of_part = self.model.loss(
-                &self.params,
+                &self.trained,
                 part,
                 model::dropouts(&self.config, self.dropout_seed.at(step).at(index as u64)),
             )?;
-            loss += share * self.params.backward(&of_part)?;
+            loss += share * self.trained.backward(&of_part)?;
             if index + 1 < batch.len() {
-                self.optimiser.accumulate(&mut self.params, share)?;
+                self.optimiser.accumulate(&mut self.trained, share)?;
             }
         }
         self.optimiser.step(
-            &mut self.params,
+            &mut self.trained,
             share,
             self.config.rate(step, self.steps_per_epoch),
         )?;
-        self.average.follow(&self.params, self.config.ema_factor)?;
+        self.average.follow(&self.trained, self.config.ema_factor)?;
         Ok(Update { loss, samples: batch.iter().map(|part| part.labels.len() as u64).sum() })
     }
 
@@ -172,7 +172,7 @@ impl Benchmark for Rnnt {
                 (errors, words) = (errors + counts[0], words + counts[1]);
             }
         }
-        let [errors, words] = self.params.ranks().totals([errors as f64, words as f64])?;
+        let [errors, words] = self.trained.ranks().totals([errors as f64, words as f64])?;
         Ok(errors / words)
     }
 

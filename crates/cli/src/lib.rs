@@ -10,9 +10,9 @@ mod training;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::console::finish;
+use crate::console::{Answer, Outcome, finish, print};
 
 /// Measures time to train the MLPerf Training way, and judges anyone's logs.
 #[derive(Parser)]
@@ -33,6 +33,11 @@ enum Command {
     Judging(judging::Command),
     #[command(flatten)]
     Official(official::Command),
+    /// Print completions for a shell
+    #[command(
+        after_help = "Example: trainmark completions bash > ~/.local/share/bash-completion/completions/trainmark"
+    )]
+    Completions { shell: clap_complete::Shell },
 }
 
 #[doc(hidden)]
@@ -43,7 +48,14 @@ pub fn trainmark() -> ExitCode {
         Command::Submitting(command) => command.execute(),
         Command::Judging(command) => command.execute(),
         Command::Official(command) => command.execute(),
+        Command::Completions { shell } => completions(shell),
     })
+}
+
+fn completions(shell: clap_complete::Shell) -> Outcome {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "trainmark", &mut script);
+    print(&String::from_utf8_lossy(&script)).map(|()| Answer::Yes)
 }
 
 #[cfg(feature = "train")]

@@ -30,13 +30,7 @@ pub fn read_custom_rcps(path: &Path) -> Result<Vec<Point>, CannotRun> {
 }
 
 #[derive(Args)]
-struct Subject {
-    /// Logs (`-` for standard input), system descriptions, or folders at any level
-    #[arg(required = true, value_name = "PATH")]
-    paths: Vec<PathBuf>,
-    /// The round, such as 1.0, v5.1, hpc-3.0 or mini-1 [default: inferred]
-    #[arg(long, value_parser = parse_ruleset)]
-    ruleset: Option<&'static Ruleset>,
+pub struct RcpChoice {
     /// Test convergence against these points, in the official format
     #[arg(long, value_name = "FILE")]
     custom_rcps: Option<PathBuf>,
@@ -45,13 +39,32 @@ struct Subject {
     full_rcps: bool,
 }
 
+impl RcpChoice {
+    pub fn options(&self) -> Result<Options, CannotRun> {
+        let mut options = Options::default();
+        options.custom_rcps = self.custom_rcps.as_deref().map(read_custom_rcps).transpose()?;
+        options.pruning = if self.full_rcps { Pruning::Full } else { Pruning::Pruned };
+        Ok(options)
+    }
+}
+
+#[derive(Args)]
+struct Subject {
+    /// Logs (`-` for standard input), system descriptions, or folders at any level
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// The round, such as 1.0, v5.1, hpc-3.0 or mini-1 [default: inferred]
+    #[arg(long, value_parser = parse_ruleset)]
+    ruleset: Option<&'static Ruleset>,
+    #[command(flatten)]
+    rcps: RcpChoice,
+}
+
 impl Subject {
     fn options(&self) -> Result<Options, CannotRun> {
         limit_threads();
-        let mut options = Options::default();
+        let mut options = self.rcps.options()?;
         options.ruleset = self.ruleset;
-        options.custom_rcps = self.custom_rcps.as_deref().map(read_custom_rcps).transpose()?;
-        options.pruning = if self.full_rcps { Pruning::Full } else { Pruning::Pruned };
         Ok(options)
     }
 }

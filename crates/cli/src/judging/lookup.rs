@@ -1,14 +1,12 @@
 //! `rcp show`, `rules` and `explain`: what can be looked up without any log.
 
-use std::path::PathBuf;
-
 use clap::Args;
-use trainmark_rcp::Pruning;
 use trainmark_report::{json, terminal};
-use trainmark_results::{Options, rcp_reference};
+use trainmark_results::rcp_reference;
 use trainmark_rules::{Code, Division, Ruleset, nearest};
 
-use super::{parse_ruleset, read_custom_rcps};
+use super::check::RcpChoice;
+use super::parse_ruleset;
 use crate::console::{Answer, CannotRun, Outcome, print, print_json};
 
 /// The round whose benchmarks trainmark trains.
@@ -23,12 +21,8 @@ pub struct Show {
     /// The round [default: 1.0 if it has the benchmark, else the latest that does]
     #[arg(long, value_parser = parse_ruleset)]
     ruleset: Option<&'static Ruleset>,
-    /// Use these points, in the official format
-    #[arg(long, value_name = "FILE")]
-    custom_rcps: Option<PathBuf>,
-    /// Do not prune the points
-    #[arg(long)]
-    full_rcps: bool,
+    #[command(flatten)]
+    rcps: RcpChoice,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -36,11 +30,9 @@ pub struct Show {
 
 impl Show {
     pub fn execute(self) -> Outcome {
-        let Self { benchmark, batch, ruleset, custom_rcps, full_rcps, json } = self;
+        let Self { benchmark, batch, ruleset, rcps, json } = self;
         let ruleset = round_with(&benchmark, ruleset)?;
-        let mut options = Options::default();
-        options.custom_rcps = custom_rcps.as_deref().map(read_custom_rcps).transpose()?;
-        options.pruning = if full_rcps { Pruning::Full } else { Pruning::Pruned };
+        let options = rcps.options()?;
         let reference = rcp_reference(ruleset, &benchmark, &options).ok_or_else(|| {
             CannotRun::new(format!("ruleset {ruleset} has no RCPs for {benchmark}"))
         })?;

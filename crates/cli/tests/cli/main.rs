@@ -10,3 +10,12 @@ mod sets;
 mod support;
 #[cfg(feature = "train")]
 mod training;
+
+#[test]
+fn bash_completes_an_option() {
+    let script = support::Scratch::new().run("completions bash").exits(0).out;
+    let ask = "COMP_WORDS=(trainmark trials --sil); COMP_CWORD=2; _trainmark trainmark --sil trials; echo $COMPREPLY";
+    let output =
+        std::process::Command::new("bash").args(["-c", &format!("{script}\n{ask}")]).output();
+    assert_eq!(output.unwrap().stdout, b"--silence-limit\n");
+}
