@@ -124,6 +124,8 @@ def test_ranks_that_differ_or_cannot_start_are_refused(launcher):
             ["--set=learning_rate=1"],
             "rank 0 has `learning_rate = 2.0`, and rank 1 has `learning_rate = 1.0`",
         ),
+        (["--dry-run"], "rank 1 has `action = dry run`"),
+        (["--bogus"], "rank 1: unexpected argument"),
         (["--data=absent"], "rank 1: cannot read absent"),
     ]:
         done = launch(launcher, ["dlrm"], ["dlrm", *second])
@@ -192,3 +194,16 @@ def test_nvidias_batch_is_that_of_one_rank(monkeypatch):
     assert (
         done.stdout.startswith("batch_size = 112\n") and "micro_batch_size = 14\n" in done.stdout
     ), done.stderr
+
+
+def test_a_rank_without_samples_still_serves_its_rows():
+    options = [
+        "dlrm",
+        "--seed=1",
+        *settings(batch_size=1, warmup_steps=0, learning_rate=0.1, eval_every_epochs=1e-5),
+        "--max-steps=3",
+    ]
+    alone, pair = (
+        logged(launch(OPEN_MPI, *[options] * ranks).stdout, "eval_accuracy") for ranks in (1, 2)
+    )
+    assert alone and pair == pytest.approx(alone, rel=1e-6)

@@ -150,6 +150,11 @@ pub fn read_nvidia_variables(variables: &mut NvidiaVariables) -> Result<(), Refu
     {
         variables.set("warmup_steps", (share * steps).floor(), "WARMUP_PROPORTION");
     }
+    variables.pass_over(&[
+        "MAX_SAMPLES_TERMINATION",
+        "EVAL_ITER_START_SAMPLES",
+        "EVAL_ITER_SAMPLES",
+    ]);
     variables.data_from("DATADIR_PHASE2");
     variables.copy_text("EVALDIR", "eval_files");
     variables.copy_text("CHECKPOINTDIR_PHASE1", "checkpoint");

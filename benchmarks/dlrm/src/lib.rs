@@ -104,8 +104,9 @@ impl Benchmark for Dlrm {
     fn train(&mut self, batch: Batch, step: u64) -> Result<Update, Failure> {
         let samples = batch.labels.len() as u64;
         let [in_all] = self.params.ranks().totals([samples as f64])?;
-        let loss = (self.model.loss(&self.params, batch.or_filler(self.model.tables))?
-            * (samples as f64 / in_all))?;
+        // A tensor, since candle would cut a product with the number 0 from the graph.
+        let share = self.params.input(vec![(samples as f64 / in_all) as f32], ())?;
+        let loss = (self.model.loss(&self.params, batch.or_filler(self.model.tables))? * share)?;
         let loss = self.params.backward(&loss)?;
         sgd_step(&mut self.params, self.rates.at(step))?;
         Ok(Update { loss, samples })

@@ -197,6 +197,7 @@ impl RnntConfig {
 pub fn read_nvidia_variables(variables: &mut NvidiaVariables) -> Result<(), Refusal> {
     variables
         .batch_from("BATCHSIZE", variables.number("GRAD_ACCUMULATION_STEPS")?.unwrap_or(1.0))?;
+    variables.pass_over(&["TRAIN_MANIFESTS", "VAL_MANIFESTS", "VAL_FREQUENCY", "MAX_SYMBOL"]);
     variables.copy(&[
         ("EVAL_BATCHSIZE", "eval_batch_size"),
         ("LR", "learning_rate"),

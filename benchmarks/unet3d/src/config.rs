@@ -122,6 +122,7 @@ pub fn read_nvidia_variables(variables: &mut NvidiaVariables) -> Result<(), Refu
             "trainmark has only the reference's Nesterov SGD",
         ));
     }
+    variables.pass_over(&["MAX_EPOCHS", "START_EVAL_AT", "EVALUATE_EVERY"]);
     variables.copy(&[
         ("LR", "learning_rate"),
         ("LR_WARMUP_EPOCHS", "warmup_epochs"),

@@ -8,6 +8,7 @@ mod submitting;
 #[cfg(feature = "train")]
 mod training;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -42,7 +43,7 @@ enum Command {
 
 #[doc(hidden)]
 pub fn trainmark() -> ExitCode {
-    finish(match Arguments::parse_from(official::normalised_arguments()).command {
+    parse_and_run(official::normalised_arguments(), |Arguments { command }| match command {
         #[cfg(feature = "train")]
         Command::Training(command) => command.execute(),
         Command::Submitting(command) => command.execute(),
@@ -50,6 +51,21 @@ pub fn trainmark() -> ExitCode {
         Command::Official(command) => command.execute(),
         Command::Completions { shell } => completions(shell),
     })
+}
+
+fn parse_and_run<P: Parser>(
+    words: impl IntoIterator<Item = OsString>,
+    run: impl FnOnce(P) -> Outcome,
+) -> ExitCode {
+    finish(P::try_parse_from(words).map_or_else(|error| refuse_usage(&error), run))
+}
+
+fn refuse_usage(error: &clap::Error) -> Outcome {
+    #[cfg(feature = "train")]
+    if let Some(outcome) = training::share_usage_error(error) {
+        return outcome;
+    }
+    error.exit()
 }
 
 fn completions(shell: clap_complete::Shell) -> Outcome {
@@ -68,5 +84,5 @@ pub fn run_and_time() -> ExitCode {
         #[command(flatten)]
         run: training::Run,
     }
-    finish(Arguments::parse().run.execute())
+    parse_and_run(std::env::args_os(), |Arguments { run }| run.execute())
 }

@@ -13,6 +13,7 @@ pub struct NvidiaVariables<'a> {
     ranks: usize,
     pub(crate) assignments: Vec<Assignment>,
     pub(crate) data: Option<PathBuf>,
+    pub(crate) notes: Vec<String>,
 }
 
 impl<'a> NvidiaVariables<'a> {
@@ -22,7 +23,8 @@ impl<'a> NvidiaVariables<'a> {
         nodes: usize,
         ranks: usize,
     ) -> Result<Self, Refusal> {
-        let mut variables = Self { values, ranks, assignments: Vec::new(), data: None };
+        let mut variables =
+            Self { values, ranks, assignments: Vec::new(), data: None, notes: Vec::new() };
         let wanted_nodes = variables.number("DGXNNODES")?;
         let wanted_ranks =
             variables.number("DGXNGPU")?.map(|each| each * wanted_nodes.unwrap_or(1.0));
@@ -37,6 +39,7 @@ impl<'a> NvidiaVariables<'a> {
                 ));
             }
         }
+        variables.data_from("DATASET_DIR");
         variables.data_from("DATADIR");
         Ok(variables)
     }
@@ -88,6 +91,17 @@ impl<'a> NvidiaVariables<'a> {
             self.set("micro_batch_size", (each / splits).ceil(), name);
         }
         Ok(())
+    }
+
+    /// For variables that would change a result, but have no key here.
+    pub fn pass_over(&mut self, names: &[&str]) {
+        let set = Vec::from_iter(names.iter().copied().filter(|name| self.text(name).is_some()));
+        if !set.is_empty() {
+            self.notes.push(format!(
+                "the preset decides, and these variables are not read: {}",
+                set.join(", ")
+            ));
+        }
     }
 
     pub fn data_from(&mut self, name: &str) {

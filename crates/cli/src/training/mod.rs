@@ -10,6 +10,7 @@ mod run;
 use clap::Subcommand;
 use trainmark_harness::{Briefing, Entry, Ranks, Refusal};
 
+pub use self::ranks::share_usage_error;
 pub use self::run::Run;
 use crate::console::{CannotRun, Outcome};
 use crate::options::TrainerOptions;

@@ -22,9 +22,12 @@ pub struct RunOptions {
 }
 
 impl RunOptions {
-    pub fn request(&self, ranks: &Ranks) -> Result<Request, CannotRun> {
+    /// `action` is what the command will do, which must be the same on all ranks.
+    pub fn request(&self, ranks: &Ranks, action: &str) -> Result<Request, CannotRun> {
         let mut request = request(&self.trainer, self.seed)?;
         request.ranks = ranks.clone();
+        let seed = self.seed.map_or("none".to_owned(), |seed| seed.to_string());
+        request.shared_choices = vec![format!("action = {action}"), format!("--seed = {seed}")];
         // `trials` may have started this process, directly or through a launcher.
         let number = |name| std::env::var(name).ok().and_then(|text| text.trim().parse().ok());
         let is_given_seed = self.trainer.nvidia_env || std::env::var_os(MARK_VARIABLE).is_some();

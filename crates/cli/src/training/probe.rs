@@ -38,7 +38,9 @@ impl Probe {
     }
 
     fn measure(self, ranks: &Ranks) -> Outcome {
-        let job = self.options.benchmark.preflight_probe(&self.options.request(ranks)?)?;
+        let job = self.options.benchmark.preflight_probe(
+            &self.options.request(ranks, &format!("probe of {} steps", self.steps))?,
+        )?;
         let briefing = job.briefing().clone();
         let report = match job.probe(self.steps.into(), catch_interrupts()?) {
             Ok(report) => report,

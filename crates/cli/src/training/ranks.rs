@@ -28,3 +28,10 @@ pub fn together(command: impl FnOnce(&Ranks) -> Outcome) -> Outcome {
     ranks.leave();
     outcome
 }
+
+/// Under MPICH the others would wait for ever for a process that exits without joining them.
+pub fn share_usage_error(error: &clap::Error) -> Option<Outcome> {
+    let cause = error.to_string().lines().next()?.trim_start_matches("error: ").to_owned();
+    (error.use_stderr() && Ranks::launched() > 1)
+        .then(|| together(|_| Err(CannotRun::new(cause).remedy("see --help"))))
+}

@@ -86,7 +86,8 @@ impl Run {
     fn train(&self, ranks: &Ranks) -> Outcome {
         let (began, start) = (Instant::now(), local_time());
         let interrupt = catch_interrupts()?;
-        let mut request = self.options.request(ranks)?;
+        let mut request =
+            self.options.request(ranks, if self.dry_run { "dry run" } else { "run" })?;
         request.save.clone_from(&self.save);
         self.log.as_deref().map(check_new_file).transpose()?;
         if self.log.is_some() && self.log == self.save {

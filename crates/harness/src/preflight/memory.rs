@@ -6,10 +6,10 @@ use std::path::Path;
 use rustix::process::{Resource, getrlimit};
 
 /// The tightest limit on this process, and what sets it. `root` is `/` outside tests.
-pub(super) fn limit(root: &Path) -> Option<(u64, &'static str)> {
-    let available =
-        kibibytes(&root.join("proc/meminfo"), "MemAvailable:").map(|bytes| (bytes, "available"));
-    let cgroup = cgroup_limit(root).map(|bytes| (bytes, "allowed by the cgroup"));
+pub(super) fn limit(root: &Path, sharing_ranks: u64) -> Option<(u64, &'static str)> {
+    let available = kibibytes(&root.join("proc/meminfo"), "MemAvailable:")
+        .map(|bytes| (bytes / sharing_ranks, "available"));
+    let cgroup = cgroup_limit(root).map(|bytes| (bytes / sharing_ranks, "allowed by the cgroup"));
     let address_space =
         getrlimit(Resource::As).current.map(|bytes| (bytes, "allowed by ulimit -v"));
     [available, cgroup, address_space].into_iter().flatten().min()
@@ -66,10 +66,10 @@ fn a_parent_cgroup_limits_its_children() {
                 .unwrap();
         };
         write("proc/meminfo", "MemAvailable:  8 kB\n");
-        assert_eq!(limit(root.path()), Some((8192, "available")));
+        assert_eq!(limit(root.path(), 2), Some((4096, "available")));
         write("proc/self/cgroup", membership);
         write("sys/fs/cgroup/job/step/memory.max", "max\n");
         write(&format!("sys/fs/cgroup/{file}"), "4096\n");
-        assert_eq!(limit(root.path()), Some((4096, "allowed by the cgroup")));
+        assert_eq!(limit(root.path(), 1), Some((4096, "allowed by the cgroup")));
     }
 }

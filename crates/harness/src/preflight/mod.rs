@@ -52,11 +52,12 @@ pub(crate) fn clear<B: Benchmark>(
         Purpose::Probe => "probe",
         Purpose::Run => "mini",
     });
-    let (mut data, mut assignments) = (request.data.clone(), Vec::new());
+    let (mut data, mut assignments, mut notes) = (request.data.clone(), Vec::new(), Vec::new());
     if let Some(values) = &request.nvidia_variables {
         let mut variables = NvidiaVariables::new(values, placement.nodes, ranks.count())?;
         B::read_nvidia_variables(&mut variables)?;
-        (data, assignments) = (data.or(variables.data), variables.assignments);
+        (data, assignments, notes) =
+            (data.or(variables.data), variables.assignments, variables.notes);
     }
     let Resolved { config, common, settings, mut departures } =
         resolve::<B>(preset, request, assignments)?;
@@ -86,9 +87,9 @@ pub(crate) fn clear<B: Benchmark>(
     // Saving puts sharded tables together on the first rank.
     let is_gathering = request.save.is_some() && ranks.is_first() && ranks.count() > 1;
     let gathered = if is_gathering { 4.0 * workload.parameters as f64 } else { 0.0 };
-    check_memory(workload.memory_bytes * placement.on_this_node as f64 + gathered)?;
+    check_memory(workload.memory_bytes + gathered, placement.on_this_node as u64)?;
     let facts = format!(
-        "trainmark = {}\nbenchmark = {}\n{settings}target = {:?}\nsamples = {:?}\nparameters = {}\nmax_steps = {:?}\nsave = {}\nprobe = {}",
+        "trainmark = {}\nbenchmark = {}\n{settings}target = {:?}\nsamples = {:?}\nparameters = {}\nmax_steps = {:?}\nsave = {}\n{}",
         env!("CARGO_PKG_VERSION"),
         B::NAME,
         common.target,
@@ -96,13 +97,13 @@ pub(crate) fn clear<B: Benchmark>(
         workload.parameters,
         request.max_steps,
         request.save.is_some(),
-        purpose == Purpose::Probe
+        request.shared_choices.join("\n")
     );
     require_agreement(ranks, &format!("preset = {preset}\n{facts}"))?;
 
     let (ruleset, official) = official_goal(B::NAME, preset)?;
     let goal = common.target.map_or(official, |target| official.moved_to(target));
-    let (mut notes, mut warnings, mut irregularities) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut warnings, mut irregularities) = (Vec::new(), Vec::new());
     if goal != official {
         departures.push(format!(
             "`target` is {}, where the rules have {}",
@@ -224,13 +225,19 @@ fn plan_on_mini_data<B: Benchmark>(
     })
 }
 
-fn check_memory(needed: f64) -> Result<(), Refusal> {
-    let (limit, source) = memory::limit(Path::new("/")).unwrap_or((1 << 46, "addressable"));
+fn check_memory(needed: f64, sharing_ranks: u64) -> Result<(), Refusal> {
+    let (limit, source) =
+        memory::limit(Path::new("/"), sharing_ranks).unwrap_or((1 << 46, "addressable"));
     if needed <= limit as f64 {
         return Ok(());
     }
+    let each = if sharing_ranks > 1 {
+        format!(" for each of the {sharing_ranks} ranks on this node")
+    } else {
+        String::new()
+    };
     let cause = format!(
-        "the run needs about {:.1} GB of memory, but only {:.1} GB is {source}",
+        "the run needs about {:.1} GB of memory, but only {:.1} GB is {source}{each}",
         needed / 1e9,
         limit as f64 / 1e9
     );

@@ -40,6 +40,8 @@ pub struct Request {
     /// Where the trained weights go.
     pub save: Option<PathBuf>,
     pub ranks: Ranks,
+    /// The caller's own choices on which the ranks must agree, each as `name = value`.
+    pub shared_choices: Vec<String>,
     /// The environment, if settings are to be taken from NVIDIA's variables in it.
     pub nvidia_variables: Option<BTreeMap<String, String>>,
 }

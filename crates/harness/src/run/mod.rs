@@ -55,12 +55,12 @@ pub(crate) fn execute<B: Benchmark>(
         }
         Err(abort) => (None, Err(abort)),
     };
-    let ending = ending
-        .map_err(|abort| if training.clock.is_interrupted() { Abort::Interrupted } else { abort });
     // The other aborts come to all ranks at once.
-    if let Err(abort @ (Abort::Failed(_) | Abort::Interrupted | Abort::Log(_))) = &ending {
+    if let Err(abort @ (Abort::Failed(_) | Abort::Log(_))) = &ending {
         ranks.fail(&abort.to_string());
     }
+    let ending = ending
+        .map_err(|abort| if training.clock.is_interrupted() { Abort::Interrupted } else { abort });
     let time_to_train =
         match training.journal.stop(ending.as_ref(), training.progress.samples, &workload.files) {
             Ok(elapsed) => elapsed,
@@ -142,7 +142,11 @@ impl Training<'_, '_> {
     }
 
     fn step<B: Benchmark>(&mut self, model: &mut B, data: &mut B::Data) -> Result<(), Abort> {
-        self.clock.check()?;
+        // All ranks stop after the same step, so that they can still save together.
+        let interrupted = model.params().ranks().totals([self.clock.is_interrupted().into()]);
+        if interrupted.map_err(Failure::from)? != [0.0] {
+            return Err(Abort::Interrupted);
+        }
         if self.progress.steps >= self.max_steps {
             return Err(Abort::StepLimit(self.max_steps));
         }
