@@ -1,19 +1,19 @@
 //! The model and its optimiser against numbers that the reference implementation computed.
 
-use trainmark_golden::{Case, Json, Precision, integers, items, number};
+use trainmark_golden::{Case, Form, Json, integers, items, number};
 use trainmark_harness::{Benchmark, Context};
 use trainmark_nn::ops::{Dropout, Tokens};
-use trainmark_nn::{Lamb, Seed, Tensor};
+use trainmark_nn::{Activation, Lamb, Seed, Tensor};
 
 use crate::Bert;
 use crate::config::BertConfig;
 use crate::data::{Limits, MicroBatch, Padded};
 
-fn cases() -> Vec<(Json, Precision)> {
+fn cases() -> Vec<(Json, Form)> {
     let golden: Json = serde_json::from_str(include_str!("../tests/golden.json")).unwrap();
     items(&golden["cases"])
         .iter()
-        .flat_map(|case| Precision::BOTH.map(|precision| (case.clone(), precision)))
+        .flat_map(|case| Form::tested().into_iter().map(|form| (case.clone(), form)))
         .collect()
 }
 
@@ -21,7 +21,7 @@ pub fn reference_config() -> BertConfig {
     toml::from_str(include_str!("../presets/reference.toml")).unwrap()
 }
 
-fn build(case: &Json, precision: Precision) -> Bert {
+fn build(case: &Json, form: Form) -> Bert {
     let (size, schedule) = (
         |key: &str| number(&case["config"][key]) as u32,
         |key: &str| number(&case["training"]["schedule"][key]),
@@ -40,7 +40,7 @@ fn build(case: &Json, precision: Precision) -> Bert {
         ..reference_config()
     };
     let mut bert =
-        Bert::build((config, None), &Context::new(precision.backend(), Seed::new(0))).unwrap();
+        Bert::build((config, None), &Context::new(form.backend(), Seed::new(0))).unwrap();
     trainmark_golden::load(&mut bert.params, &case["parameters"]);
     bert
 }
@@ -66,7 +66,8 @@ fn batch(case: &Json, index: u32) -> MicroBatch {
     (0..items(&batch["input_ids"]).len()).map(example).collect()
 }
 
-fn padded(x: &Tensor, tokens: &Tokens, length: usize) -> Tensor {
+fn padded(x: &Activation, tokens: &Tokens, length: usize) -> Tensor {
+    let x = x.to_tensor().unwrap();
     let pad = |rows: &std::ops::Range<usize>| {
         x.narrow(0, rows.start, rows.len())?.pad_with_zeros(0, 0, length - rows.len())
     };
@@ -74,17 +75,17 @@ fn padded(x: &Tensor, tokens: &Tokens, length: usize) -> Tensor {
         .unwrap()
 }
 
-fn log_softmax(logits: trainmark_nn::Result<Tensor>) -> Tensor {
-    logits.and_then(|logits| logits.broadcast_sub(&logits.log_sum_exp(1)?.unsqueeze(1)?)).unwrap()
+fn log_softmax(logits: trainmark_nn::Result<Activation>) -> Tensor {
+    let logits = logits.unwrap().to_tensor().unwrap();
+    logits.log_sum_exp(1).and_then(|sums| logits.broadcast_sub(&sums.unsqueeze(1)?)).unwrap()
 }
 
 #[test]
 fn outputs_predictions_and_every_gradient_match() {
-    for (json, precision) in cases() {
-        let case =
-            Case::new(&json, precision).with_zero_gradients(&json["zero_gradient_parameters"]);
+    for (json, form) in cases() {
+        let case = Case::new(&json, form).with_zero_gradients(&json["zero_gradient_parameters"]);
         let (Bert { model, mut params, .. }, batch, expected) =
-            (build(&json, precision), batch(&json, 0), &json["expected"]);
+            (build(&json, form), batch(&json, 0), &json["expected"]);
         let length = items(&json["batches"][0]["input_ids"][0]).len();
         let mut x = model.embeddings.forward(&params, &batch.tokens, Dropout::OFF).unwrap();
         case.assert_output("embeddings", &padded(&x, &batch.tokens, length));
@@ -105,7 +106,7 @@ fn outputs_predictions_and_every_gradient_match() {
             integers(&expected["masked_lm_predictions"])
         );
         let loss = model.loss(&params, &batch, Dropout::OFF).unwrap();
-        case.assert_close("loss", params.backward(&loss).unwrap(), &expected["loss"]);
+        case.assert_loss("loss", params.backward(loss).unwrap(), &expected["loss"]);
         case.assert_gradients(&params);
         case.assert_close(
             "gradients",
@@ -117,16 +118,15 @@ fn outputs_predictions_and_every_gradient_match() {
 
 #[test]
 fn five_lamb_updates_match() {
-    for (json, precision) in cases() {
-        let (training, mut bert) = (&json["training"], build(&json, precision));
-        let case =
-            Case::new(training, precision).with_zero_gradients(&json["zero_gradient_parameters"]);
+    for (json, form) in cases() {
+        let (training, mut bert) = (&json["training"], build(&json, form));
+        let case = Case::new(training, form).with_zero_gradients(&json["zero_gradient_parameters"]);
         for (step, index) in integers(&training["batch_order"]).into_iter().enumerate() {
             let update = bert.train(vec![batch(&json, index)], step as u64).unwrap();
-            case.assert_close("losses", update.loss, &training["expected"]["losses"][step]);
+            case.assert_loss("losses", update.loss, &training["expected"]["losses"][step]);
         }
         case.assert_deltas(&bert.params, &json["parameters"]);
-        case.assert_close(
+        case.assert_loss(
             "losses",
             bert.train(vec![batch(&json, 0)], 5).unwrap().loss,
             &training["expected"]["final_loss"],
@@ -136,12 +136,16 @@ fn five_lamb_updates_match() {
 
 #[test]
 fn accumulating_a_micro_batch_twice_changes_nothing() {
-    for (json, precision) in cases().into_iter().take(2) {
+    for (json, form) in cases().into_iter().take(2) {
         let losses = [1, 2].map(|parts| {
-            let mut bert = build(&json, precision);
+            let mut bert = build(&json, form);
             (1..4)
                 .map(|step| {
-                    bert.train((0..parts).map(|_| batch(&json, 0)).collect(), step).unwrap().loss
+                    bert.train((0..parts).map(|_| batch(&json, 0)).collect(), step)
+                        .unwrap()
+                        .loss
+                        .value()
+                        .unwrap()
                 })
                 .fold(0.0, |_, last| last)
         });
@@ -155,10 +159,7 @@ fn the_reference_preset_has_the_official_size_and_schedule() {
         let workload = Bert::plan(
             &BertConfig { batch_size, ..reference_config() },
             None,
-            &trainmark_harness::Context::new(
-                Precision::Fused.backend(),
-                trainmark_nn::Seed::new(0),
-            ),
+            &trainmark_harness::Context::new(Form::Fused.backend(), trainmark_nn::Seed::new(0)),
         )
         .unwrap()
         .workload;

@@ -17,7 +17,7 @@ use trainmark_harness::{
     ProgressUnit, Refusal, Running, Schedule, Update, Workload,
 };
 use trainmark_nn::ops::Dropout;
-use trainmark_nn::{Lamb, Layout, Params};
+use trainmark_nn::{Lamb, Layout, Loss, Params};
 use trainmark_rules::Facts;
 
 use crate::checkpoint::Checkpoint;
@@ -136,12 +136,12 @@ impl Benchmark for Bert {
     fn train(&mut self, batch: Self::Batch, step: u64) -> Result<Update, Failure> {
         let samples = batch.iter().map(MicroBatch::examples).sum::<usize>();
         let ([in_all], mut loss, mut share) =
-            (self.params.ranks().totals([samples as f64])?, 0.0, 0.0);
+            (self.params.ranks().totals([samples as f64])?, Loss::default(), 0.0);
         for (index, part) in batch.iter().enumerate() {
             share = part.examples() as f64 / in_all;
             let of_part =
                 self.model.loss(&self.params, part, self.dropout.at(step as usize).at(index))?;
-            loss += share * self.params.backward(&of_part)?;
+            loss += self.params.backward(of_part)? * share;
             if index + 1 < batch.len() {
                 self.optimiser.accumulate(&mut self.params, share)?;
             }

@@ -3,7 +3,7 @@
 use trainmark_nn::ops::{
     Dropout, Embeddings, EncoderLayer, EncoderShape, Head, Linear, cross_entropy,
 };
-use trainmark_nn::{Backend, Init, Layout, Params, Result, Tensor};
+use trainmark_nn::{Backend, Init, Layout, Objective, Params, Result};
 
 use crate::config::BertConfig;
 use crate::data::MicroBatch;
@@ -43,7 +43,7 @@ impl Model {
         Self { embeddings, layers, words, next_sentence: Head::pooled(pooler, output) }
     }
 
-    pub fn loss(&self, params: &Params, batch: &MicroBatch, dropout: Dropout) -> Result<Tensor> {
+    pub fn loss(&self, params: &Params, batch: &MicroBatch, dropout: Dropout) -> Result<Objective> {
         let mut x = self.embeddings.forward(params, &batch.tokens, dropout.at(0))?;
         for (index, layer) in self.layers.iter().enumerate() {
             x = layer.forward(params, &x, &batch.tokens, dropout.at(1 + index))?;
@@ -55,7 +55,13 @@ impl Model {
             &words,
             &batch.masked_words,
             batch.masked_words.len() as f64 + LOSS_EPSILON,
-        )? + cross_entropy(params, &pairs, &batch.pair_labels, batch.pair_labels.len() as f64)?
+        )?
+        .plus(cross_entropy(
+            params,
+            &pairs,
+            &batch.pair_labels,
+            batch.pair_labels.len() as f64,
+        )?)
     }
 
     /// The likeliest word at each masked position.
@@ -65,7 +71,7 @@ impl Model {
         for layer in &self.layers {
             x = layer.forward(params, &x, &batch.tokens, Dropout::OFF)?.detach();
         }
-        self.words.forward(params, &x, &batch.masked_rows)?.argmax(1)?.to_vec1()
+        self.words.forward(params, &x, &batch.masked_rows)?.argmax()
     }
 }
 
@@ -75,5 +81,5 @@ pub fn bytes_per_example(config: &BertConfig, length: f64, layers: u32, backend:
         [config.width, config.heads, config.feed_forward, config.vocabulary].map(f64::from);
     let per_token =
         f64::from(layers + 2) * (8.0 * width + 2.0 * feed_forward + heads * length) + 0.6 * words;
-    4.0 * length * per_token * if matches!(backend, Backend::Fused) { 1.0 } else { 8.0 }
+    backend.activation_bytes() * length * per_token * if backend.is_plain() { 8.0 } else { 1.0 }
 }

@@ -1,6 +1,6 @@
 //! The model against numbers that the reference implementation computed.
 
-use trainmark_golden::{Case, Json, Precision, formula, integers};
+use trainmark_golden::{Case, Form, Json, formula, integers};
 use trainmark_harness::Benchmark;
 use trainmark_nn::{Layout, Params, Seed};
 
@@ -24,11 +24,11 @@ fn reference_config() -> DlrmConfig {
     toml::from_str(include_str!("../presets/reference.toml")).unwrap()
 }
 
-fn build(golden: &Json, precision: Precision) -> Dlrm {
+fn build(golden: &Json, form: Form) -> Dlrm {
     let mut layout = Layout::default();
     let model =
         Model::new(&mut layout, &reference_config(), &integers(&golden["config"]["table_rows"]));
-    let mut params = Params::new(layout, &precision.backend(), Seed::new(0)).unwrap();
+    let mut params = Params::new(layout, &form.backend(), Seed::new(0)).unwrap();
     trainmark_golden::load(&mut params, &golden["parameters"]);
     Dlrm { model, params, rates: rates(&golden["training"]["schedule"]) }
 }
@@ -42,20 +42,23 @@ fn batch(golden: &Json, index: usize) -> Batch {
 #[test]
 fn outputs_and_every_gradient_match() {
     let golden = golden();
-    for precision in Precision::BOTH {
+    for form in Form::tested() {
         let (case, Dlrm { model, mut params, .. }) =
-            (Case::new(&golden, precision), build(&golden, precision));
+            (Case::new(&golden, form), build(&golden, form));
         let Batch { dense, rows, .. } = batch(&golden, 0);
         let bottom =
             model.bottom.forward(&params, &params.input(dense.clone(), (64, 13)).unwrap()).unwrap();
-        case.assert_output("bottom_mlp", &bottom);
+        case.assert_output("bottom_mlp", &bottom.to_tensor().unwrap());
         case.assert_output(
             "interaction",
-            &model.interaction.forward(&params, &bottom, &rows).unwrap(),
+            &model.interaction.forward(&params, &bottom, &rows).unwrap().to_tensor().unwrap(),
         );
-        case.assert_output("logits", &model.logits(&params, dense, &rows).unwrap());
+        case.assert_output(
+            "logits",
+            &model.logits(&params, dense, &rows).unwrap().to_tensor().unwrap(),
+        );
         let loss = model.loss(&params, batch(&golden, 0)).unwrap();
-        case.assert_close("loss", params.backward(&loss).unwrap(), &golden["expected"]["loss"]);
+        case.assert_loss("loss", params.backward(loss).unwrap(), &golden["expected"]["loss"]);
         case.assert_gradients(&params);
     }
 }
@@ -64,15 +67,15 @@ fn outputs_and_every_gradient_match() {
 fn five_updates_match() {
     let golden = golden();
     let training = &golden["training"];
-    for precision in Precision::BOTH {
-        let (case, mut dlrm) = (Case::new(training, precision), build(&golden, precision));
+    for form in Form::tested() {
+        let (case, mut dlrm) = (Case::new(training, form), build(&golden, form));
         for (step, index) in integers(&training["batch_order"]).into_iter().enumerate() {
             let update = dlrm.train(batch(&golden, index as usize), step as u64).unwrap();
-            case.assert_close("losses", update.loss, &training["expected"]["losses"][step]);
+            case.assert_loss("losses", update.loss, &training["expected"]["losses"][step]);
         }
         case.assert_deltas(&dlrm.params, &golden["parameters"]);
         let last = dlrm.train(batch(&golden, 0), 5).unwrap();
-        case.assert_close("losses", last.loss, &training["expected"]["final_loss"]);
+        case.assert_loss("losses", last.loss, &training["expected"]["final_loss"]);
     }
 }
 
@@ -100,7 +103,7 @@ fn the_reference_preset_has_the_official_size_and_schedule() {
     let workload = Dlrm::plan(
         &reference_config(),
         Some(folder.path()),
-        &trainmark_harness::Context::new(Precision::Fused.backend(), trainmark_nn::Seed::new(0)),
+        &trainmark_harness::Context::new(Form::Fused.backend(), trainmark_nn::Seed::new(0)),
     )
     .unwrap()
     .workload;
@@ -115,7 +118,7 @@ fn the_reference_preset_has_the_official_size_and_schedule() {
 fn initialisation_has_the_reference_spreads() {
     let mut layout = Layout::default();
     Model::new(&mut layout, &reference_config(), &[400]);
-    let params = Params::new(layout, &Precision::Fused.backend(), Seed::new(1)).unwrap();
+    let params = Params::new(layout, &Form::Fused.backend(), Seed::new(1)).unwrap();
     for (name, variance) in [
         ("top_l.2.weight", 2.0 / 2048.0),
         ("top_l.2.bias", 1.0 / 1024.0),

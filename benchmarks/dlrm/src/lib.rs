@@ -15,7 +15,7 @@ use trainmark_harness::{
     Benchmark, Context, DataProgress, Embedded, Failure, NvidiaVariables, Plan, Preparation,
     ProgressUnit, Refusal, Running, Schedule, Update, Workload,
 };
-use trainmark_nn::{DType, Layout, Params, sgd_step};
+use trainmark_nn::{Layout, Params, sgd_step};
 
 use crate::config::DlrmConfig;
 use crate::data::{Batch, Loader, Source};
@@ -104,10 +104,8 @@ impl Benchmark for Dlrm {
     fn train(&mut self, batch: Batch, step: u64) -> Result<Update, Failure> {
         let samples = batch.labels.len() as u64;
         let [in_all] = self.params.ranks().totals([samples as f64])?;
-        // A tensor, since candle would cut a product with the number 0 from the graph.
-        let share = self.params.input(vec![(samples as f64 / in_all) as f32], ())?;
-        let loss = (self.model.loss(&self.params, batch.or_filler(self.model.tables))? * share)?;
-        let loss = self.params.backward(&loss)?;
+        let mean = self.model.loss(&self.params, batch.or_filler(self.model.tables))?;
+        let loss = self.params.backward(mean.times(samples as f64 / in_all)?)?;
         sgd_step(&mut self.params, self.rates.at(step))?;
         Ok(Update { loss, samples })
     }
@@ -121,7 +119,7 @@ impl Benchmark for Dlrm {
                 (batch.labels.len(), batch.or_filler(self.model.tables));
             // Logits rank as probabilities do, and do not saturate into ties.
             let logits = self.model.logits(&self.params, dense, &rows)?;
-            scores.add(&logits.flatten_all()?.to_dtype(DType::F32)?.to_vec1()?, &labels[..samples]);
+            scores.add(&logits.to_vec()?, &labels[..samples]);
         }
         scores.area_under_curve(self.params.ranks())
     }

@@ -1,7 +1,7 @@
 //! The network, with the reference's parameter names and initialisation.
 
 use trainmark_nn::ops::{DotInteraction, LastActivation, Linear, Mlp, binary_cross_entropy};
-use trainmark_nn::{Backend, Init, Layout, Params, Result, Tensor};
+use trainmark_nn::{Activation, Backend, Init, Layout, Objective, Params, Result};
 
 use crate::config::DlrmConfig;
 use crate::data::{Batch, DENSE_COLUMNS};
@@ -35,13 +35,18 @@ impl Model {
     }
 
     /// `dense` is `[batch, 13]` and `rows` is `[batch, table]`; the result is `[batch, 1]`.
-    pub(crate) fn logits(&self, params: &Params, dense: Vec<f32>, rows: &[u32]) -> Result<Tensor> {
+    pub(crate) fn logits(
+        &self,
+        params: &Params,
+        dense: Vec<f32>,
+        rows: &[u32],
+    ) -> Result<Activation> {
         let shape = (dense.len() / DENSE_COLUMNS, DENSE_COLUMNS);
         let embedded = self.bottom.forward(params, &params.input(dense, shape)?)?;
         self.top.forward(params, &self.interaction.forward(params, &embedded, rows)?)
     }
 
-    pub(crate) fn loss(&self, params: &Params, batch: Batch) -> Result<Tensor> {
+    pub(crate) fn loss(&self, params: &Params, batch: Batch) -> Result<Objective> {
         binary_cross_entropy(params, &self.logits(params, batch.dense, &batch.rows)?, batch.labels)
     }
 }
@@ -76,5 +81,5 @@ pub fn bytes_per_sample(config: &DlrmConfig, tables: usize, backend: &Backend) -
     let floats = (vectors + 4.0) * f64::from(config.embedding_width)
         + 2.0 * vectors * vectors
         + 2.0 * hidden;
-    4.0 * floats * if matches!(backend, Backend::Fused) { 1.0 } else { 5.0 }
+    backend.activation_bytes() * floats * if backend.is_plain() { 5.0 } else { 1.0 }
 }

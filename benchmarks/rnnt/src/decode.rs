@@ -1,7 +1,7 @@
 //! Greedy decoding of a batch, and the word error rate.
 
 use trainmark_nn::ops::{Dropout, LstmState};
-use trainmark_nn::{Params, Result, Tensor};
+use trainmark_nn::{Activation, Error, Params, Result};
 
 use crate::model::{Model, project};
 
@@ -33,24 +33,27 @@ pub fn greedy(
     let (encoded, frames) = model.encode(params, features, Dropout::OFF)?;
     let (encoded, count) =
         (project(model.from_encoder, params, &encoded)?.detach(), features.len());
-    if !encoded.sum_all()?.to_dtype(trainmark_nn::DType::F64)?.to_scalar::<f64>()?.is_finite() {
-        return Err(trainmark_nn::Error::msg("the encoder's output is not finite"));
+    if !encoded.is_finite()? {
+        return Err(Error::Message("the encoder's output is not finite".to_owned()));
     }
     let layers =
         model.prediction.iter().map(|layer| layer.frozen(params)).collect::<Result<Vec<_>>>()?;
     let (from_prediction, joint) =
         (model.from_prediction.frozen(params)?, model.joint.frozen(params)?);
-    let take = |x: &Tensor, rows: &[usize]| {
-        x.index_select(&Tensor::from_iter(rows.iter().map(|&row| row as u32), x.device())?, 0)
+    let take = |x: &Activation, rows: &[usize]| {
+        x.take_rows(&Vec::from_iter(rows.iter().copied().map(Some)))
     };
-    let zeros = |width| Tensor::zeros((count, width), encoded.dtype(), encoded.device());
+    let zeros = |width| params.input(vec![0.0; count * width], (count, width));
     let mut states = model
         .prediction
         .iter()
         .map(|layer| Ok([zeros(layer.width())?, zeros(layer.width())?]))
         .collect::<Result<Vec<LstmState>>>()?;
-    let (mut predicted, mut hypotheses, mut emitting) =
-        (zeros(encoded.dim(1)?)?, vec![Hypothesis::default(); count], Vec::from_iter(0..count));
+    let (mut predicted, mut hypotheses, mut emitting) = (
+        zeros(encoded.shape().dims()[1])?,
+        vec![Hypothesis::default(); count],
+        Vec::from_iter(0..count),
+    );
     loop {
         if !emitting.is_empty() {
             let mut merged = Vec::from_iter(0..count);
@@ -58,14 +61,14 @@ pub fn greedy(
                 .iter()
                 .enumerate()
                 .for_each(|(index, &utterance)| merged[utterance] = count + index);
-            let merge = |old: &Tensor, new: &Tensor| take(&Tensor::cat(&[old, new], 0)?, &merged);
+            let merge = |old: &Activation, new: &Activation| take(&old.above(new)?, &merged);
             let last_labels = emitting
                 .iter()
                 .map(|&utterance| hypotheses[utterance].labels.last().map(|&label| label as usize));
             let mut x = model.embedding.forward(params, last_labels.collect())?.detach();
             for (layer, state) in layers.iter().zip(&mut states) {
                 let [hidden, cell] =
-                    layer(&x, &[take(&state[0], &emitting)?, take(&state[1], &emitting)?])?;
+                    layer(&(x, [take(&state[0], &emitting)?, take(&state[1], &emitting)?]))?;
                 *state = [merge(&state[0], &hidden)?, merge(&state[1], &cell)?];
                 x = hidden;
             }
@@ -84,8 +87,7 @@ pub fn greedy(
         if active.is_empty() {
             return Ok(hypotheses.into_iter().map(|hypothesis| hypothesis.labels).collect());
         }
-        let best: Vec<u32> =
-            joint(&take(&encoded, &rows)?, &take(&predicted, &active)?)?.argmax(1)?.to_vec1()?;
+        let best = joint(&[take(&encoded, &rows)?, take(&predicted, &active)?])?.argmax()?;
         emitting.clear();
         for (utterance, label) in active.into_iter().zip(best) {
             let hypothesis = &mut hypotheses[utterance];

@@ -1,9 +1,9 @@
 //! The model, its decoder and its features against numbers that the reference implementation computed.
 
-use trainmark_golden::{Case, Json, Precision, formula, integers, items, number, units};
+use trainmark_golden::{Case, Form, Json, formula, integers, items, number, units};
 use trainmark_harness::Benchmark;
-use trainmark_nn::ops::{Dropout, Joint, Linear, Sequences, take_rows};
-use trainmark_nn::{Device, Init, Layout, Params, Seed, Tensor};
+use trainmark_nn::ops::{Dropout, Joint, Linear, Sequences};
+use trainmark_nn::{Activation, Device, Init, Layout, Params, Seed, Tensor};
 
 use crate::audio::{LogMel, without_silence};
 use crate::config::RnntConfig;
@@ -32,14 +32,13 @@ fn labels(json: &Json) -> Vec<Vec<u32>> {
 }
 
 /// `[sequence, step, width]`, with zeros past each end.
-fn padded((x, sequences): (Tensor, Sequences)) -> Tensor {
+fn padded((x, sequences): (Activation, Sequences)) -> Tensor {
     let (count, longest) = (sequences.lengths().len(), *sequences.lengths().iter().max().unwrap());
-    take_rows(
-        &x,
-        &Vec::from_iter(
-            (0..count * longest).map(|index| sequences.row(index / longest, index % longest)),
-        ),
-    )
+    x.take_rows(&Vec::from_iter(
+        (0..count * longest).map(|index| sequences.row(index / longest, index % longest)),
+    ))
+    .unwrap()
+    .to_tensor()
     .unwrap()
 }
 
@@ -58,10 +57,10 @@ fn outputs_gradients_and_greedy_tokens_match() {
             .collect(),
         labels: labels(inputs),
     };
-    for precision in Precision::BOTH {
-        let (case, mut layout) = (Case::new(&golden, precision), Layout::default());
+    for form in Form::tested() {
+        let (case, mut layout) = (Case::new(&golden, form), Layout::default());
         let model = Model::new(&mut layout, &reference_config());
-        let mut params = Params::new(layout, &precision.backend(), Seed::new(0)).unwrap();
+        let mut params = Params::new(layout, &form.backend(), Seed::new(0)).unwrap();
         trainmark_golden::load(&mut params, &golden["parameters"]);
         case.assert_output(
             "encoder",
@@ -72,7 +71,7 @@ fn outputs_gradients_and_greedy_tokens_match() {
             &padded(model.predict(&params, &batch.labels, Dropout::OFF).unwrap()),
         );
         let loss = model.loss(&params, &batch, [Dropout::OFF; 3]).unwrap();
-        case.assert_close("loss", params.backward(&loss).unwrap(), &golden["expected"]["loss"]);
+        case.assert_loss("loss", params.backward(loss).unwrap(), &golden["expected"]["loss"]);
         case.assert_gradients(&params);
         for json in items(&golden["greedy_cases"]) {
             let [per_frame, per_utterance] = ["step", "sample"].map(|scope| {
@@ -100,15 +99,15 @@ fn the_loss_alone_matches() {
         Sequences::new(sizes(&json["logit_lengths"])),
         Sequences::new(labels.iter().map(|labels| labels.len() + 1)),
     );
-    for precision in Precision::BOTH {
-        let (case, mut layout) = (Case::new(json, precision), Layout::default());
+    for form in Form::tested() {
+        let (case, mut layout) = (Case::new(json, form), Layout::default());
         let joint = Joint::new(Linear::new(
             &mut layout,
             "joint",
             [cells, classes],
             [Init::Constant(0.0); 2],
         ));
-        let mut params = Params::new(layout, &precision.backend(), Seed::new(0)).unwrap();
+        let mut params = Params::new(layout, &form.backend(), Seed::new(0)).unwrap();
         params
             .set(
                 "joint.weight",
@@ -130,7 +129,7 @@ fn the_loss_alone_matches() {
         let loss = joint
             .loss(&params, (&encoded, &frames), (&predicted, &steps), &labels, Dropout::OFF)
             .unwrap();
-        case.assert_close("loss", params.backward(&loss).unwrap(), &json["expected"]["loss"]);
+        case.assert_loss("loss", params.backward(loss).unwrap(), &json["expected"]["loss"]);
         case.assert_output(
             "logits_gradient",
             &params.gradient("joint.weight").unwrap().t().unwrap(),
@@ -167,7 +166,7 @@ fn features_match() {
     let samples: Vec<_> = units("waveform").zip(0..).map_while(sample).collect();
     for json in items(&golden["cases"]) {
         let (case, kept) = (
-            Case::new(json, Precision::Fused),
+            Case::new(json, Form::Fused),
             if json["trim_silence"] == true { without_silence(&samples) } else { 0..samples.len() },
         );
         assert_eq!(
@@ -199,10 +198,7 @@ fn the_reference_preset_has_the_official_size_rates_and_forget_bias() {
         Rnnt::plan(
             &reference_config(),
             None,
-            &trainmark_harness::Context::new(
-                Precision::Fused.backend(),
-                trainmark_nn::Seed::new(0)
-            )
+            &trainmark_harness::Context::new(Form::Fused.backend(), trainmark_nn::Seed::new(0))
         )
         .unwrap()
         .workload
@@ -215,7 +211,7 @@ fn the_reference_preset_has_the_official_size_rates_and_forget_bias() {
     );
     let mut layout = Layout::default();
     Model::new(&mut layout, &config);
-    let params = Params::new(layout, &Precision::Fused.backend(), Seed::new(0)).unwrap();
+    let params = Params::new(layout, &Form::Fused.backend(), Seed::new(0)).unwrap();
     for (role, forget) in [("ih", 0.5), ("hh", 0.0)] {
         let biases: Vec<f32> =
             params.get(&format!("encoder.pre_rnn.lstm.bias_{role}_l1")).unwrap().to_vec1().unwrap();

@@ -15,7 +15,7 @@ use trainmark_harness::{
     Benchmark, Context, DataProgress, Embedded, Failure, NvidiaVariables, Plan, Preparation,
     ProgressUnit, Refusal, Running, Schedule, Update, Workload,
 };
-use trainmark_nn::{Lamb, Layout, Params, Seed};
+use trainmark_nn::{Lamb, Layout, Loss, Params, Seed};
 
 use crate::config::RnntConfig;
 use crate::data::{Corpus, Loader, MicroBatch};
@@ -135,7 +135,7 @@ impl Benchmark for Rnnt {
     }
 
     fn train(&mut self, batch: Vec<MicroBatch>, step: u64) -> Result<Update, Failure> {
-        let (mut share, mut loss) = (0.0, 0.0);
+        let (mut share, mut loss) = (0.0, Loss::default());
         for (index, part) in batch.iter().enumerate() {
             share = part.labels.len() as f64 / f64::from(self.config.batch_size);
             let of_part = self.model.loss(
@@ -143,7 +143,7 @@ impl Benchmark for Rnnt {
                 part,
                 model::dropouts(&self.config, self.dropout_seed.at(step).at(index as u64)),
             )?;
-            loss += share * self.trained.backward(&of_part)?;
+            loss += self.trained.backward(of_part)? * share;
             if index + 1 < batch.len() {
                 self.optimiser.accumulate(&mut self.trained, share)?;
             }

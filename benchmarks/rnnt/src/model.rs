@@ -1,9 +1,7 @@
 //! The encoder, prediction and joint networks, with the reference's names for their parameters.
 
-use trainmark_nn::ops::{
-    Dropout, Joint, LastActivation, Linear, Lookup, Lstm, Mlp, Sequences, take_rows,
-};
-use trainmark_nn::{Backend, Init, Layout, Params, Result, Seed, Tensor};
+use trainmark_nn::ops::{Dropout, Joint, LastActivation, Linear, Lookup, Lstm, Mlp, Sequences};
+use trainmark_nn::{Activation, Backend, Init, Layout, Objective, Params, Result, Seed};
 
 use crate::config::RnntConfig;
 use crate::data::MicroBatch;
@@ -35,17 +33,17 @@ pub fn dropouts(config: &RnntConfig, seed: Seed) -> Dropouts {
 fn through(
     layers: &[Lstm],
     params: &Params,
-    x: Tensor,
+    x: Activation,
     sequences: &Sequences,
     dropout: Dropout,
-) -> Result<Tensor> {
+) -> Result<Activation> {
     layers
         .iter()
         .enumerate()
         .try_fold(x, |x, (index, layer)| layer.forward(params, &x, sequences, dropout.at(index)))
 }
 
-pub fn project(layer: Linear, params: &Params, x: &Tensor) -> Result<Tensor> {
+pub fn project(layer: Linear, params: &Params, x: &Activation) -> Result<Activation> {
     Mlp::new(vec![layer], LastActivation::None).forward(params, x)
 }
 
@@ -103,7 +101,7 @@ impl Model {
         params: &Params,
         features: &[Vec<f32>],
         dropout: Dropout,
-    ) -> Result<(Tensor, Sequences)> {
+    ) -> Result<(Activation, Sequences)> {
         let (width, lengths) =
             (self.input_width, features.iter().map(|frames| frames.len() / self.input_width));
         // The reference pads the batch, so an odd last frame is joined with the output on one frame of padding.
@@ -128,7 +126,8 @@ impl Model {
         )?;
         let rows =
             pairs.map(|utterance, step| [0, 1].map(|half| frames.row(utterance, 2 * step + half)));
-        let stacked = take_rows(&x, rows.as_flattened())?.reshape((pairs.rows(), ()))?;
+        let stacked =
+            x.take_rows(rows.as_flattened())?.reshape((pairs.rows(), 2 * x.shape().dims()[1]))?;
         Ok((through(&self.post, params, stacked, &pairs, dropout.at(1))?, pairs))
     }
 
@@ -137,7 +136,7 @@ impl Model {
         params: &Params,
         labels: &[Vec<u32>],
         dropout: Dropout,
-    ) -> Result<(Tensor, Sequences)> {
+    ) -> Result<(Activation, Sequences)> {
         let steps = Sequences::new(labels.iter().map(|labels| labels.len() + 1));
         let embedded = self.embedding.forward(
             params,
@@ -146,7 +145,12 @@ impl Model {
         Ok((through(&self.prediction, params, embedded, &steps, dropout)?, steps))
     }
 
-    pub fn loss(&self, params: &Params, batch: &MicroBatch, dropouts: Dropouts) -> Result<Tensor> {
+    pub fn loss(
+        &self,
+        params: &Params,
+        batch: &MicroBatch,
+        dropouts: Dropouts,
+    ) -> Result<Objective> {
         let ((encoded, frames), (predicted, steps)) = (
             self.encode(params, &batch.features, dropouts[0])?,
             self.predict(params, &batch.labels, dropouts[1])?,
@@ -176,9 +180,11 @@ pub fn bytes_per_utterance(
         * (frames * (layers + 1.0) * f64::from(config.encoder_width)
             + labels * f64::from(config.prediction_layers) * f64::from(config.prediction_width));
     let cells = frames / 2.0 * (labels + 1.0);
-    4.0 * if matches!(backend, Backend::Fused) {
-        recurrent + 8.0 * cells
-    } else {
-        5.0 * recurrent + 7.0 * cells * (f64::from(config.joint_width) + f64::from(config.classes))
-    }
+    backend.activation_bytes()
+        * if backend.is_plain() {
+            5.0 * recurrent
+                + 7.0 * cells * (f64::from(config.joint_width) + f64::from(config.classes))
+        } else {
+            recurrent + 8.0 * cells
+        }
 }

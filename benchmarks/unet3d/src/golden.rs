@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use trainmark_golden::{Case, Json, Precision, elements, formula, integers, items, number, units};
+use trainmark_golden::{Case, Form, Json, elements, formula, integers, items, number, units};
 use trainmark_harness::Benchmark;
-use trainmark_nn::ops::dice_and_cross_entropy;
-use trainmark_nn::{Device, Layout, Params, Seed, Tensor, Var};
+use trainmark_nn::ops::{Lookup, dice_and_cross_entropy};
+use trainmark_nn::{Activation, Device, Init, Layout, Loss, Params, Seed, Tensor};
 
 use crate::config::UnetConfig;
 use crate::volume::Volume;
@@ -46,14 +46,13 @@ fn channels_first(x: &Tensor) -> Tensor {
     x.permute((0, 4, 1, 2, 3)).unwrap()
 }
 
-fn channels_last(params: &Params, spec: &Json) -> Tensor {
-    params
-        .input(formula(spec), &shape(spec))
-        .unwrap()
-        .permute((0, 2, 3, 4, 1))
-        .unwrap()
-        .contiguous()
-        .unwrap()
+fn channels_last(spec: &Json) -> Tensor {
+    let x = Tensor::from_vec(formula(spec), &shape(spec), &Device::Cpu).unwrap();
+    x.permute((0, 2, 3, 4, 1)).unwrap()
+}
+
+fn floats(x: &Tensor) -> Vec<f32> {
+    x.flatten_all().unwrap().to_vec1().unwrap()
 }
 
 fn assert_dice(json: &Json, logits: &[f64], labels: &[u8], samples: usize) {
@@ -72,34 +71,34 @@ fn assert_dice(json: &Json, logits: &[f64], labels: &[u8], samples: usize) {
 }
 
 /// So many samples at a time, as the plain form needs gigabytes for each at full width.
-fn assert_model(model_json: &Json, json: &Json, precision: Precision, at_once: usize) {
+fn assert_model(model_json: &Json, json: &Json, form: Form, at_once: usize) {
     let mut widths = integers(&model_json["config"]["filters"]);
     widths.push(widths[widths.len() - 1]);
     let mut layout = Layout::default();
     let model = Model::new(&mut layout, &UnetConfig { widths, ..reference_config() });
-    let mut params = Params::new(layout, &precision.backend(), Seed::new(0)).unwrap();
+    let mut params = Params::new(layout, &form.backend(), Seed::new(0)).unwrap();
     trainmark_golden::load(&mut params, &model_json["parameters"]);
     let (images, labels, samples) =
-        (channels_last(&params, &json["image"]), labels(&json["labels"]), shape(&json["image"])[0]);
-    let (mut outputs, mut loss) = (BTreeMap::<_, Vec<_>>::new(), 0.0);
+        (channels_last(&json["image"]), labels(&json["labels"]), shape(&json["image"])[0]);
+    let (mut outputs, mut loss) = (BTreeMap::<_, Vec<_>>::new(), Loss::default());
     for (part, labels) in labels.chunks(labels.len() / samples * at_once).enumerate() {
-        let mut keep = |name: &str, x: Tensor| {
-            outputs.entry(name.to_owned()).or_default().push(x.detach());
+        let mut keep = |name: &str, x: Activation| {
+            outputs.entry(name.to_owned()).or_default().push(x.to_tensor().unwrap());
             x
         };
-        let logits = model
-            .logits(&params, images.narrow(0, part * at_once, at_once).unwrap(), &mut keep)
-            .unwrap();
+        let images = images.narrow(0, part * at_once, at_once).unwrap();
+        let images = params.input(floats(&images), images.shape()).unwrap();
+        let logits = model.logits(&params, images, &mut keep).unwrap();
         let of_part = dice_and_cross_entropy(&params, &keep("logits", logits), labels.to_vec())
             .unwrap()
-            * (at_once as f64 / samples as f64);
-        loss += params.backward(&of_part.unwrap()).unwrap();
+            .times(at_once as f64 / samples as f64);
+        loss += params.backward(of_part.unwrap()).unwrap();
     }
-    let case = Case::new(json, precision);
+    let case = Case::new(json, form);
     outputs.iter().for_each(|(name, parts)| {
         case.assert_output(name, &channels_first(&Tensor::cat(parts, 0).unwrap()))
     });
-    case.assert_close("loss", loss, &json["expected"]["loss"]);
+    case.assert_loss("loss", loss, &json["expected"]["loss"]);
     case.assert_gradients(&params);
     assert_dice(json, &elements(&Tensor::cat(&outputs["logits"], 0).unwrap()), &labels, samples);
 }
@@ -107,44 +106,43 @@ fn assert_model(model_json: &Json, json: &Json, precision: Precision, at_once: u
 #[test]
 fn the_narrow_model_matches() {
     let narrow = &models()["narrow"];
-    Precision::BOTH.into_iter().for_each(|precision| assert_model(narrow, narrow, precision, 2));
+    Form::tested().into_iter().for_each(|form| assert_model(narrow, narrow, form, 2));
 }
 
 #[test]
-fn the_full_width_model_matches_in_the_fused_form() {
-    let golden = models();
+fn the_full_width_model_matches_in_f32() {
+    let (golden, form) = (models(), Form::tested().pop().unwrap());
     items(&golden["cases"])
         .iter()
-        .for_each(|case| assert_model(&golden, case, Precision::Fused, shape(&case["image"])[0]));
+        .for_each(|case| assert_model(&golden, case, form, shape(&case["image"])[0]));
 }
 
 #[test]
 #[ignore = "needs minutes and 12 GB"]
 fn the_full_width_model_matches_in_the_plain_form() {
     let golden = models();
-    items(&golden["cases"])
-        .iter()
-        .for_each(|case| assert_model(&golden, case, Precision::PlainF64, 1));
+    items(&golden["cases"]).iter().for_each(|case| assert_model(&golden, case, Form::PlainF64, 1));
 }
 
 #[test]
 fn the_loss_and_the_score_match() {
     for json in items(&evaluations()["loss_cases"]) {
-        for precision in Precision::BOTH {
-            let (case, params) = (
-                Case::new(json, precision),
-                Params::new(Layout::default(), &precision.backend(), Seed::new(0)).unwrap(),
-            );
-            let (logits, labels) =
-                (channels_last(&params, &json["logits"]), labels(&json["labels"]));
-            let logits = Var::from_tensor(&logits).unwrap();
+        for form in Form::tested() {
+            // The logits are the rows of a table, so that their gradient is a parameter's.
+            let (logits, labels) = (channels_last(&json["logits"]), labels(&json["labels"]));
+            let (case, mut layout) = (Case::new(json, form), Layout::default());
+            let table = Lookup::new(&mut layout, "logits", [labels.len(), 3], Init::Constant(0.0));
+            let mut params = Params::new(layout, &form.backend(), Seed::new(0)).unwrap();
+            params.set("logits.weight", &floats(&logits)).unwrap();
             assert_dice(json, &elements(&logits), &labels, shape(&json["logits"])[0]);
-            let loss = dice_and_cross_entropy(&params, &logits, labels).unwrap();
-            case.assert_close("loss", elements(&loss)[0], &json["expected"]["loss"]);
-            case.assert_output(
-                "logits_gradient",
-                &channels_first(loss.backward().unwrap().get(&logits).unwrap()),
-            );
+            let rows = table.forward(&params, (0..labels.len()).map(Some).collect()).unwrap();
+            let loss =
+                dice_and_cross_entropy(&params, &rows.reshape(logits.shape()).unwrap(), labels)
+                    .unwrap();
+            case.assert_loss("loss", params.backward(loss).unwrap(), &json["expected"]["loss"]);
+            let gradient =
+                params.gradient("logits.weight").unwrap().reshape(logits.shape()).unwrap();
+            case.assert_output("logits_gradient", &channels_first(&gradient));
         }
     }
 }
@@ -153,7 +151,7 @@ fn the_loss_and_the_score_match() {
 fn sliding_windows_match() {
     for json in items(&evaluations()["sliding_window_cases"]) {
         let (case, standin, side) = (
-            Case::new(json, Precision::PlainF64),
+            Case::new(json, Form::PlainF64),
             &json["standin"],
             number(&json["config"]["roi"]) as usize,
         );
@@ -189,7 +187,7 @@ fn sliding_windows_match() {
             &Tensor::new(window::weights([side; 3]).values, &Device::Cpu).unwrap(),
         );
         // The padding value is an f32 here, and was an f64 in the reference's run.
-        Case::new(json, Precision::Fused).assert_output("logits", &logits.t().unwrap());
+        Case::new(json, Form::Fused).assert_output("logits", &logits.t().unwrap());
     }
 }
 
@@ -205,10 +203,7 @@ fn the_reference_preset_has_the_official_size_and_rates() {
         Unet3d::plan(
             &config,
             None,
-            &trainmark_harness::Context::new(
-                Precision::Fused.backend(),
-                trainmark_nn::Seed::new(0)
-            )
+            &trainmark_harness::Context::new(Form::Fused.backend(), trainmark_nn::Seed::new(0))
         )
         .unwrap()
         .workload

@@ -16,7 +16,7 @@ use trainmark_harness::{
     ProgressUnit, Refusal, Running, Schedule, Update, Workload,
 };
 use trainmark_nn::ops::dice_and_cross_entropy;
-use trainmark_nn::{DType, Layout, Nesterov, Params, Result as TensorResult, Tensor};
+use trainmark_nn::{Activation, Layout, Loss, Nesterov, Params};
 
 use crate::config::UnetConfig;
 use crate::data::{Dataset, Loader, Scan};
@@ -31,7 +31,7 @@ pub struct Unet3d {
 }
 
 impl Unet3d {
-    fn patches(&self, voxels: Vec<f32>) -> TensorResult<Tensor> {
+    fn patches(&self, voxels: Vec<f32>) -> trainmark_nn::Result<Activation> {
         let [depth, height, width] = self.config.patch();
         let samples = voxels.len() / (depth * height * width);
         self.params.input(voxels, (samples, depth, height, width, 1))
@@ -45,7 +45,7 @@ impl Unet3d {
                 // Detaching frees what each block saved for a backward pass.
                 let logits =
                     self.model.logits(&self.params, self.patches(voxels)?, |_, x| x.detach())?;
-                Ok(logits.flatten_all()?.to_dtype(DType::F64)?.to_vec1()?)
+                Ok(logits.to_vec()?)
             })?;
         let scores =
             window::dice_scores(&prediction.logits, &labels.select(&prediction.kept).values);
@@ -106,6 +106,7 @@ impl Benchmark for Unet3d {
         workload.hyperparameters = config.hyperparameters(epoch_samples);
         workload.files = dataset.files();
         workload.irregularities = dataset.irregularities();
+        workload.has_convolutions = true;
         workload.parameters = layout.parameter_count();
         let patches = context.ranks.share(batch_size as usize).len();
         workload.memory_bytes = layout.bytes(backend, 1)
@@ -144,15 +145,16 @@ impl Benchmark for Unet3d {
 
     /// Norms and Dice are taken per sample, so splitting the batch changes nothing.
     fn train(&mut self, batch: Vec<Scan>, step: u64) -> Result<Update, Failure> {
-        let mut loss = 0.0;
+        let mut loss = Loss::default();
         for part in batch.chunks(self.config.micro_batch_size as usize) {
             let (images, labels): (Vec<_>, Vec<_>) =
                 part.iter().map(|scan| (&scan.image.values[..], &scan.labels.values[..])).unzip();
             let logits =
                 self.model.logits(&self.params, self.patches(images.concat())?, |_, x| x)?;
-            let of_part = (dice_and_cross_entropy(&self.params, &logits, labels.concat())?
-                * (part.len() as f64 / f64::from(self.config.batch_size)))?;
-            loss += self.params.backward(&of_part)?;
+            let mean = dice_and_cross_entropy(&self.params, &logits, labels.concat())?;
+            loss += self
+                .params
+                .backward(mean.times(part.len() as f64 / f64::from(self.config.batch_size))?)?;
         }
         self.optimiser.step(&mut self.params, self.config.rate(1 + step / self.steps_per_epoch))?;
         Ok(Update { loss, samples: batch.len() as u64 })

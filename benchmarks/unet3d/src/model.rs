@@ -1,7 +1,7 @@
 //! The network, with the reference's names for its parameters.
 
 use trainmark_nn::ops::{ConvBlock, Pointwise, UpBlock};
-use trainmark_nn::{Backend, Layout, Params, Result, Tensor};
+use trainmark_nn::{Activation, Backend, Layout, Params, Result};
 
 use crate::config::UnetConfig;
 
@@ -43,9 +43,9 @@ impl Model {
     pub fn logits(
         &self,
         params: &Params,
-        mut x: Tensor,
-        mut tap: impl FnMut(&str, Tensor) -> Tensor,
-    ) -> Result<Tensor> {
+        mut x: Activation,
+        mut tap: impl FnMut(&str, Activation) -> Activation,
+    ) -> Result<Activation> {
         let mut skips = Vec::new();
         for (name, block) in &self.down {
             x = tap(name, block.forward(params, &x)?);
@@ -66,7 +66,8 @@ pub fn bytes_per_patch(config: &UnetConfig, backend: &Backend) -> f64 {
         .zip(0..)
         .map(|(&width, level)| f64::from(width) / 8_f64.powi(level))
         .sum();
-    let copies = if matches!(backend, Backend::Fused) { 18.0 } else { 180.0 };
-    4.0 * config.patch.map(f64::from).iter().product::<f64>()
+    let copies = if backend.is_plain() { 180.0 } else { 18.0 };
+    backend.activation_bytes()
+        * config.patch.map(f64::from).iter().product::<f64>()
         * (copies * channels + 6.0 * f64::from(config.classes))
 }

@@ -19,9 +19,12 @@ pub struct TrainerOptions {
     /// A folder of prepared data [default: the mini preset's own]
     #[arg(long, value_name = "DIR")]
     pub data: Option<PathBuf>,
-    /// [default: cpu]
+    /// cpu, cuda or cuda:N. The CUDA path has never run on a GPU [default: cpu]
     #[arg(long)]
     pub device: Option<String>,
+    /// On a GPU; weights stay f32 [default: f32]
+    #[arg(long, value_parser = ["f32", "tf32", "bf16"])]
+    pub precision: Option<String>,
     /// `plain` uses only stock candle ops, and is much slower [default: fused]
     #[arg(long, value_parser = ["fused", "plain"])]
     pub kernels: Option<String>,
@@ -60,6 +63,7 @@ impl TrainerOptions {
             ("--config=", self.config.as_ref().map(OsString::from)),
             ("--data=", self.data.as_ref().map(OsString::from)),
             ("--device=", self.device.as_ref().map(OsString::from)),
+            ("--precision=", self.precision.as_ref().map(OsString::from)),
             ("--nvidia-env", self.nvidia_env.then(OsString::new)),
             ("--kernels=", self.kernels.as_ref().map(OsString::from)),
             ("--threads=", self.threads.map(|threads| threads.to_string().into())),

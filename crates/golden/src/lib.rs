@@ -3,22 +3,36 @@
 //! The files hold no weights. Each parameter and input follows from its name by [`formula`], and
 //! each result is kept as a digest: its norm, and its product with a vector from the same formula.
 
+use std::sync::LazyLock;
+
 pub use serde_json::Value as Json;
-use trainmark_nn::{Backend, DType, Params, Seed, Tensor};
+use trainmark_nn::{Backend, DType, Gpu, Loss, Params, Precision, Seed, Tensor};
 
 const F64_TOLERANCE: f64 = 1e-9;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Precision {
+pub enum Form {
     PlainF64,
     Fused,
+    CudaF32,
 }
 
-impl Precision {
-    pub const BOTH: [Self; 2] = [Self::PlainF64, Self::Fused];
+impl Form {
+    /// Both forms on the CPU, or the one on a GPU if `TRAINMARK_TEST_CUDA` is set.
+    pub fn tested() -> Vec<Self> {
+        match std::env::var_os("TRAINMARK_TEST_CUDA") {
+            Some(_) => vec![Self::CudaF32],
+            None => vec![Self::PlainF64, Self::Fused],
+        }
+    }
 
     pub fn backend(self) -> Backend {
-        if self == Self::Fused { Backend::Fused } else { Backend::plain_cpu(DType::F64) }
+        static GPU: LazyLock<Gpu> = LazyLock::new(|| Gpu::open(|_| 0, Precision::F32).unwrap());
+        match self {
+            Self::PlainF64 => Backend::Plain(DType::F64),
+            Self::Fused => Backend::Fused,
+            Self::CudaF32 => Backend::Cuda(GPU.clone()),
+        }
     }
 }
 
@@ -82,14 +96,14 @@ pub fn elements(tensor: &Tensor) -> Vec<f64> {
 /// A part of a file that has `expected` and `float32_tolerance`.
 pub struct Case<'a> {
     json: &'a Json,
-    precision: Precision,
+    form: Form,
     /// The parameters whose gradient is zero but for rounding.
     noise: &'a [Json],
 }
 
 impl<'a> Case<'a> {
-    pub fn new(json: &'a Json, precision: Precision) -> Self {
-        Self { json, precision, noise: &[] }
+    pub fn new(json: &'a Json, form: Form) -> Self {
+        Self { json, form, noise: &[] }
     }
 
     #[must_use]
@@ -98,16 +112,20 @@ impl<'a> Case<'a> {
     }
 
     fn assert_within(&self, kind: &str, what: &str, error: f64) {
-        let tolerance = if self.precision == Precision::Fused {
+        let tolerance = if self.form != Form::PlainF64 {
             number(&self.json["float32_tolerance"][kind])
         } else {
             F64_TOLERANCE
         };
-        assert!(error.abs() <= tolerance, "{:?}: {kind}, {what}: off by {error:e}", self.precision);
+        assert!(error.abs() <= tolerance, "{:?}: {kind}, {what}: off by {error:e}", self.form);
     }
 
     pub fn assert_close(&self, kind: &str, found: f64, expected: &Json) {
         self.assert_within(kind, "value", found / number(expected) - 1.0);
+    }
+
+    pub fn assert_loss(&self, kind: &str, found: Loss, expected: &Json) {
+        self.assert_close(kind, found.value().unwrap(), expected);
     }
 
     fn assert_digest(&self, kind: &str, key: &str, values: &[f64]) {

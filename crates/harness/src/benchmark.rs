@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use trainmark_mllog::Value;
-use trainmark_nn::{Backend, Params, Ranks, Seed};
+use trainmark_nn::{Backend, Loss, Params, Ranks, Seed};
 
 use crate::{Config, DataProgress, Embedded, NvidiaVariables, Preparation, Refusal, Schedule};
 
@@ -96,8 +96,10 @@ pub struct Workload {
     /// Dropped from the page cache before the run, and fingerprinted after it.
     pub files: Vec<PathBuf>,
     pub parameters: u64,
-    /// An estimate of the peak of one rank.
+    /// An estimate of the peak of one rank, on its GPU if it has one.
     pub memory_bytes: f64,
+    /// On a GPU they need cuDNN.
+    pub has_convolutions: bool,
     /// How the data, tables or checkpoint differ from the official ones.
     pub irregularities: Vec<String>,
 }
@@ -114,22 +116,23 @@ impl Workload {
             files: Vec::new(),
             parameters: 0,
             memory_bytes: 0.0,
+            has_convolutions: false,
             irregularities: Vec::new(),
         }
     }
 }
 
 /// This rank's part of each; the harness adds them up.
-#[derive(Clone, Copy, Debug)]
 pub struct Update {
-    pub loss: f64,
+    pub loss: Loss,
     pub samples: u64,
 }
 
 impl Update {
-    pub(crate) fn over(self, ranks: &Ranks) -> Result<Self, Failure> {
-        let [loss, samples] = ranks.totals([self.loss, self.samples as f64])?;
-        Ok(Self { loss, samples: samples as u64 })
+    /// The loss and the samples of all ranks.
+    pub(crate) fn over(self, ranks: &Ranks) -> Result<(f64, u64), Failure> {
+        let [loss, samples] = ranks.totals([self.loss.value()?, self.samples as f64])?;
+        Ok((loss, samples as u64))
     }
 }
 

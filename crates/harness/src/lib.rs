@@ -29,4 +29,4 @@ pub use refusal::{Refusal, without_panics};
 pub use run::{Abort, Outcome, Progress};
 pub use schedule::{ProgressUnit, Schedule};
 pub use trainmark_mllog::{Value, open_text};
-pub use trainmark_nn::Ranks;
+pub use trainmark_nn::{Precision, Ranks};

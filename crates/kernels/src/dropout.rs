@@ -18,6 +18,10 @@ impl Mask {
         }
     }
 
+    pub fn threshold(self) -> u32 {
+        self.threshold
+    }
+
     pub fn is_off(self) -> bool {
         self.threshold == 0
     }

@@ -30,30 +30,30 @@ pub(crate) struct Backward<'a> {
 type BackwardPass = Box<dyn FnOnce(Backward) -> [Vec<f32>; 2] + Send>;
 
 /// `backward` owns what the forward pass saved, and returns the input's gradient.
-pub(crate) fn attach(
+pub(crate) fn attach<T: From<Tensor>>(
     flat: &Arc<Flat>,
     input: &Tensor,
     output: (Vec<f32>, impl Into<Shape>),
     backward: impl FnOnce(Backward) -> Vec<f32> + Send + 'static,
-) -> Result<Tensor> {
+) -> crate::Result<T> {
     attach_pair(flat, [input, &flat.anchor.as_detached_tensor()], output, |pass| {
         [backward(pass), Vec::new()]
     })
 }
 
 /// For an op with two inputs. Its backward pass is lent the first.
-pub(crate) fn attach_pair(
+pub(crate) fn attach_pair<T: From<Tensor>>(
     flat: &Arc<Flat>,
     [first, second]: [&Tensor; 2],
     (output, shape): (Vec<f32>, impl Into<Shape>),
     backward: impl FnOnce(Backward) -> [Vec<f32>; 2] + Send + 'static,
-) -> Result<Tensor> {
+) -> crate::Result<T> {
     let node = Node {
         flat: Arc::clone(flat),
         output: Mutex::new(Some((output, shape.into()))),
         backward: Mutex::new(Some(Box::new(backward))),
     };
-    first.apply_op3(second, &flat.anchor, node)
+    Ok(first.apply_op3(second, &flat.anchor, node)?.into())
 }
 
 struct Node {

@@ -1,12 +1,14 @@
 //! LAMB, in the variants of BERT and RNN-T.
 
-use candle_core::{DType, Result, Tensor, bail};
+use candle_core::{DType, Tensor};
 use trainmark_kernels::lamb::{Moments, squared_norm};
 use trainmark_kernels::large_zeros;
 use trainmark_kernels::vector::descend;
 
-use crate::Params;
+use crate::cuda::LambState;
+use crate::error::bail;
 use crate::params::Store;
+use crate::{Params, Result};
 
 /// Which gradients are clipped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +37,7 @@ enum State {
         sum: Vec<f32>,
     },
     Plain(Vec<[Tensor; 3]>),
+    Cuda(LambState),
 }
 
 pub struct Lamb {
@@ -55,8 +58,9 @@ impl Lamb {
                 let zeros = plain.variables.iter().map(|variable| {
                     variable.zeros_like().map(|zeros| [(); 3].map(|()| zeros.clone()))
                 });
-                State::Plain(zeros.collect::<Result<_>>()?)
+                State::Plain(zeros.collect::<candle_core::Result<_>>()?)
             }
+            Store::Cuda(on) => State::Cuda(LambState::new(on, &params.layout, settings)?),
         };
         Ok(Self { settings, state, updates: 0.0 })
     }
@@ -64,6 +68,7 @@ impl Lamb {
     /// The global norm of the gradients that have not been set aside or applied.
     pub fn gradient_norm(params: &Params) -> Result<f64> {
         Ok(match &params.store {
+            Store::Cuda(on) => on.gradient_norm()?,
             Store::Fused(flat) => squared_norm(&flat.gradients().dense).sqrt(),
             Store::Plain(plain) => plain
                 .gradients
@@ -87,6 +92,7 @@ impl Lamb {
     fn norm_of_sum(&self) -> Result<f64> {
         Ok(match &self.state {
             State::Fused { sum, .. } => squared_norm(sum).sqrt(),
+            State::Cuda(_) => bail!("the optimiser was made for other parameters"),
             State::Plain(state) => {
                 state.iter().map(|[_, _, sum]| Ok(norm(sum)?.powi(2))).sum::<Result<f64>>()?.sqrt()
             }
@@ -95,6 +101,9 @@ impl Lamb {
 
     /// Sets aside the gradients of a micro-batch that is this share of the batch.
     pub fn accumulate(&mut self, params: &mut Params, share: f64) -> Result<()> {
+        if let (State::Cuda(state), Store::Cuda(on)) = (&mut self.state, &params.store) {
+            return state.accumulate(on, share).map(drop);
+        }
         let scale = share * self.clip(Clipping::EachMicroBatch, || Self::gradient_norm(params))?;
         match (&mut self.state, &mut params.store) {
             (State::Fused { sum, .. }, Store::Fused(flat)) => {
@@ -118,6 +127,12 @@ impl Lamb {
 
     /// Takes in the last micro-batch, as [`accumulate`](Self::accumulate) does, and updates in place.
     pub fn step(&mut self, params: &mut Params, share: f64, rate: f64) -> Result<()> {
+        self.updates += 1.0;
+        let LambSettings { betas, epsilon, weight_decay, is_exempt, .. } = self.settings;
+        let corrections = betas.map(|beta| 1.0 - beta.powf(self.updates));
+        if let (State::Cuda(state), Store::Cuda(on)) = (&mut self.state, &params.store) {
+            return state.step(on, share, rate, corrections);
+        }
         let is_only_batch = params.ranks().count() == 1
             && matches!(&self.state, State::Fused { sum, .. } if sum.is_empty());
         let scale = if is_only_batch {
@@ -132,9 +147,6 @@ impl Lamb {
             }
             self.clip(Clipping::TheirMean, || self.norm_of_sum())?
         };
-        self.updates += 1.0;
-        let LambSettings { betas, epsilon, weight_decay, is_exempt, .. } = self.settings;
-        let corrections = betas.map(|beta| 1.0 - beta.powf(self.updates));
         for spec in &params.layout.specs {
             let (range, is_exempt) = (spec.param.range(), is_exempt(&spec.name));
             let decay = if is_exempt { 0.0 } else { weight_decay };

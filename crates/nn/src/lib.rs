@@ -1,12 +1,17 @@
-//! Ops, parameters and optimisers on candle.
+//! Ops, parameters and optimisers.
 //!
-//! Every op has two forms. The plain one is composed of stock candle ops, and is the reference:
-//! it runs on any device and in f64. The fused one is a single coarse node of candle's graph,
-//! with a hand-written backward pass that adds its parameters' gradients straight to a flat buffer.
+//! Every op has three forms. The plain one is composed of stock candle ops, and is the reference:
+//! it runs in f64 too. The fused one is a single coarse node of candle's graph, with a hand-written
+//! backward pass that adds its parameters' gradients straight to a flat buffer. The third, in `cuda`, runs on a GPU.
 //! A model is written once, against [`Params`], and runs in whichever form those were allocated.
 
+mod activation;
+mod backend;
+mod cuda;
+mod error;
 mod fused;
 mod lamb;
+mod loss;
 mod nesterov;
 pub mod ops;
 mod params;
@@ -14,11 +19,16 @@ mod random;
 mod ranks;
 mod sgd;
 
-pub use candle_core::{DType, Device, Error, Result, Tensor, Var};
+pub use activation::Activation;
+pub use backend::Backend;
+pub use candle_core::{DType, Device, Tensor};
+pub use error::{Error, Result};
 pub use lamb::{Clipping, Lamb, LambSettings};
+pub use loss::{Loss, Objective};
 pub use nesterov::Nesterov;
-pub use params::{Backend, Init, Layout, Param, Params};
+pub use params::{Init, Layout, Param, Params};
 pub use random::{Draws, Seed};
 pub use ranks::Ranks;
 pub use sgd::sgd_step;
+pub use trainmark_cuda::{Error as GpuError, Gpu, Precision};
 pub use trainmark_kernels::{instruction_set, keep_freed_memory};

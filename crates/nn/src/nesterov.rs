@@ -1,16 +1,19 @@
 //! Stochastic gradient descent with Nesterov momentum.
 
-use candle_core::{Result, Tensor, bail};
+use candle_core::Tensor;
 use rayon::prelude::*;
+use trainmark_cuda::Array;
 use trainmark_kernels::vector::TASK_ELEMENTS;
 use trainmark_kernels::{large_zeros, vectorized};
 
-use crate::Params;
+use crate::error::bail;
 use crate::params::Store;
+use crate::{Params, Result};
 
 enum Velocity {
     Fused(Vec<f32>),
     Plain(Vec<Tensor>),
+    Cuda(Array<f32>),
 }
 
 pub struct Nesterov {
@@ -29,8 +32,9 @@ impl Nesterov {
                     .variables
                     .iter()
                     .map(|variable| variable.zeros_like())
-                    .collect::<Result<_>>()?,
+                    .collect::<candle_core::Result<_>>()?,
             ),
+            Store::Cuda(on) => Velocity::Cuda(on.gpu.zeros(params.layout.dense_len)?),
         };
         Ok(Self { momentum, weight_decay, velocity })
     }
@@ -77,6 +81,9 @@ impl Nesterov {
                         );
                     },
                 );
+            }
+            (Velocity::Cuda(velocity), Store::Cuda(on)) => {
+                on.nesterov_step(velocity, [rate, self.momentum, self.weight_decay])?
             }
             _ => bail!("the optimiser was made for other parameters"),
         }

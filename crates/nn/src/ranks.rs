@@ -5,14 +5,20 @@
 
 use std::fmt::{self, Debug, Formatter};
 use std::ops::Range;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use bytemuck::Pod;
-use candle_core::{Error, Result};
 use trainmark_kernels::mpi::{World, launched_processes};
+
+use crate::{Error, Result};
 
 /// 16 MiB of gradients: enough to hide latency, and a bound on the library's own buffers.
 const BUCKET_ELEMENTS: usize = 1 << 22;
+
+/// How long a rank that has failed waits for the others. Their GPUs may be waiting for its own.
+const PATIENCE: Duration = Duration::from_secs(300);
 
 struct Link {
     /// `None` once this process has left.
@@ -27,11 +33,12 @@ pub struct Ranks {
     index: usize,
     count: usize,
     link: Option<Arc<Mutex<Link>>>,
+    give_up: Option<fn(&str)>,
 }
 
 impl Default for Ranks {
     fn default() -> Self {
-        Self { index: 0, count: 1, link: None }
+        Self { index: 0, count: 1, link: None, give_up: None }
     }
 }
 
@@ -58,15 +65,16 @@ impl Ranks {
     }
 
     /// Joins those processes. MPI is loaded only if there are others.
-    pub fn join() -> Result<Self> {
+    /// `give_up` is told of a failure that the others do not come to hear. It should end the process.
+    pub fn join(give_up: fn(&str)) -> Result<Self> {
         if Self::launched() <= 1 {
             return Ok(Self::default());
         }
-        let world = World::join().map_err(Error::Msg)?;
+        let world = World::join().map_err(Error::Message)?;
         let (index, count) = (world.index, world.count);
         if count != Self::launched() {
             world.leave();
-            return Err(Error::Msg(format!(
+            return Err(Error::Message(format!(
                 "{} processes were launched, but MPI connected {count}",
                 Self::launched()
             )));
@@ -75,6 +83,7 @@ impl Ranks {
             index,
             count,
             link: Some(Arc::new(Mutex::new(Link { world: Some(world), failure: None }))),
+            give_up: Some(give_up),
         })
     }
 
@@ -120,7 +129,7 @@ impl Ranks {
             }
             failure.clone().map_or_else(|| work(world), Err)
         };
-        Some(run().map_err(Error::Msg))
+        Some(run().map_err(Error::Message))
     }
 
     /// Waits for all ranks. It fails if any of them has.
@@ -130,7 +139,17 @@ impl Ranks {
 
     /// Makes the collective that the others are in or come to next fail with this reason, and all later ones.
     pub fn fail(&self, reason: &str) {
-        self.collective(Some(reason), |_| Ok(()));
+        let Some(give_up) = self.give_up else { return };
+        let (waiting, answered) = mpsc::channel::<()>();
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                if answered.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
+                    give_up(&format!("rank {}: {reason}", self.index));
+                }
+            });
+            self.collective(Some(reason), |_| Ok(()));
+            drop(waiting);
+        });
     }
 
     /// The last call of every rank, after `meet` or `fail`. None returns before all have made it.
@@ -191,8 +210,9 @@ impl Ranks {
 #[test]
 fn shares_cover_everything_once_and_the_first_is_never_smaller() {
     for (items, count) in [(0, 3), (2, 3), (42, 8), (2703, 1024)] {
-        let shares =
-            Vec::from_iter((0..count).map(|index| Ranks { index, count, link: None }.share(items)));
+        let shares = Vec::from_iter(
+            (0..count).map(|index| Ranks { index, count, ..Ranks::default() }.share(items)),
+        );
         assert!(shares.iter().cloned().flatten().eq(0..items));
         assert!(shares.iter().all(|share| shares[0].len() - share.len() <= 1));
     }

@@ -1,18 +1,18 @@
 //! Stochastic gradient descent.
 
-use candle_core::Result;
 use rayon::prelude::*;
 use trainmark_kernels::vector::{TASK_ELEMENTS, add_scaled, descend};
 use trainmark_kernels::vectorized;
 
-use crate::Params;
 use crate::params::flat::RowGradients;
 use crate::params::{Store, sharded};
+use crate::{Params, Result};
 
 /// Applies the gradients gathered since the last update, in place. Of a table, only the rows
 /// that were looked up are touched.
 pub fn sgd_step(params: &mut Params, rate: f64) -> Result<()> {
     match &mut params.store {
+        Store::Cuda(on) => on.sgd_step(rate)?,
         Store::Plain(plain) => {
             for (variable, gradient) in plain.variables.iter().zip(&mut plain.gradients) {
                 if let Some(gradient) = gradient.take() {

@@ -1,10 +1,41 @@
 //! The fused form of each op against its plain form, on sizes that fit no vector or tile.
+//! If `TRAINMARK_TEST_CUDA` names a precision, the form on the GPU takes the place of the fused one.
+
+use std::sync::LazyLock;
 
 use rand::Rng;
 use trainmark_nn::ops::*;
 use trainmark_nn::*;
 
 const INIT: [Init; 2] = [Init::Normal(0.3), Init::Uniform(0.5)];
+
+static TESTED: LazyLock<Backend> = LazyLock::new(|| match std::env::var("TRAINMARK_TEST_CUDA") {
+    Ok(name) => Backend::Cuda(Gpu::open(|_| 0, Precision::named(&name).unwrap()).unwrap()),
+    Err(_) => Backend::Fused,
+});
+
+/// In f32 every element must be close. With fewer bits some ReLU falls the other way, and a small
+/// gradient is mostly rounding, so there the tensors are judged as one vector.
+fn assert_close(expected: &[Named], found: &[Named]) {
+    let pairs = || expected.iter().zip(found).flat_map(|(a, b)| a.1.iter().zip(&b.1));
+    let squared_error = pairs().map(|(a, b)| (a - b).powi(2)).sum::<f64>();
+    let error = (squared_error / pairs().map(|(a, _)| a * a).sum::<f64>()).sqrt();
+    match TESTED.gpu().map(Gpu::precision).unwrap_or_default() {
+        Precision::Tf32 => return assert!(error < 0.05, "{}, …: {error}", expected[0].0),
+        Precision::Bf16 => return assert!(error < 0.2, "{}, …: {error}", expected[0].0),
+        Precision::F32 => {}
+    }
+    for ((name, expected), (_, found)) in expected.iter().zip(found) {
+        let largest = expected.iter().fold(0.0, |largest: f64, x| largest.max(x.abs()));
+        assert!(largest > 0.0, "{name} is zero");
+        assert!(
+            expected.iter().zip(found).all(|(a, b)| (a - b).abs() < 1e-4 * largest),
+            "{name} differs"
+        );
+    }
+}
+
+type Named = (String, Vec<f64>);
 
 fn numbers(tensor: Result<Tensor>) -> Vec<f64> {
     tensor.unwrap().to_dtype(DType::F64).unwrap().flatten_all().unwrap().to_vec1().unwrap()
@@ -19,33 +50,26 @@ fn random(len: usize) -> Vec<f32> {
 fn assert_forms_agree(
     layout: &Layout,
     update: fn(&mut Params),
-    loss: impl Fn(&Params) -> Result<Tensor>,
+    loss: impl Fn(&Params) -> Result<Objective>,
 ) {
-    let [plain, fused] = [Backend::plain_cpu(DType::F64), Backend::Fused].map(|backend| {
+    let [plain, fused] = [Backend::Plain(DType::F64), TESTED.clone()].map(|backend| {
         let mut params = Params::new(layout.clone(), &backend, Seed::new(1)).unwrap();
-        let names: Vec<_> = params.names().map(str::to_owned).collect();
-        let losses = [(); 2].map(|()| params.backward(&loss(&params).unwrap()).unwrap());
-        let mut results = vec![("loss".to_owned(), losses.to_vec())];
-        results.extend(
+        // A key's bias has no gradient but rounding noise.
+        let names = Vec::from_iter(
+            params.names().filter(|name| !name.ends_with("key.bias")).map(str::to_owned),
+        );
+        let losses =
+            [(); 2].map(|()| params.backward(loss(&params).unwrap()).unwrap().value().unwrap());
+        let gradients = Vec::from_iter(
             names
                 .iter()
                 .map(|name| (format!("gradient of {name}"), numbers(params.gradient(name)))),
         );
         update(&mut params);
-        results.extend(names.iter().map(|name| (name.clone(), numbers(params.get(name)))));
-        results
+        let weights = names.iter().map(|name| (name.clone(), numbers(params.get(name))));
+        [vec![("loss".to_owned(), losses.to_vec())], gradients, weights.collect()]
     });
-    // A key's bias has no gradient but rounding noise.
-    for ((name, plain), (_, fused)) in
-        plain.iter().zip(&fused).filter(|((name, _), _)| !name.ends_with("key.bias"))
-    {
-        let largest = plain.iter().fold(0.0, |largest: f64, x| largest.max(x.abs()));
-        assert!(largest > 0.0, "{name} is zero");
-        assert!(
-            plain.iter().zip(fused).all(|(a, b)| (a - b).abs() < 1e-4 * largest),
-            "{name} differs"
-        );
-    }
+    plain.iter().zip(&fused).for_each(|(plain, fused)| assert_close(plain, fused));
 }
 
 #[test]
@@ -81,25 +105,28 @@ fn a_parameter_without_a_gradient_is_an_error() {
     let mut layout = Layout::default();
     let used = Mlp::new(vec![Linear::new(&mut layout, "used", [2, 1], INIT)], LastActivation::None);
     layout.add("forgotten", &[3], INIT[0]);
-    for backend in [Backend::plain_cpu(DType::F32), Backend::Fused] {
+    for backend in [Backend::Plain(DType::F32), TESTED.clone()] {
         let mut params = Params::new(layout.clone(), &backend, Seed::new(1)).unwrap();
-        let loss = used
-            .forward(&params, &params.input(random(2), (1, 2)).unwrap())
-            .unwrap()
-            .sum_all()
-            .unwrap();
+        let logit = used.forward(&params, &params.input(random(2), (1, 2)).unwrap()).unwrap();
+        let loss = binary_cross_entropy(&params, &logit, vec![1.0]).unwrap();
         assert!(
-            params.backward(&loss).unwrap_err().to_string().contains("`forgotten` got no gradient")
+            params
+                .backward(loss)
+                .err()
+                .unwrap()
+                .to_string()
+                .contains("`forgotten` got no gradient")
         );
     }
 }
 
 #[test]
 fn the_loss_of_a_confident_logit_is_finite() {
-    for backend in [Backend::plain_cpu(DType::F32), Backend::Fused] {
-        let params = Params::new(Layout::default(), &backend, Seed::new(1)).unwrap();
+    for backend in [Backend::Plain(DType::F32), TESTED.clone()] {
+        let mut params = Params::new(Layout::default(), &backend, Seed::new(1)).unwrap();
         let logits = params.input(vec![200.0, 200.0], 2).unwrap();
-        assert_eq!(numbers(binary_cross_entropy(&params, &logits, vec![1.0, 0.0])), [100.0]);
+        let loss = binary_cross_entropy(&params, &logits, vec![1.0, 0.0]).unwrap();
+        assert_eq!(params.backward(loss).unwrap().value().unwrap(), 100.0);
     }
 }
 
@@ -120,7 +147,7 @@ fn transformer_ops_with_dropout_and_lamb() {
         lamb.step(params, 1.0, 0.3).unwrap();
     }
     for (width, heads, lengths) in
-        [(6, 3, &[1, 5][..]), (38, 2, &[19, 1, 70, 33]), (300, 5, &[130])]
+        [(6, 3, &[1, 5][..]), (38, 2, &[19, 1, 70, 33]), (300, 5, &[130]), (32, 2, &[8, 21])]
     {
         let mut layout = Layout::default();
         let init = Init::TruncatedNormal((width as f64).sqrt().recip());
@@ -149,7 +176,7 @@ fn transformer_ops_with_dropout_and_lamb() {
             )?;
             let pairs = Head::pooled(pooler, output).forward(params, &x, &firsts)?;
             cross_entropy(params, &words.forward(params, &x, &[4, 2, 4])?, &[40, 0, 3], 3.0)?
-                + cross_entropy(params, &pairs, &vec![1; firsts.len()], 2.0)?
+                .plus(cross_entropy(params, &pairs, &vec![1; firsts.len()], 2.0)?)
         });
     }
 }
@@ -160,12 +187,14 @@ fn nesterov(params: &mut Params) {
 }
 
 /// Scores the class of each voxel of `x` against labels that follow no pattern.
-fn segmentation_loss(params: &Params, head: &Pointwise, x: &Tensor) -> Result<Tensor> {
+fn segmentation_loss(params: &Params, head: &Pointwise, x: &Activation) -> Result<Objective> {
     let logits = head.forward(params, x)?;
     dice_and_cross_entropy(
         params,
         &logits,
-        (0..logits.elem_count() as u64 / 3).map(|i| Seed::new(3).at(i).below(3) as u8).collect(),
+        (0..logits.shape().elem_count() as u64 / 3)
+            .map(|i| Seed::new(3).at(i).below(3) as u8)
+            .collect(),
     )
 }
 
@@ -236,6 +265,7 @@ fn lstm_and_transducer_in_blocks_with_dropout() {
         (3, 1000, &[(2, 1)][..]),
         (29, 17, &[(1, 3), (9, 0), (7, 5), (2, 2), (9, 4)]),
         (61, 200, &[(11, 6); 7]),
+        (16, 30, &[(3, 300), (40, 1)]),
     ] {
         let mut layout = Layout::default();
         let (encoder, predictor) = (
@@ -276,7 +306,7 @@ fn lstm_and_transducer_in_blocks_with_dropout() {
 fn a_long_sequence_needs_no_deep_stack() {
     let (mut layout, sequences) = (Layout::default(), Sequences::new([50_000]));
     let lstm = Lstm::new(&mut layout, "a", 0, [1, 2], 1.0);
-    let mut params = Params::new(layout, &Backend::Fused, Seed::new(1)).unwrap();
+    let mut params = Params::new(layout, &TESTED, Seed::new(1)).unwrap();
     let y = lstm
         .forward(
             &params,
@@ -285,18 +315,52 @@ fn a_long_sequence_needs_no_deep_stack() {
             Dropout::OFF,
         )
         .unwrap();
-    assert!(params.backward(&y.sum_all().unwrap()).unwrap().is_finite());
+    let loss = binary_cross_entropy(&params, &y, vec![1.0; 100_000]).unwrap();
+    assert!(params.backward(loss).unwrap().value().unwrap().is_finite());
 }
 
 #[test]
 fn an_average_follows_its_source() {
     let mut layout = Layout::default();
     layout.add("x", &[1], Init::Constant(8.0));
-    for backend in [Backend::plain_cpu(DType::F32), Backend::Fused] {
+    for backend in [Backend::Plain(DType::F32), TESTED.clone()] {
         let [mut average, mut source] =
             [(); 2].map(|()| Params::new(layout.clone(), &backend, Seed::new(1)).unwrap());
         source.set("x", &[4.0]).unwrap();
         average.follow(&source, 0.75).unwrap();
         assert_eq!(numbers(average.get("x")), [7.0]);
     }
+}
+
+#[test]
+fn decoding_steps_agree_with_whole_sequences() {
+    let (mut layout, sequences) = (Layout::default(), Sequences::new([2; 3]));
+    let lstm = Lstm::new(&mut layout, "a", 0, [5, 11], 1.0);
+    let output = Linear::new(&mut layout, "out", [11, 70], INIT);
+    let [plain, tested] =
+        [Backend::Plain(DType::F64), TESTED.clone()].map(|backend| -> Result<_> {
+            let params = Params::new(layout.clone(), &backend, Seed::new(1))?;
+            let (x, step) = (params.input(random(30), (6, 5))?, lstm.frozen(&params)?);
+            let zeros = params.input(vec![0.0; 33], (3, 11))?;
+            let first = step(&(x.take_rows(&[0, 1, 2].map(Some))?, [zeros.clone(), zeros]))?;
+            let [second, _] = step(&(x.take_rows(&[3, 4, 5].map(Some))?, first.clone()))?;
+            let whole = lstm.forward(&params, &x, &sequences, Dropout::OFF)?;
+            let named = |x: Activation| [("steps".to_owned(), x.to_vec().unwrap())];
+            assert_close(&named(whole), &named(first[0].above(&second)?));
+            let of_second = output.frozen(&params)?(&second)?;
+            Joint::new(output).frozen(&params)?(&[first[0].clone(), second])?
+                .above(&of_second)
+                .map(named)
+        });
+    assert_close(&plain.unwrap(), &tested.unwrap());
+}
+
+#[test]
+fn argmax_takes_the_first_of_the_largest_and_a_nan_is_noticed() {
+    let params = Params::new(Layout::default(), &TESTED, Seed::new(1)).unwrap();
+    let mut values = random(3 * 70);
+    [69, 70 + 40, 70 + 65, 140].into_iter().for_each(|index| values[index] = 2.0);
+    let x = params.input(values, (3, 70)).unwrap();
+    assert_eq!((x.argmax().unwrap(), x.is_finite().unwrap()), (vec![69, 40, 0], true));
+    assert!(!params.input(vec![1.0, f32::NAN], 2).unwrap().is_finite().unwrap());
 }

@@ -23,7 +23,7 @@ fn write_wav(path: &Path, channels: u16, samples: &[i32]) {
 fn stereo_is_mixed_down_and_faults_are_named() {
     let folder = tempfile::tempdir().unwrap();
     let (folder, fault) = (folder.path(), || list(folder.path(), folder.path()).unwrap_err().cause);
-    fs::write(folder.join("a.trans.txt"), "\u{feff}a-0 HELLO THERE \r\n\r\na-1 AGAIN").unwrap();
+    fs::write(folder.join("a.trans.txt"), "\u{feff}a-0 HELLO THERE \r\n\r\na-1 OTHER").unwrap();
     write_wav(&folder.join("a-0.wav"), 2, &[1 << 22, 0, -1 << 23, -1 << 23]);
     assert!(fault().contains("a.trans.txt:3: ") && fault().contains("a-1.flac: No such file"));
     fs::write(folder.join("a-1.flac"), "text").unwrap();

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use clap::Args;
-use trainmark_harness::{Entry, Kernels, Ranks, Request, SeedChoice};
+use trainmark_harness::{Entry, Kernels, Precision, Ranks, Request, SeedChoice};
 use trainmark_submission::Description;
 use trainmark_trials::{DRAWN_SEED_VARIABLE, MARK_VARIABLE};
 
@@ -58,6 +58,7 @@ pub fn request(options: &TrainerOptions, seed: Option<u64>) -> Result<Request, C
     request.data.clone_from(&options.data);
     request.device.clone_from(&options.device);
     request.seed = seed.map_or(SeedChoice::Random, SeedChoice::Typed);
+    request.precision = options.precision.as_deref().and_then(Precision::named).unwrap_or_default();
     request.kernels =
         if options.kernels.as_deref() == Some("plain") { Kernels::Plain } else { Kernels::Fused };
     let text = |(name, value): (OsString, OsString)| {

@@ -57,13 +57,15 @@ impl Probe {
             print_json(&serde_json::json!({
                 "benchmark": briefing.benchmark, "preset": briefing.preset, "ranks": briefing.ranks, "threads": briefing.threads, "kernels": briefing.kernels,
                 "steps": self.steps, "step_seconds": report.step_seconds, "samples_per_second": report.samples_per_second,
-                "peak_memory_bytes": report.peak_memory_bytes, "note": note,
+                "peak_memory_bytes": report.peak_memory_bytes, "peak_gpu_memory_bytes": report.peak_gpu_memory_bytes, "note": note,
                 "projection": projection.map(|(samples, minutes)| serde_json::json!({"samples": samples, "minutes": minutes, "note": PROJECTION_NOTE})),
             }))?;
         } else {
-            let memory = report
-                .peak_memory_bytes
-                .map_or("unknown".to_owned(), |bytes| format!("{:.2} GB", bytes as f64 / 1e9));
+            let size = |bytes: u64| format!("{:.2} GB", bytes as f64 / 1e9);
+            let memory = report.peak_memory_bytes.map_or("unknown".to_owned(), size)
+                + &report
+                    .peak_gpu_memory_bytes
+                    .map_or(String::new(), |bytes| format!(", and {} on the GPU", size(bytes)));
             print(&format!(
                 "{} {}, {}\n{:.4} s an update (median of {}), {:.1} samples/s, peak memory {memory}\n{note}\n",
                 briefing.benchmark,

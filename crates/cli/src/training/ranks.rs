@@ -1,13 +1,21 @@
 //! Runs a command in each of the processes that `mpirun` or `srun` started.
 
+use std::io::Write;
+
 use trainmark_harness::Ranks;
 
 use crate::console::{Answer, CannotRun, Outcome, mute};
 
+/// The launcher then ends the other ranks.
+fn give_up(reason: &str) {
+    let _ = writeln!(std::io::stderr(), "aborted: {reason}; the other ranks do not answer");
+    std::process::exit(1);
+}
+
 /// The first rank speaks for all. It learns of another's failure, and has finished speaking before
 /// any rank exits, since a launcher then kills the rest.
 pub fn together(command: impl FnOnce(&Ranks) -> Outcome) -> Outcome {
-    let ranks = Ranks::join().map_err(|error| {
+    let ranks = Ranks::join(give_up).map_err(|error| {
         CannotRun::new(format!("cannot join the other processes: {error}")).remedy(
             "use the MPI library that belongs to the launcher; srun needs --mpi=pmix or --mpi=pmi2",
         )

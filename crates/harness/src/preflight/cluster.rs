@@ -19,6 +19,8 @@ pub(super) struct Placement {
     pub nodes: usize,
     /// The ranks that share this one's memory, itself included.
     pub on_this_node: usize,
+    /// Its place among those.
+    pub index_on_node: usize,
     /// Those that share its processors too, since the launcher did not bind them.
     pub on_these_cores: usize,
 }
@@ -34,6 +36,7 @@ impl Placement {
         Ok(Self {
             nodes: BTreeSet::from_iter(&nodes).len(),
             on_this_node: nodes.iter().filter(|&node| node == own.0).count(),
+            index_on_node: nodes[..ranks.index()].iter().filter(|&node| node == own.0).count(),
             on_these_cores: places.iter().filter(|&place| place == own).count(),
         })
     }

@@ -1,13 +1,14 @@
 //! Everything that can be known to go wrong is refused here, before the clock starts.
 
 mod cluster;
+mod device;
 pub(crate) mod memory;
 mod request;
 
 use std::path::{Path, PathBuf};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use trainmark_nn::{Backend, DType, Seed};
+use trainmark_nn::Seed;
 use trainmark_rcp::{Basis, Pruning, Reference, Sampling};
 use trainmark_rules::{Division, Facts, Ruleset};
 
@@ -62,8 +63,11 @@ pub(crate) fn clear<B: Benchmark>(
     let Resolved { config, common, settings, mut departures } =
         resolve::<B>(preset, request, assignments)?;
     let seed = common_seed(request)?;
-    let context =
-        Context { backend: backend(request)?, seed: Seed::new(seed), ranks: ranks.clone() };
+    let context = Context {
+        backend: device::open(request, &placement)?,
+        seed: Seed::new(seed),
+        ranks: ranks.clone(),
+    };
     let pool = thread_pool(request.threads, placement.on_these_cores)?;
     request.save.as_deref().filter(|_| ranks.is_first()).map(check_new_file).transpose()?;
 
@@ -83,11 +87,16 @@ pub(crate) fn clear<B: Benchmark>(
             format!("give --data DIR; `trainmark data prepare {}` makes such a folder", B::NAME),
         )),
     })?;
-    let workload = &plan.workload;
-    // Saving puts sharded tables together on the first rank.
-    let is_gathering = request.save.is_some() && ranks.is_first() && ranks.count() > 1;
+    let (workload, gpu) = (&plan.workload, context.backend.gpu());
+    // Saving puts what is sharded or on a GPU together in the first rank's memory.
+    let is_gathering =
+        request.save.is_some() && ranks.is_first() && (ranks.count() > 1 || gpu.is_some());
     let gathered = if is_gathering { 4.0 * workload.parameters as f64 } else { 0.0 };
-    check_memory(workload.memory_bytes + gathered, placement.on_this_node as u64)?;
+    gpu.map(|gpu| device::check(gpu, workload)).transpose()?;
+    check_memory(
+        if gpu.is_some() { 0.0 } else { workload.memory_bytes } + gathered,
+        placement.on_this_node as u64,
+    )?;
     let facts = format!(
         "trainmark = {}\nbenchmark = {}\n{settings}target = {:?}\nsamples = {:?}\nparameters = {}\nmax_steps = {:?}\nsave = {}\n{}",
         env!("CARGO_PKG_VERSION"),
@@ -99,7 +108,9 @@ pub(crate) fn clear<B: Benchmark>(
         request.save.is_some(),
         request.shared_choices.join("\n")
     );
-    require_agreement(ranks, &format!("preset = {preset}\n{facts}"))?;
+    let device = gpu.map_or("cpu".to_owned(), |gpu| format!("cuda in {}", gpu.precision()));
+    require_agreement(ranks, &format!("preset = {preset}\ndevice = {device}\n{facts}"))?;
+    gpu.map(|gpu| device::connect(gpu, ranks)).transpose()?;
 
     let (ruleset, official) = official_goal(B::NAME, preset)?;
     let goal = common.target.map_or(official, |target| official.moved_to(target));
@@ -145,10 +156,7 @@ pub(crate) fn clear<B: Benchmark>(
         seed,
         ranks: ranks.count(),
         threads: pool.current_num_threads(),
-        kernels: match request.kernels {
-            Kernels::Fused => format!("fused {}", trainmark_nn::instruction_set()),
-            Kernels::Plain => "plain".to_owned(),
-        },
+        kernels: device::describe(&context.backend)?,
         target: goal.threshold(),
         batch_size: plan.workload.schedule.batch_size,
         total_steps: plan.workload.schedule.total_steps,
@@ -172,22 +180,6 @@ fn common_seed(request: &Request) -> Result<u64, Refusal> {
             .into(),
     };
     Ok(request.ranks.gather(&[own]).map_err(from_another_rank)?[0][0])
-}
-
-fn backend(request: &Request) -> Result<Backend, Refusal> {
-    match (request.device.as_deref().unwrap_or("cpu"), request.kernels) {
-        ("cpu", Kernels::Fused) => Ok(Backend::Fused),
-        ("cpu", Kernels::Plain) if request.ranks.count() > 1 => {
-            Err(Refusal::new("the plain kernels run in one process", "use --kernels fused"))
-        }
-        ("cpu", Kernels::Plain) => Ok(Backend::plain_cpu(DType::F32)),
-        (device, _) if device.starts_with("cuda") => {
-            Err(Refusal::new("this build has no CUDA support", "use --device cpu"))
-        }
-        (device, _) => {
-            Err(Refusal::new(format!("there is no device `{device}`"), "use --device cpu"))
-        }
-    }
 }
 
 fn thread_pool(threads: Option<usize>, sharing_ranks: usize) -> Result<ThreadPool, Refusal> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use trainmark_nn::Ranks;
+use trainmark_nn::{Precision, Ranks};
 use trainmark_rules::{Division, Ruleset};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -35,6 +35,7 @@ pub struct Request {
     pub seed: SeedChoice,
     pub device: Option<String>,
     pub kernels: Kernels,
+    pub precision: Precision,
     pub threads: Option<usize>,
     pub max_steps: Option<u64>,
     /// Where the trained weights go.

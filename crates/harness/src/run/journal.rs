@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use trainmark_mllog::{Clock, Emitter, Entry, Value};
-use trainmark_nn::{Device, Ranks};
+use trainmark_nn::{Backend, Ranks};
 
 use super::outcome::{Abort, Reached};
 use crate::preflight::{Cleared, memory};
@@ -16,7 +16,7 @@ type Log<'a> = Emitter<&'a mut (dyn Write + Send)>;
 /// The model is being built.
 pub(super) struct Initialising<'a> {
     log: Log<'a>,
-    device: Device,
+    backend: Backend,
     ranks: Ranks,
 }
 
@@ -84,11 +84,11 @@ impl<'a> Initialising<'a> {
             }))
             .chain(irregularities)
             .try_for_each(|entry| log.emit(entry))?;
-        Ok(Self { log, device: run.context.backend.device().clone(), ranks })
+        Ok(Self { log, backend: run.context.backend.clone(), ranks })
     }
 
     pub fn start_clock(mut self, schedule: Schedule) -> Result<OnClock<'a>, Abort> {
-        self.device.synchronize().map_err(Failure::from)?;
+        self.backend.synchronise().map_err(Failure::from)?;
         // No rank opens its data before the second meeting, so none does before the clock starts.
         // If one has failed, the first step will say so.
         let _ = self.ranks.meet();
@@ -96,10 +96,10 @@ impl<'a> Initialising<'a> {
         let started = Instant::now();
         self.log.emit_at(started, Entry::mark("run_start"))?;
         let _ = self.ranks.meet();
-        let Self { log, device, .. } = self;
+        let Self { log, backend, .. } = self;
         Ok(OnClock {
             log,
-            device,
+            backend,
             schedule,
             started,
             lap: started,
@@ -119,7 +119,7 @@ pub(super) enum Account {
 /// The clock is running.
 pub(super) struct OnClock<'a> {
     log: Log<'a>,
-    device: Device,
+    backend: Backend,
     schedule: Schedule,
     started: Instant,
     lap: Instant,
@@ -157,7 +157,7 @@ impl OnClock<'_> {
         loss: f64,
         evaluate: impl FnOnce() -> Result<f64, Failure>,
     ) -> Result<f64, Abort> {
-        self.device.synchronize().map_err(Failure::from)?;
+        self.backend.synchronise().map_err(Failure::from)?;
         self.book(Account::Training);
         let progress = self.schedule.progress(steps);
         self.log.emit(Entry::new("train_loss", loss).with("epoch_num", progress.clone()))?;
@@ -180,7 +180,7 @@ impl OnClock<'_> {
         files: &[PathBuf],
     ) -> Result<Duration, Abort> {
         self.stop_block()?;
-        let synchronised = self.device.synchronize();
+        let synchronised = self.backend.synchronise();
         let elapsed = self.book(Account::Training);
         let [data, training, evaluation] =
             self.accounts.map(|account| Value::from(account.as_secs_f64()));
@@ -206,8 +206,10 @@ impl OnClock<'_> {
         ];
         let trained_on = (self.schedule.unit == ProgressUnit::Samples)
             .then(|| Entry::new("train_samples", samples));
+        let on_gpu = self.backend.gpu().and_then(|gpu| gpu.peak_bytes().ok());
         trained_on
             .into_iter()
+            .chain(on_gpu.map(|bytes| Entry::new("peak_gpu_memory_bytes", bytes)))
             .chain(entries)
             .try_for_each(|entry| self.log.emit_at(self.lap, entry))?;
         Ok(synchronised.map(|()| elapsed).map_err(Failure::from)?)

@@ -8,12 +8,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::time::Duration;
 
+use trainmark_nn::Ranks;
+
 use self::journal::{Account, Initialising, OnClock};
 pub(crate) use self::outcome::Goal;
 use self::outcome::Reached;
 pub use self::outcome::{Abort, Outcome, Progress};
 use crate::preflight::Cleared;
-use crate::{Benchmark, Context, Failure, Interrupt, Plan, Running, Schedule};
+use crate::{Benchmark, Context, Failure, Interrupt, Plan, Running, Schedule, Update};
 
 pub(crate) type Observer<'a> = &'a mut (dyn FnMut(&Progress) + Send);
 
@@ -45,6 +47,7 @@ pub(crate) fn execute<B: Benchmark>(
         goal: run.goal,
         max_steps: run.max_steps.unwrap_or(u64::MAX),
         progress: Progress::default(),
+        in_flight: None,
         observer,
     };
     let (model, ending) = match model {
@@ -102,6 +105,8 @@ struct Training<'a, 'b> {
     goal: Option<Goal>,
     max_steps: u64,
     progress: Progress,
+    /// The last update on a GPU. It is taken in once the next is queued, so that the GPU never idles.
+    in_flight: Option<Update>,
     observer: Observer<'b>,
 }
 
@@ -117,8 +122,9 @@ impl Training<'_, '_> {
             let due = self.schedule.next_evaluation(self.progress.steps);
             self.journal.start_block(self.progress.steps..due)?;
             while self.progress.steps < due {
-                self.step(model, &mut data)?;
+                self.step(model, &mut data, context)?;
             }
+            self.catch_up(&context.ranks)?;
             let (goal, steps) = (self.goal.ok_or(Abort::GeneratedInputs)?, due);
             let quality = self
                 .journal
@@ -141,26 +147,40 @@ impl Training<'_, '_> {
         }
     }
 
-    fn step<B: Benchmark>(&mut self, model: &mut B, data: &mut B::Data) -> Result<(), Abort> {
+    fn step<B: Benchmark>(
+        &mut self,
+        model: &mut B,
+        data: &mut B::Data,
+        context: &Context,
+    ) -> Result<(), Abort> {
+        let ranks = &context.ranks;
         // All ranks stop after the same step, so that they can still save together.
-        let interrupted = model.params().ranks().totals([self.clock.is_interrupted().into()]);
-        if interrupted.map_err(Failure::from)? != [0.0] {
-            return Err(Abort::Interrupted);
+        if ranks.totals([self.clock.is_interrupted().into()]).map_err(Failure::from)? != [0.0] {
+            return self.catch_up(ranks).and(Err(Abort::Interrupted));
         }
         if self.progress.steps >= self.max_steps {
-            return Err(Abort::StepLimit(self.max_steps));
+            return self.catch_up(ranks).and(Err(Abort::StepLimit(self.max_steps)));
         }
         let batch = B::next_batch(data)?;
         self.journal.book(Account::Data);
-        let update = model.train(batch, self.progress.steps)?.over(model.params().ranks())?;
-        self.progress.steps += 1;
-        self.progress.samples += update.samples;
-        self.progress.loss = update.loss;
+        let update = model.train(batch, self.progress.steps)?;
+        self.catch_up(ranks)?;
+        (self.in_flight, self.progress.steps) = (Some(update), self.progress.steps + 1);
+        if context.backend.gpu().is_none() {
+            self.catch_up(ranks)?;
+        }
         (self.observer)(&self.progress);
         self.progress.elapsed = self.journal.book(Account::Training);
-        if update.loss.is_finite() {
+        Ok(())
+    }
+
+    fn catch_up(&mut self, ranks: &Ranks) -> Result<(), Abort> {
+        let Some(update) = self.in_flight.take() else { return Ok(()) };
+        let (loss, samples) = update.over(ranks)?;
+        (self.progress.loss, self.progress.samples) = (loss, self.progress.samples + samples);
+        if loss.is_finite() {
             return Ok(());
         }
-        Err(Abort::Diverged { what: "loss", value: update.loss, steps: self.progress.steps })
+        Err(Abort::Diverged { what: "loss", value: loss, steps: self.progress.steps })
     }
 }

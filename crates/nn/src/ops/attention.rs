@@ -10,7 +10,7 @@ use trainmark_kernels::{Buffer, Matrix, MatrixMut, Product, rows, vectorized};
 use super::Dropout;
 
 #[derive(Clone, Debug)]
-pub(super) struct Attention {
+pub(crate) struct Attention {
     pub heads: usize,
     pub width: usize,
     /// The rows of each sequence.
@@ -36,11 +36,11 @@ fn product(a: Matrix, b: Matrix, result: &mut [f32], columns: usize) {
 }
 
 impl Attention {
-    fn head_width(&self) -> usize {
+    pub fn head_width(&self) -> usize {
         self.width / self.heads
     }
 
-    fn scale(&self) -> f64 {
+    pub fn scale(&self) -> f64 {
         (self.head_width() as f64).sqrt().recip()
     }
 

@@ -1,30 +1,35 @@
 //! Cross-entropy from logits.
 
-use candle_core::{Result, Tensor, bail};
+use candle_core::Tensor;
 use rayon::prelude::*;
 use trainmark_kernels::vector::rows_per_task;
 use trainmark_kernels::{rows, vectorized};
 
-use crate::Params;
+use crate::error::bail;
 use crate::fused::{attach, with_values};
 use crate::params::Store;
+use crate::{Activation, Objective, Params, Result, cuda};
 
 /// The sum over the rows of `[row, class]` logits, divided by `divisor`.
 pub fn cross_entropy(
     params: &Params,
-    logits: &Tensor,
+    logits: &Activation,
     labels: &[u32],
     divisor: f64,
-) -> Result<Tensor> {
+) -> Result<Objective> {
     let (count, classes) = logits.dims2()?;
     if labels.len() != count || labels.iter().any(|&label| label as usize >= classes) {
         bail!("{} labels do not fit the logits {:?}", labels.len(), logits.shape());
     }
+    if let Store::Cuda(_) = params.store {
+        return Ok(cuda::cross_entropy(logits.gpu()?, labels, divisor)?.into());
+    }
+    let logits = logits.host()?;
     let Store::Fused(flat) = &params.store else {
         let shifted = logits.broadcast_sub(&logits.max_keepdim(1)?.detach())?;
         let chosen =
             shifted.gather(&Tensor::from_slice(labels, (count, 1), logits.device())?, 1)?;
-        return (shifted.exp()?.sum_keepdim(1)?.log()? - chosen)?.sum_all()? / divisor;
+        return Ok(((shifted.exp()?.sum_keepdim(1)?.log()? - chosen)?.sum_all()? / divisor)?.into());
     };
     // Softmax less the one-hot label is the gradient, so it is made here and only scaled later.
     let mut gradient = with_values(logits, <[f32]>::to_vec)?;

@@ -1,19 +1,24 @@
 //! 3D convolutions on `[sample, depth, height, width, channel]`, with PyTorch's weights and initialisation.
 
-use candle_core::{Result, Tensor, bail};
+use candle_core::Tensor;
 use trainmark_kernels::conv::{Convolution, Grid};
 use trainmark_kernels::instance_norm::{add_channel_sums, add_to_channels};
 use trainmark_kernels::{Buffer, large_zeros};
 
+use super::Linear;
+use crate::cuda::Function;
+use crate::error::bail;
 use crate::fused::{Backward, attach, with_values};
 use crate::params::Store;
 use crate::params::flat::Values;
 use crate::params::plain::Plain;
-use crate::{Init, Layout, Param, Params};
+use crate::{Activation, Init, Layout, Param, Params, Result};
 
-pub(super) fn grid_of(x: &Tensor, channels: usize) -> Result<Grid> {
-    match *x.dims() {
-        [samples, depth, height, width, found] if found == channels && x.elem_count() > 0 => {
+pub(super) fn grid_of(x: &Activation, channels: usize) -> Result<Grid> {
+    match *x.shape().dims() {
+        [samples, depth, height, width, found]
+            if found == channels && x.shape().elem_count() > 0 =>
+        {
             Ok(Grid { samples, sides: [depth, height, width], channels })
         }
         _ => bail!("{:?} is not a batch of volumes with {channels} channels", x.shape()),
@@ -31,7 +36,11 @@ pub(super) fn uniform(fan_in: usize) -> Init {
 }
 
 /// A 3×3×3 convolution with padding 1, as products of shifted copies.
-pub(super) fn plain_3x3x3(x: &Tensor, weight: &Tensor, stride: usize) -> Result<Tensor> {
+pub(super) fn plain_3x3x3(
+    x: &Tensor,
+    weight: &Tensor,
+    stride: usize,
+) -> candle_core::Result<Tensor> {
     let (samples, depth, height, width, _) = x.dims5()?;
     let sides = [samples, depth.div_ceil(stride), height.div_ceil(stride), width.div_ceil(stride)];
     let taps = |x: &Tensor, axis: usize| {
@@ -46,7 +55,7 @@ pub(super) fn plain_3x3x3(x: &Tensor, weight: &Tensor, stride: usize) -> Result<
                 axis,
             ),
         };
-        (0..3).map(tap).collect::<Result<Vec<_>>>()
+        (0..3).map(tap).collect::<candle_core::Result<Vec<_>>>()
     };
     let across = Tensor::cat(&taps(&Tensor::cat(&taps(x, 3)?, 4)?, 2)?, 4)?;
     let (outputs, weight) =
@@ -55,17 +64,18 @@ pub(super) fn plain_3x3x3(x: &Tensor, weight: &Tensor, stride: usize) -> Result<
         .into_iter()
         .enumerate()
         .map(|(index, tap)| tap.flatten_to(3)?.matmul(&weight.get(index)?));
-    let [first, second, third] = terms.collect::<Result<Vec<_>>>()?.try_into().expect("three taps");
+    let [first, second, third] =
+        terms.collect::<candle_core::Result<Vec<_>>>()?.try_into().expect("three taps");
     ((first + second)? + third)?.reshape([&sides[..], &[outputs]].concat())
 }
 
 /// A transposed convolution with kernel 2, stride 2 and a bias.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Upsampling {
-    weight: Param,
-    bias: Param,
+pub(crate) struct Upsampling {
+    pub weight: Param,
+    pub bias: Param,
     pub inputs: usize,
-    outputs: usize,
+    pub outputs: usize,
 }
 
 impl Upsampling {
@@ -80,7 +90,7 @@ impl Upsampling {
         }
     }
 
-    pub fn plain(&self, plain: &Plain, x: &Tensor) -> Result<Tensor> {
+    pub fn plain(&self, plain: &Plain, x: &Tensor) -> candle_core::Result<Tensor> {
         let (samples, depth, height, width, _) = x.dims5()?;
         let blocks = x.flatten_to(3)?.matmul(&plain.tensor(self.weight).flatten_from(1)?)?;
         let blocks = blocks
@@ -139,21 +149,23 @@ impl Pointwise {
         }
     }
 
-    pub fn forward(&self, params: &Params, x: &Tensor) -> Result<Tensor> {
+    pub fn forward(&self, params: &Params, x: &Activation) -> Result<Activation> {
         let Self { weight, bias, inputs, outputs } = *self;
         let convolution = Convolution { input: grid_of(x, inputs)?, outputs, kernel: 1, stride: 1 };
         let shape = shape_of(convolution.output());
         let flat = match &params.store {
             Store::Fused(flat) => flat,
             Store::Plain(plain) => {
-                return x
-                    .flatten_to(3)?
-                    .matmul(&plain.tensor(weight).flatten_from(1)?.t()?)?
-                    .broadcast_add(plain.tensor(bias))?
-                    .reshape(shape);
+                let y =
+                    x.host()?.flatten_to(3)?.matmul(&plain.tensor(weight).flatten_from(1)?.t()?)?;
+                return Ok(y.broadcast_add(plain.tensor(bias))?.reshape(shape)?.into());
+            }
+            Store::Cuda(on) => {
+                let layer = Linear::tied(weight, bias, [inputs, outputs]);
+                return Ok(on.dense(layer, x.gpu()?, Function::Identity)?.into());
             }
         };
-        let mut y = large_zeros(convolution.output().elements());
+        let (x, mut y) = (x.host()?, large_zeros(convolution.output().elements()));
         with_values(x, |x| convolution.forward(x, flat.values().of(weight), &mut y))?;
         add_to_channels(&mut y, flat.values().of(bias));
         attach(flat, x, (y, shape), move |pass| {

@@ -1,28 +1,28 @@
 //! The blocks of a 3D U-Net: twice a convolution, instance norm and ReLU.
 
-use candle_core::{Result, Tensor, bail};
+use candle_core::Tensor;
 use rayon::prelude::*;
 use trainmark_kernels::conv::{Convolution, Grid, with_border};
 use trainmark_kernels::instance_norm::{InstanceNorm, Statistics};
 use trainmark_kernels::{Buffer, large_zeros};
 
 use super::conv::{Upsampling, grid_of, plain_3x3x3, shape_of, uniform};
+use crate::cuda::{Resident, Value};
+use crate::error::bail;
 use crate::fused::{Backward, attach, attach_pair, with_values};
 use crate::params::Store;
 use crate::params::flat::Values;
 use crate::params::plain::Plain;
-use crate::{Init, Layout, Param, Params};
-
-const EPSILON: f64 = 1e-5;
+use crate::{Activation, Init, Layout, Param, Params, Result};
 
 #[derive(Clone, Copy, Debug)]
-struct Unit {
-    weight: Param,
-    gain: Param,
-    offset: Param,
-    inputs: usize,
-    outputs: usize,
-    stride: usize,
+pub(crate) struct Unit {
+    pub weight: Param,
+    pub gain: Param,
+    pub offset: Param,
+    pub inputs: usize,
+    pub outputs: usize,
+    pub stride: usize,
 }
 
 struct Saved {
@@ -33,6 +33,8 @@ struct Saved {
 }
 
 impl Unit {
+    pub const EPSILON: f64 = 1e-5;
+
     fn new(layout: &mut Layout, name: &str, [inputs, outputs]: [usize; 2], stride: usize) -> Self {
         Self {
             weight: layout.add(
@@ -48,11 +50,11 @@ impl Unit {
         }
     }
 
-    fn plain(&self, plain: &Plain, x: &Tensor) -> Result<Tensor> {
+    fn plain(&self, plain: &Plain, x: &Tensor) -> candle_core::Result<Tensor> {
         let convolved = plain_3x3x3(x, plain.tensor(self.weight), self.stride)?;
         let voxels = convolved.flatten(1, 3)?;
         let centred = voxels.broadcast_sub(&voxels.mean_keepdim(1)?)?;
-        let scale = (centred.sqr()?.mean_keepdim(1)? + EPSILON)?
+        let scale = (centred.sqr()?.mean_keepdim(1)? + Self::EPSILON)?
             .sqrt()?
             .recip()?
             .broadcast_mul(plain.tensor(self.gain))?;
@@ -73,7 +75,7 @@ impl Unit {
         InstanceNorm {
             gains: values.of(self.gain),
             offsets: values.of(self.offset),
-            epsilon: EPSILON,
+            epsilon: Self::EPSILON,
         }
     }
 
@@ -128,12 +130,14 @@ impl ConvBlock {
         ])
     }
 
-    pub fn forward(&self, params: &Params, x: &Tensor) -> Result<Tensor> {
+    pub fn forward(&self, params: &Params, x: &Activation) -> Result<Activation> {
         let (block, grid) = (*self, grid_of(x, self.0[0].inputs)?);
         let flat = match &params.store {
-            Store::Plain(plain) => return self.plain(plain, x),
+            Store::Plain(plain) => return Ok(self.plain(plain, x.host()?)?.into()),
+            Store::Cuda(on) => return self.cuda(on, x.gpu()?),
             Store::Fused(flat) => flat,
         };
+        let x = x.host()?;
         let (output, saved) = with_values(x, |x| self.fused(&flat.values(), grid, &[x]))?;
         attach(flat, x, output, move |mut pass| {
             let mut dx = pass.wants_input_gradient.then(|| large_zeros(pass.input.len()));
@@ -142,8 +146,12 @@ impl ConvBlock {
         })
     }
 
-    fn plain(&self, plain: &Plain, x: &Tensor) -> Result<Tensor> {
+    fn plain(&self, plain: &Plain, x: &Tensor) -> candle_core::Result<Tensor> {
         self.0[1].plain(plain, &self.0[0].plain(plain, x)?)
+    }
+
+    fn cuda(&self, on: &Resident, x: &Value) -> Result<Activation> {
+        Ok(on.conv_unit(self.0[1], &on.conv_unit(self.0[0], x)?)?.into())
     }
 
     fn fused(
@@ -185,7 +193,12 @@ impl UpBlock {
         Self { upsampling, block: ConvBlock::new(layout, name, [2 * outputs, outputs], 1) }
     }
 
-    pub fn forward(&self, params: &Params, x: &Tensor, skip: &Tensor) -> Result<Tensor> {
+    pub fn forward(
+        &self,
+        params: &Params,
+        x: &Activation,
+        skip: &Activation,
+    ) -> Result<Activation> {
         let Self { upsampling, block } = *self;
         let (coarse, grid) = (grid_of(x, upsampling.inputs)?, grid_of(skip, block.0[1].outputs)?);
         if (coarse.samples, coarse.sides.map(|side| 2 * side)) != (grid.samples, grid.sides) {
@@ -193,10 +206,15 @@ impl UpBlock {
         }
         let flat = match &params.store {
             Store::Plain(plain) => {
-                return block.plain(plain, &Tensor::cat(&[&upsampling.plain(plain, x)?, skip], 4)?);
+                let joined = Tensor::cat(&[&upsampling.plain(plain, x.host()?)?, skip.host()?], 4)?;
+                return Ok(block.plain(plain, &joined)?.into());
+            }
+            Store::Cuda(on) => {
+                return block.cuda(on, &on.upsample(upsampling, x.gpu()?, skip.gpu()?)?);
             }
             Store::Fused(flat) => flat,
         };
+        let (x, skip) = (x.host()?, skip.host()?);
         let upsampled = with_values(x, |x| upsampling.output(&flat.values(), x, grid))?;
         let (output, saved) =
             with_values(skip, |skip| block.fused(&flat.values(), grid, &[&upsampled, skip]))?;

@@ -1,34 +1,45 @@
 //! The loss of a segmentation: the mean of cross-entropy and Dice loss.
 
-use candle_core::{Result, Tensor, bail};
 use rayon::prelude::*;
 use trainmark_kernels::rows::exp;
 use trainmark_kernels::vector::rows_per_task;
 
-use crate::Params;
+use crate::error::bail;
 use crate::fused::{attach, with_values};
 use crate::params::Store;
+use crate::{Activation, Objective, Params, Result, cuda};
 
 /// Added above and below the line of the Dice coefficient.
 pub const DICE_SMOOTHING: f64 = 1e-6;
 
 /// `logits` are `[sample, …, class]`. Dice is taken for each sample, and each class but the first.
-pub fn dice_and_cross_entropy(params: &Params, logits: &Tensor, labels: Vec<u8>) -> Result<Tensor> {
-    let (samples, classes) = (logits.dim(0)?, logits.dim(logits.rank() - 1)?);
+pub fn dice_and_cross_entropy(
+    params: &Params,
+    logits: &Activation,
+    labels: Vec<u8>,
+) -> Result<Objective> {
+    let &[samples, .., classes] = logits.shape().dims() else {
+        bail!("{:?} has no samples and classes", logits.shape())
+    };
     if classes < 2
-        || labels.len() * classes != logits.elem_count()
+        || labels.len() * classes != logits.shape().elem_count()
         || labels.iter().any(|&label| usize::from(label) >= classes)
     {
         bail!("{} labels do not fit the logits {:?}", labels.len(), logits.shape());
     }
     let voxels = labels.len() / samples;
+    let weights = [0.5 / labels.len() as f64, 0.5 / (samples * (classes - 1)) as f64];
+    if let Store::Cuda(_) = params.store {
+        return Ok(cuda::dice_and_cross_entropy(logits.gpu()?, &labels, weights)?.into());
+    }
+    let logits = logits.host()?;
     let Store::Fused(flat) = &params.store else {
         let logits = logits.reshape((samples, voxels, classes))?;
         let one_hot = labels.iter().flat_map(|&label| {
             (0..classes).map(move |class| f32::from(class == usize::from(label)))
         });
         let (one_hot, shifted) = (
-            params.input(one_hot.collect(), logits.shape())?,
+            params.input(one_hot.collect(), logits.shape())?.to_tensor()?,
             logits.broadcast_sub(&logits.max_keepdim(2)?.detach())?,
         );
         let logarithms = shifted.broadcast_sub(&shifted.exp()?.sum_keepdim(2)?.log()?)?;
@@ -36,11 +47,12 @@ pub fn dice_and_cross_entropy(params: &Params, logits: &Tensor, labels: Vec<u8>)
         let dice = ((&probabilities * &one_hot)?.sum(1)?.affine(2.0, DICE_SMOOTHING)?
             / ((probabilities + &one_hot)?.sum(1)? + DICE_SMOOTHING)?)?;
         let cross_entropy = ((logarithms * one_hot)?.sum_all()? / -(labels.len() as f64))?;
-        return (cross_entropy - dice.narrow(1, 1, classes - 1)?.mean_all()?)?.affine(0.5, 0.5);
+        return Ok((cross_entropy - dice.narrow(1, 1, classes - 1)?.mean_all()?)?
+            .affine(0.5, 0.5)?
+            .into());
     };
     // It holds the probabilities first.
     let mut gradient = with_values(logits, <[f32]>::to_vec)?;
-    let weights = [0.5 / labels.len() as f64, 0.5 / (samples * (classes - 1)) as f64];
     let of_samples = gradient.par_chunks_mut(voxels * classes).zip(labels.par_chunks(voxels));
     let losses: Vec<_> =
         of_samples.map(|(rows, labels)| sample_loss(rows, labels, weights)).collect();

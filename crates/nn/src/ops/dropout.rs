@@ -1,4 +1,4 @@
-//! Dropout. Both forms draw the same masks, so they can be compared with it switched on.
+//! Dropout. All forms draw the same masks, so they can be compared with it switched on.
 
 use candle_core::{Result, Tensor};
 use rayon::prelude::*;
@@ -28,6 +28,14 @@ impl Dropout {
 
     pub(super) fn mask(self) -> Mask {
         Mask::new(self.rate, self.seed.bits())
+    }
+
+    pub(crate) fn gpu_mask(self) -> trainmark_cuda::Mask {
+        trainmark_cuda::Mask {
+            key: self.seed.bits(),
+            threshold: self.mask().threshold(),
+            scale: self.kept_scale(),
+        }
     }
 
     /// What the elements that stay are multiplied by.

@@ -2,15 +2,16 @@
 
 use std::ops::Range;
 
-use candle_core::{DType, Device, Result, Tensor, bail};
+use candle_core::{DType, Device, Tensor};
 use trainmark_kernels::Buffer;
 use trainmark_kernels::vector::add_scaled;
 
 use super::Dropout;
 use super::layer_norm::LayerNorm;
+use crate::error::bail;
 use crate::fused::attach;
 use crate::params::Store;
-use crate::{Init, Layout, Param, Params};
+use crate::{Activation, Init, Layout, Param, Params, Result};
 
 /// Sequences laid end to end, so that no work is spent on padding.
 #[derive(Clone, Debug, Default)]
@@ -72,7 +73,12 @@ impl Embeddings {
     }
 
     /// `[token, width]`.
-    pub fn forward(&self, params: &Params, tokens: &Tokens, dropout: Dropout) -> Result<Tensor> {
+    pub fn forward(
+        &self,
+        params: &Params,
+        tokens: &Tokens,
+        dropout: Dropout,
+    ) -> Result<Activation> {
         if let Some(rows) = tokens
             .rows
             .iter()
@@ -93,9 +99,21 @@ impl Embeddings {
                         0,
                     )
                 };
-                return dropout.plain(
-                    &self.norm.plain(plain, &((look_up(0)? + look_up(1)?)? + look_up(2)?)?)?,
-                );
+                let sum = ((look_up(0)? + look_up(1)?)? + look_up(2)?)?;
+                return Ok(dropout.plain(&self.norm.plain(plain, &sum)?)?.into());
+            }
+            Store::Cuda(on) => {
+                let look_up = |table: usize| {
+                    on.look_up(
+                        self.tables[table],
+                        self.width,
+                        tokens.rows.iter().map(|rows| Some(rows[table] as usize)),
+                    )
+                };
+                let (word_and_segment, position) = (look_up(0)?.plus(&look_up(1)?)?, look_up(2)?);
+                let y =
+                    on.layer_norm(self.norm, &word_and_segment, Dropout::OFF, Some(&position))?;
+                return Ok(y.dropout(dropout)?.into());
             }
         };
         let (Self { tables, width, norm, .. }, rows) = (*self, tokens.rows.clone());

@@ -1,17 +1,19 @@
 //! A transformer encoder layer with the norm after each residual, named as in Hugging Face's BERT.
 
-use candle_core::{Result, Tensor, bail};
+use candle_core::Tensor;
 use trainmark_kernels::vector::{add_scaled, multiply};
 use trainmark_kernels::{Buffer, MatrixMut};
 
 use super::attention::Attention;
 use super::layer_norm::{LayerNorm, Normalised};
 use super::{Dropout, Linear, Tokens, gelu};
+use crate::cuda::{Function, Resident, Value};
+use crate::error::bail;
 use crate::fused::{Backward, attach, with_values};
 use crate::params::Store;
 use crate::params::flat::Values;
 use crate::params::plain::Plain;
-use crate::{Init, Layout, Params};
+use crate::{Activation, Init, Layout, Params, Result};
 
 #[derive(Clone, Copy, Debug)]
 pub struct EncoderShape {
@@ -78,10 +80,10 @@ impl EncoderLayer {
     pub fn forward(
         &self,
         params: &Params,
-        x: &Tensor,
+        x: &Activation,
         tokens: &Tokens,
         dropout: Dropout,
-    ) -> Result<Tensor> {
+    ) -> Result<Activation> {
         let EncoderShape { width, heads, .. } = self.shape;
         if x.dims2()? != (tokens.count(), width) {
             bail!(
@@ -98,8 +100,10 @@ impl EncoderLayer {
         };
         let (layer, dropouts) = (*self, [dropout.at(1), dropout.at(2)]);
         match &params.store {
-            Store::Plain(plain) => self.plain(plain, x, &attention, dropouts),
+            Store::Plain(plain) => Ok(self.plain(plain, x.host()?, &attention, dropouts)?.into()),
+            Store::Cuda(on) => Ok(self.cuda(on, x.gpu()?, &attention, dropouts)?.into()),
             Store::Fused(flat) => {
+                let x = x.host()?;
                 let (y, saved) =
                     with_values(x, |x| self.fused(&flat.values(), x, &attention, dropouts))?;
                 attach(flat, x, (y, x.shape()), move |mut pass| {
@@ -115,12 +119,30 @@ impl EncoderLayer {
         x: &Tensor,
         attention: &Attention,
         dropouts: [Dropout; 2],
-    ) -> Result<Tensor> {
+    ) -> candle_core::Result<Tensor> {
         let [query, key, value] = self.query_key_value.map(|dense| dense.plain(plain, x));
         let context = attention.plain([&query?, &key?, &value?])?;
         let attended = self.after_attention.plain(plain, &context, x, dropouts[0])?;
         let activated = gelu::plain(&self.widen.plain(plain, &attended)?)?;
         self.after_feed_forward.plain(plain, &activated, &attended, dropouts[1])
+    }
+
+    fn cuda(
+        &self,
+        on: &Resident,
+        x: &Value,
+        attention: &Attention,
+        dropouts: [Dropout; 2],
+    ) -> Result<Value> {
+        let residual = |Residual { dense, norm }, x, skip, dropout| {
+            on.layer_norm(norm, &on.dense(dense, x, Function::Identity)?, dropout, Some(skip))
+        };
+        let [query, key, value] =
+            self.query_key_value.map(|dense| on.dense(dense, x, Function::Identity));
+        let context = on.attend(attention, [&query?, &key?, &value?])?;
+        let attended = residual(self.after_attention, &context, x, dropouts[0])?;
+        let activated = on.dense(self.widen, &attended, Function::Gelu)?;
+        residual(self.after_feed_forward, &activated, &attended, dropouts[1])
     }
 
     fn fused(
@@ -212,7 +234,13 @@ impl EncoderLayer {
 }
 
 impl Residual {
-    fn plain(&self, plain: &Plain, x: &Tensor, skip: &Tensor, dropout: Dropout) -> Result<Tensor> {
+    fn plain(
+        &self,
+        plain: &Plain,
+        x: &Tensor,
+        skip: &Tensor,
+        dropout: Dropout,
+    ) -> candle_core::Result<Tensor> {
         self.norm.plain(plain, &(skip + dropout.plain(&self.dense.plain(plain, x)?)?)?)
     }
 

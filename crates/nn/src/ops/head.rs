@@ -1,15 +1,16 @@
 //! A classifier on chosen rows of the encoder's output: dense, activation, dense.
 
-use candle_core::{Result, Tensor, bail};
 use trainmark_kernels::vector::{add_scaled, multiply};
 use trainmark_kernels::{Buffer, MatrixMut};
 
 use super::layer_norm::{LayerNorm, Normalised};
-use super::{Embeddings, Linear, gelu};
+use super::{Dropout, Embeddings, Linear, gelu};
+use crate::cuda::Function;
+use crate::error::bail;
 use crate::fused::{Backward, attach, with_values};
 use crate::params::Store;
 use crate::params::flat::Values;
-use crate::{Init, Layout, Params};
+use crate::{Activation, Init, Layout, Params, Result};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Head {
@@ -57,7 +58,7 @@ impl Head {
     }
 
     /// The logits, `[rows.len(), class]`, for those rows of `x`.
-    pub fn forward(&self, params: &Params, x: &Tensor, rows: &[usize]) -> Result<Tensor> {
+    pub fn forward(&self, params: &Params, x: &Activation, rows: &[usize]) -> Result<Activation> {
         let (count, width) = x.dims2()?;
         if width != self.dense.inputs || rows.is_empty() || rows.iter().any(|&row| row >= count) {
             bail!(
@@ -67,20 +68,28 @@ impl Head {
                 x.shape()
             );
         }
+        let chosen = || x.take_rows(&Vec::from_iter(rows.iter().copied().map(Some)));
         match &params.store {
             Store::Plain(plain) => {
-                let chosen = x.index_select(
-                    &Tensor::from_iter(rows.iter().map(|&row| row as u32), x.device())?,
-                    0,
-                )?;
-                let hidden = self.dense.plain(plain, &chosen)?;
+                let hidden = self.dense.plain(plain, chosen()?.host()?)?;
                 let features = self.norm.map_or_else(
                     || hidden.tanh(),
                     |norm| norm.plain(plain, &gelu::plain(&hidden)?),
                 )?;
-                self.output.plain(plain, &features)
+                Ok(self.output.plain(plain, &features)?.into())
+            }
+            Store::Cuda(on) => {
+                let hidden = |function| on.dense(self.dense, chosen()?.gpu()?, function);
+                let features = match self.norm {
+                    Some(norm) => {
+                        on.layer_norm(norm, &hidden(Function::Gelu)?, Dropout::OFF, None)?
+                    }
+                    None => hidden(Function::Tanh)?,
+                };
+                Ok(on.dense(self.output, &features, Function::Identity)?.into())
             }
             Store::Fused(flat) => {
+                let x = x.host()?;
                 let (head, (logits, saved)) =
                     (*self, with_values(x, |x| self.fused(&flat.values(), x, rows))?);
                 attach(flat, x, (logits, (rows.len(), self.output.outputs)), move |pass| {

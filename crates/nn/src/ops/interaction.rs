@@ -1,24 +1,25 @@
 //! DLRM's embedding tables and the dot products between their rows.
 
-use candle_core::{Result, Tensor, bail};
+use candle_core::Tensor;
 use rayon::prelude::*;
 use trainmark_kernels::Buffer;
 use trainmark_kernels::interaction::{dot_pairs, dot_pairs_backward, pair_count};
 use trainmark_kernels::vector::{add_scaled, rows_per_task};
 
+use crate::error::bail;
 use crate::fused::{Backward, attach, with_values};
 use crate::params::flat::RowGradients;
 use crate::params::plain::Plain;
 use crate::params::{Store, sharded};
-use crate::{Init, Layout, Param, Params};
+use crate::{Activation, Init, Layout, Param, Params, Result};
 
 /// Looks up one row in each table. The output is the dense input followed by the products of
 /// all pairs among it and those rows, in the order (1,0), (2,0), (2,1), …
 #[derive(Clone, Debug)]
 pub struct DotInteraction {
-    tables: Vec<Param>,
+    pub(crate) tables: Vec<Param>,
     row_counts: Vec<usize>,
-    width: usize,
+    pub(crate) width: usize,
 }
 
 impl DotInteraction {
@@ -39,7 +40,7 @@ impl DotInteraction {
     }
 
     /// `dense` is `[batch, width]` and `rows` is `[batch, table]`.
-    pub fn forward(&self, params: &Params, dense: &Tensor, rows: &[u32]) -> Result<Tensor> {
+    pub fn forward(&self, params: &Params, dense: &Activation, rows: &[u32]) -> Result<Activation> {
         let (batch, width) = dense.dims2()?;
         let in_range = rows
             .iter()
@@ -55,9 +56,10 @@ impl DotInteraction {
             );
         }
         match &params.store {
-            Store::Plain(plain) => self.plain(plain, dense, rows),
+            Store::Plain(plain) => Ok(self.plain(plain, dense.host()?, rows)?.into()),
+            Store::Cuda(on) => Ok(on.interact(self, dense.gpu()?, rows)?.into()),
             Store::Fused(flat) => {
-                let values = flat.values();
+                let (dense, values) = (dense.host()?, flat.values());
                 let fetched = (params.ranks().count() > 1)
                     .then(|| {
                         sharded::fetch(params.ranks(), &values.sparse, &self.tables, width, rows)
@@ -82,7 +84,7 @@ impl DotInteraction {
         }
     }
 
-    fn plain(&self, plain: &Plain, dense: &Tensor, rows: &[u32]) -> Result<Tensor> {
+    fn plain(&self, plain: &Plain, dense: &Tensor, rows: &[u32]) -> candle_core::Result<Tensor> {
         let (device, count) = (dense.device(), 1 + self.tables.len() as u32);
         let mut vectors = vec![dense.clone()];
         for (index, &table) in self.tables.iter().enumerate() {

@@ -9,22 +9,22 @@ use crate::params::flat::{Gradients, Values};
 use crate::params::plain::Plain;
 use crate::{Init, Layout, Param};
 
-const EPSILON: f64 = 1e-12;
-
 #[derive(Clone, Copy, Debug)]
-pub(super) struct LayerNorm {
-    gain: Param,
-    offset: Param,
+pub(crate) struct LayerNorm {
+    pub gain: Param,
+    pub offset: Param,
     width: usize,
 }
 
 /// What the backward pass needs.
-pub(super) struct Normalised {
+pub(crate) struct Normalised {
     rows: Buffer,
     scales: Vec<f32>,
 }
 
 impl LayerNorm {
+    pub const EPSILON: f64 = 1e-12;
+
     pub fn new(layout: &mut Layout, owner: &str, width: usize) -> Self {
         let gain = layout.add(format!("{owner}.LayerNorm.weight"), &[width], Init::Constant(1.0));
         Self {
@@ -36,7 +36,7 @@ impl LayerNorm {
 
     pub fn plain(&self, plain: &Plain, x: &Tensor) -> Result<Tensor> {
         let centred = x.broadcast_sub(&x.mean_keepdim(1)?)?;
-        let deviation = (centred.sqr()?.mean_keepdim(1)? + EPSILON)?.sqrt()?;
+        let deviation = (centred.sqr()?.mean_keepdim(1)? + Self::EPSILON)?.sqrt()?;
         centred
             .broadcast_div(&deviation)?
             .broadcast_mul(plain.tensor(self.gain))?
@@ -56,7 +56,7 @@ impl LayerNorm {
                     for ((x, y), scale) in
                         x.chunks_exact_mut(width).zip(y.chunks_exact_mut(width)).zip(scales)
                     {
-                        *scale = rows::normalise(x, EPSILON as f32);
+                        *scale = rows::normalise(x, Self::EPSILON as f32);
                         for ((y, x), (gain, offset)) in
                             y.iter_mut().zip(x).zip(gain.iter().zip(offset))
                         {

@@ -1,20 +1,12 @@
-//! Rows of a matrix, where no row stands for zeros.
+//! Rows of a table, where no row stands for zeros.
 
-use candle_core::{DType, Device, Result, Tensor, bail};
+use candle_core::{DType, Device, Tensor};
 use trainmark_kernels::vector::add_scaled;
 
+use crate::error::bail;
 use crate::fused::attach;
 use crate::params::Store;
-use crate::{Init, Layout, Param, Params};
-
-/// `[rows.len(), width]`.
-pub fn take_rows(x: &Tensor, rows: &[Option<usize>]) -> Result<Tensor> {
-    let zeros = x.dim(0)?;
-    x.pad_with_zeros(0, 0, 1)?.index_select(
-        &Tensor::from_iter(rows.iter().map(|row| row.unwrap_or(zeros) as u32), x.device())?,
-        0,
-    )
-}
+use crate::{Activation, Init, Layout, Param, Params, Result};
 
 /// An embedding table with a dense gradient.
 #[derive(Clone, Copy, Debug)]
@@ -29,13 +21,16 @@ impl Lookup {
         Self { table: layout.add(format!("{name}.weight"), &[count, width], init), count, width }
     }
 
-    pub fn forward(&self, params: &Params, rows: Vec<Option<usize>>) -> Result<Tensor> {
+    pub fn forward(&self, params: &Params, rows: Vec<Option<usize>>) -> Result<Activation> {
         let Self { table, count, width } = *self;
         if rows.iter().flatten().any(|&row| row >= count) {
             bail!("a table of {count} rows was asked for a later one");
         }
         let flat = match &params.store {
-            Store::Plain(plain) => return take_rows(plain.tensor(table), &rows),
+            Store::Plain(plain) => {
+                return Activation::from(plain.tensor(table).clone()).take_rows(&rows);
+            }
+            Store::Cuda(on) => return Ok(on.look_up(table, width, rows.into_iter())?.into()),
             Store::Fused(flat) => flat,
         };
         let (mut y, values) = (vec![0.0; rows.len() * width], flat.values());

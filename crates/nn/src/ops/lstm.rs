@@ -2,25 +2,26 @@
 
 use std::ops::Range;
 
-use candle_core::{Result, Tensor, bail};
+use candle_core::Tensor;
 use rayon::prelude::*;
 use trainmark_kernels::vector::{add_scaled, rows_per_task};
 use trainmark_kernels::{Buffer, MatrixMut, PackedWeights, lstm, vectorized};
 
-use super::{Dropout, Linear, Sequences};
+use super::{Dropout, Frozen, Linear, Sequences};
+use crate::error::bail;
 use crate::fused::{Backward, attach, with_values};
 use crate::params::Store;
 use crate::params::flat::Values;
-use crate::{Init, Layout, Params};
+use crate::{Activation, Init, Layout, Params, Result};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Lstm {
-    from_input: Linear,
-    from_hidden: Linear,
+    pub(crate) from_input: Linear,
+    pub(crate) from_hidden: Linear,
 }
 
 /// The hidden state and the cell, each `[sequence, width]`.
-pub type LstmState = [Tensor; 2];
+pub type LstmState = [Activation; 2];
 
 struct Saved {
     gates: Buffer,
@@ -29,11 +30,11 @@ struct Saved {
     earlier_hidden: Buffer,
 }
 
-fn sigmoid(x: &Tensor) -> Result<Tensor> {
+fn sigmoid(x: &Tensor) -> candle_core::Result<Tensor> {
     (x * 0.5)?.tanh()?.affine(0.5, 0.5)
 }
 
-fn advance(gates: &Tensor, cell: &Tensor) -> Result<LstmState> {
+fn advance(gates: &Tensor, cell: &Tensor) -> candle_core::Result<[Tensor; 2]> {
     let gates = gates.chunk(4, 1)?;
     let cell = ((sigmoid(&gates[1])? * cell)? + (sigmoid(&gates[0])? * gates[2].tanh()?)?)?;
     Ok([(sigmoid(&gates[3])? * cell.tanh()?)?, cell])
@@ -74,26 +75,39 @@ impl Lstm {
         self.from_hidden.inputs
     }
 
-    /// Single steps with the weights as they are now, for decoding.
-    pub fn frozen(
+    /// Single steps from an input and a state, for decoding.
+    pub fn frozen<'a>(
         &self,
-        params: &Params,
-    ) -> Result<impl Fn(&Tensor, &LstmState) -> Result<LstmState> + use<>> {
+        params: &'a Params,
+    ) -> Result<Frozen<'a, (Activation, LstmState), LstmState>> {
+        let layer = *self;
+        if let Store::Cuda(on) = &params.store {
+            return Ok(Box::new(move |(x, [hidden, cell])| {
+                let state = (x.dims2()?.0, layer.width());
+                if [hidden.dims2()?, cell.dims2()?] != [state; 2] {
+                    bail!("the state {:?} does not fit the input {:?}", cell.shape(), x.shape());
+                }
+                Ok(on
+                    .lstm_step(layer, x.gpu()?, [hidden.gpu()?, cell.gpu()?])?
+                    .map(Activation::from))
+            }));
+        }
         let (from_input, from_hidden) =
-            (self.from_input.frozen(params)?, self.from_hidden.frozen(params)?);
-        Ok(move |x: &Tensor, [hidden, cell]: &LstmState| {
-            advance(&(from_input(x)? + from_hidden(hidden)?)?, cell)
-        })
+            (self.from_input.copied(params)?, self.from_hidden.copied(params)?);
+        Ok(Box::new(move |(x, [hidden, cell])| {
+            let gates = (from_input(x.host()?)? + from_hidden(hidden.host()?)?)?;
+            Ok(advance(&gates, cell.host()?)?.map(Activation::from))
+        }))
     }
 
     /// `x` and the result have the rows of `sequences`. States start at zero.
     pub fn forward(
         &self,
         params: &Params,
-        x: &Tensor,
+        x: &Activation,
         sequences: &Sequences,
         dropout: Dropout,
-    ) -> Result<Tensor> {
+    ) -> Result<Activation> {
         if x.dims2()? != (sequences.rows(), self.from_input.inputs) || sequences.rows() == 0 {
             bail!(
                 "an LSTM with {} inputs was given {:?} for {} rows",
@@ -104,7 +118,11 @@ impl Lstm {
         }
         let flat = match &params.store {
             Store::Fused(flat) => flat,
+            Store::Cuda(on) => {
+                return Ok(on.lstm(*self, x.gpu()?, sequences)?.dropout(dropout)?.into());
+            }
             Store::Plain(plain) => {
+                let x = x.host()?;
                 let (inputs, zeros) = (
                     self.from_input.plain(plain, x)?,
                     Tensor::zeros(
@@ -123,10 +141,10 @@ impl Lstm {
                     )?;
                     outputs.push(state[0].clone());
                 }
-                return dropout.plain(&Tensor::cat(&outputs, 0)?);
+                return Ok(dropout.plain(&Tensor::cat(&outputs, 0)?)?.into());
             }
         };
-        let (layer, sequences) = (*self, sequences.clone());
+        let (layer, x, sequences) = (*self, x.host()?, sequences.clone());
         let (mut y, saved) = with_values(x, |x| self.fused(&flat.values(), x, &sequences))?;
         dropout.apply(&mut y);
         attach(flat, x, (y, (sequences.rows(), self.width())), move |pass| {

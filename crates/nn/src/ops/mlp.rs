@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use candle_core::{Result, Tensor, bail};
 use trainmark_kernels::{Buffer, MatrixMut};
 
 use super::{Linear, relu};
-use crate::Params;
+use crate::cuda::Function;
+use crate::error::bail;
 use crate::fused::{Backward, attach, with_values};
 use crate::params::Store;
 use crate::params::flat::Values;
+use crate::{Activation, Params, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LastActivation {
@@ -38,7 +39,7 @@ impl Mlp {
     }
 
     /// `[batch, inputs]` to `[batch, outputs]`.
-    pub fn forward(&self, params: &Params, x: &Tensor) -> Result<Tensor> {
+    pub fn forward(&self, params: &Params, x: &Activation) -> Result<Activation> {
         let (batch, width) = x.dims2()?;
         if width != self.layers[0].inputs {
             bail!("an MLP with {} inputs was given {:?}", self.layers[0].inputs, x.shape());
@@ -46,11 +47,19 @@ impl Mlp {
         match &params.store {
             Store::Plain(plain) => {
                 self.layers.iter().enumerate().try_fold(x.clone(), |x, (index, layer)| {
-                    let y = layer.plain(plain, &x)?;
-                    if self.is_rectified(index) { relu(&y) } else { Ok(y) }
+                    let y = layer.plain(plain, x.host()?)?;
+                    Ok(if self.is_rectified(index) { relu(&y)? } else { y }.into())
+                })
+            }
+            Store::Cuda(on) => {
+                self.layers.iter().enumerate().try_fold(x.clone(), |x, (index, &layer)| {
+                    let function =
+                        if self.is_rectified(index) { Function::Relu } else { Function::Identity };
+                    Ok(on.dense(layer, x.gpu()?, function)?.into())
                 })
             }
             Store::Fused(flat) => {
+                let x = x.host()?;
                 let (hidden, y) = with_values(x, |x| self.fused(&flat.values(), x, batch))?;
                 let (mlp, shape) = (self.clone(), (batch, y.len() / batch));
                 attach(flat, x, (y, shape), move |pass| mlp.backward(pass, hidden))

@@ -1,4 +1,4 @@
-//! The ops. In each file the plain form stands first, and is what the fused form is tested against.
+//! The ops. In each file the plain form stands first, and is what the others are tested against.
 
 mod attention;
 mod binary_loss;
@@ -30,12 +30,18 @@ pub use embeddings::{Embeddings, Tokens};
 pub use encoder::{EncoderLayer, EncoderShape};
 pub use head::Head;
 pub use interaction::DotInteraction;
-pub use linear::Linear;
-pub use lookup::{Lookup, take_rows};
+pub use linear::{Frozen, Linear};
+pub use lookup::Lookup;
 pub use lstm::{Lstm, LstmState};
 pub use mlp::{LastActivation, Mlp};
 pub use sequences::Sequences;
 pub use transducer::Joint;
+
+pub(crate) use attention::Attention;
+pub(crate) use conv::Upsampling;
+pub(crate) use conv_block::Unit;
+pub(crate) use layer_norm::LayerNorm;
+pub(crate) use transducer::Lattices;
 
 use candle_core::{Result, Tensor};
 

@@ -56,7 +56,7 @@ impl Sequences {
     }
 
     /// The rows of each step, and those of the same sequences a step earlier.
-    pub(super) fn steps(
+    pub(crate) fn steps(
         &self,
     ) -> impl DoubleEndedIterator<Item = (Range<usize>, Option<Range<usize>>)> {
         self.starts.windows(2).enumerate().map(|(step, ends)| {

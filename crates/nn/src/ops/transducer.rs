@@ -2,18 +2,19 @@
 
 use std::ops::Range;
 
-use candle_core::{Result, Tensor, bail};
+use candle_core::Tensor;
 use rayon::prelude::*;
 use trainmark_kernels::lattice::occupancies;
 use trainmark_kernels::vector::{add_column_sums, add_scaled, rows_per_task};
 use trainmark_kernels::{Buffer, Matrix, MatrixMut, Product, rows, vectorized};
 
-use super::{Dropout, Linear, Sequences};
-use crate::Params;
+use super::{Dropout, Frozen, Linear, Sequences};
+use crate::error::bail;
 use crate::fused::{attach_pair, with_values};
 use crate::params::Store;
 use crate::params::flat::Values;
 use crate::params::plain::Plain;
+use crate::{Activation, Objective, Params, Result};
 
 /// The floats of one block: 64 MiB.
 const BLOCK_ELEMENTS: usize = 1 << 24;
@@ -23,27 +24,27 @@ const NEVER: f64 = -1e30;
 /// output(dropout(ReLU(encoded\[frame\] + predicted\[label\])))
 #[derive(Clone, Copy, Debug)]
 pub struct Joint {
-    output: Linear,
-    block_cells: usize,
+    pub(crate) output: Linear,
+    pub(crate) block_cells: usize,
 }
 
 /// A frame of an utterance, with so many of its labels emitted.
 #[derive(Clone, Copy)]
-struct Cell {
-    encoded: usize,
-    predicted: usize,
+pub(crate) struct Cell {
+    pub encoded: usize,
+    pub predicted: usize,
     /// Blank once all are emitted.
-    next_label: usize,
+    pub next_label: usize,
 }
 
 /// The cells of all utterances, and for each utterance its range of them and its number of columns.
-struct Lattices {
-    cells: Vec<Cell>,
-    utterances: Vec<(Range<usize>, usize)>,
+pub(crate) struct Lattices {
+    pub cells: Vec<Cell>,
+    pub utterances: Vec<(Range<usize>, usize)>,
 }
 
 /// One side of the joint: a matrix with the rows of these sequences.
-pub type Side<'a> = (&'a Tensor, &'a Sequences);
+pub type Side<'a> = (&'a Activation, &'a Sequences);
 
 impl Joint {
     pub fn new(output: Linear) -> Self {
@@ -59,13 +60,24 @@ impl Joint {
         Self { block_cells: cells.max(1), ..self }
     }
 
-    /// The logits of pairs of rows with the weights as they are now, for decoding.
-    pub fn frozen(
+    /// The logits of encoded and predicted rows in pairs, for decoding.
+    pub fn frozen<'a>(
         &self,
-        params: &Params,
-    ) -> Result<impl Fn(&Tensor, &Tensor) -> Result<Tensor> + use<>> {
-        let output = self.output.frozen(params)?;
-        Ok(move |encoded: &Tensor, predicted: &Tensor| output(&(encoded + predicted)?.relu()?))
+        params: &'a Params,
+    ) -> Result<Frozen<'a, [Activation; 2], Activation>> {
+        let output = self.output;
+        if let Store::Cuda(on) = &params.store {
+            return Ok(Box::new(move |[encoded, predicted]| {
+                if encoded.shape() != predicted.shape() || encoded.dims2()?.1 != output.inputs {
+                    bail!("{:?} and {:?} do not fit the joint", encoded.shape(), predicted.shape());
+                }
+                Ok(on.joint_logits(output, [encoded.gpu()?, predicted.gpu()?])?.into())
+            }));
+        }
+        let output = output.copied(params)?;
+        Ok(Box::new(move |[encoded, predicted]| {
+            Ok(output(&(encoded.host()? + predicted.host()?)?.relu()?)?.into())
+        }))
     }
 
     /// The mean over the utterances of the negative log-likelihood. `predicted` has one step more than there are labels.
@@ -76,7 +88,7 @@ impl Joint {
         (predicted, steps): Side,
         labels: &[Vec<u32>],
         dropout: Dropout,
-    ) -> Result<Tensor> {
+    ) -> Result<Objective> {
         let (width, blank) = (self.output.inputs, self.output.outputs - 1);
         let fits = (encoded.dims2()?, predicted.dims2()?)
             == ((frames.rows(), width), (steps.rows(), width))
@@ -110,10 +122,18 @@ impl Joint {
         }
         let flat = match &params.store {
             Store::Plain(plain) => {
-                return self.plain(plain, [encoded, predicted], &lattices, dropout);
+                return Ok(self
+                    .plain(plain, [encoded.host()?, predicted.host()?], &lattices, dropout)?
+                    .into());
+            }
+            Store::Cuda(on) => {
+                return Ok(on
+                    .transducer_loss(*self, [encoded.gpu()?, predicted.gpu()?], &lattices, dropout)?
+                    .into());
             }
             Store::Fused(flat) => flat,
         };
+        let (encoded, predicted) = (encoded.host()?, predicted.host()?);
         let fused =
             |sides: [&[f32]; 2]| Pass::new(*self, &flat.values(), sides, &lattices, dropout).run();
         let (loss, [weight, bias, d_encoded, d_predicted]) =
@@ -138,7 +158,7 @@ impl Joint {
         [encoded, predicted]: [&Tensor; 2],
         Lattices { cells, utterances }: &Lattices,
         dropout: Dropout,
-    ) -> Result<Tensor> {
+    ) -> candle_core::Result<Tensor> {
         let indices = |indices: &mut dyn Iterator<Item = usize>| {
             Tensor::from_iter(indices.map(|index| index as u32), encoded.device())
         };

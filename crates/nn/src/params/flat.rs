@@ -82,7 +82,7 @@ impl Flat {
         for spec in &layout.specs {
             let (values, seed) = (values.of_mut(spec.param), seed.named(&spec.name));
             if layout.is_sharded(spec) {
-                sharded::initialise(&layout.ranks, values, spec, seed)
+                sharded::initialise(&layout.ranks, values, 0, spec, seed)
             } else {
                 spec.init.fill(values, seed)
             }

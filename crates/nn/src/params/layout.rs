@@ -7,7 +7,7 @@ use rand_distr::StandardNormal;
 use rayon::prelude::*;
 use trainmark_kernels::vector::TASK_ELEMENTS;
 
-use crate::{Ranks, Seed};
+use crate::{Backend, Ranks, Seed};
 
 /// Each parameter starts a whole number of cache lines into its buffer.
 const ALIGNMENT: usize = 16;
@@ -30,7 +30,7 @@ pub enum Init {
 }
 
 impl Init {
-    pub(super) fn fill(self, values: &mut [f32], seed: Seed) {
+    pub(crate) fn fill(self, values: &mut [f32], seed: Seed) {
         values
             .par_chunks_mut(TASK_ELEMENTS)
             .enumerate()
@@ -92,8 +92,8 @@ pub(crate) struct Spec {
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
     pub(crate) specs: Vec<Spec>,
-    pub(super) dense_len: usize,
-    pub(super) sparse_len: usize,
+    pub(crate) dense_len: usize,
+    pub(crate) sparse_len: usize,
     pub(crate) ranks: Ranks,
 }
 
@@ -140,12 +140,14 @@ impl Layout {
     }
 
     /// The memory for values, gradients, and the `state` tensors that the optimiser keeps for each.
-    pub fn bytes(&self, backend: &super::Backend, state: usize) -> f64 {
+    pub fn bytes(&self, backend: &Backend, state: usize) -> f64 {
         let (dense, sparse) = (self.dense_len as f64, self.sparse_len as f64);
         match backend {
-            super::Backend::Fused => 4.0 * ((2 + state) as f64 * dense + sparse),
+            Backend::Fused => 4.0 * ((2 + state) as f64 * dense + sparse),
+            // At most, as the working copy of the weights exists only in bf16.
+            Backend::Cuda(_) => 4.0 * ((2.5 + state as f64) * dense + sparse),
             // Every gradient is dense, and candle builds each sum beside its terms.
-            super::Backend::Plain { dtype, .. } => {
+            Backend::Plain(dtype) => {
                 (dtype.size_in_bytes() * (4 + state)) as f64 * (dense + sparse)
             }
         }

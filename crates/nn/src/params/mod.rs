@@ -1,4 +1,4 @@
-//! A model's parameters, in either form.
+//! A model's parameters, in any form.
 
 pub(crate) mod flat;
 mod layout;
@@ -9,43 +9,22 @@ use std::borrow::Cow;
 use std::path::Path;
 use std::sync::Arc;
 
-use candle_core::{DType, Device, Error, Result, Shape, Tensor, bail};
+use candle_core::{DType, Device, Shape, Tensor};
 use safetensors::tensor::{Dtype, View};
 
 use self::flat::Flat;
 use self::layout::Spec;
 pub use self::layout::{Init, Layout, Param};
 use self::plain::Plain;
-use crate::{Ranks, Seed};
-
-/// Which form of the ops runs, and where.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum Backend {
-    /// On the CPU, in f32.
-    Fused,
-    Plain {
-        device: Device,
-        dtype: DType,
-    },
-}
-
-impl Backend {
-    pub fn plain_cpu(dtype: DType) -> Self {
-        Self::Plain { device: Device::Cpu, dtype }
-    }
-
-    pub fn device(&self) -> &Device {
-        match self {
-            Self::Fused => &Device::Cpu,
-            Self::Plain { device, .. } => device,
-        }
-    }
-}
+use crate::cuda::{Resident, Value};
+use crate::error::bail;
+use crate::loss::Terms;
+use crate::{Activation, Backend, Error, Loss, Objective, Ranks, Result, Seed};
 
 pub(crate) enum Store {
     Fused(Arc<Flat>),
     Plain(Plain),
+    Cuda(Arc<Resident>),
 }
 
 pub struct Params {
@@ -58,12 +37,11 @@ impl Params {
     pub fn new(layout: Layout, backend: &Backend, seed: Seed) -> Result<Self> {
         let store = match backend {
             Backend::Fused => Store::Fused(Arc::new(Flat::new(&layout, seed)?)),
-            Backend::Plain { .. } if layout.ranks.count() > 1 => {
+            Backend::Plain(_) if layout.ranks.count() > 1 => {
                 bail!("several ranks need the fused kernels")
             }
-            Backend::Plain { device, dtype } => {
-                Store::Plain(Plain::new(&layout, seed, device, *dtype)?)
-            }
+            Backend::Plain(dtype) => Store::Plain(Plain::new(&layout, seed, *dtype)?),
+            Backend::Cuda(gpu) => Store::Cuda(Arc::new(Resident::new(&layout, seed, gpu)?)),
         };
         Ok(Self { layout, store, backend: backend.clone() })
     }
@@ -74,30 +52,46 @@ impl Params {
     }
 
     /// An input, on the model's device and in its precision.
-    pub fn input(&self, values: Vec<f32>, shape: impl Into<Shape>) -> Result<Tensor> {
-        let tensor = Tensor::from_vec(values, shape, self.backend.device())?;
-        match self.backend {
-            Backend::Fused => Ok(tensor),
-            Backend::Plain { dtype, .. } => tensor.to_dtype(dtype),
+    pub fn input(&self, values: Vec<f32>, shape: impl Into<Shape>) -> Result<Activation> {
+        let shape = shape.into();
+        if values.len() != shape.elem_count() {
+            bail!("{} values do not fill {shape:?}", values.len());
         }
+        Ok(match &self.backend {
+            Backend::Fused => Tensor::from_vec(values, shape, &Device::Cpu)?.into(),
+            Backend::Plain(dtype) => {
+                Tensor::from_vec(values, shape, &Device::Cpu)?.to_dtype(*dtype)?.into()
+            }
+            Backend::Cuda(gpu) => Value::constant(gpu.upload(&values)?.to_real()?, shape).into(),
+        })
     }
 
-    /// Adds the gradients of `loss` to those not yet applied, and returns its value.
+    /// Adds the objective's gradients to those not yet applied.
     /// It is an error if a parameter gets none: several of candle's ops drop gradients silently.
-    pub fn backward(&mut self, loss: &Tensor) -> Result<f64> {
-        let finished = match &mut self.store {
-            Store::Plain(plain) => plain.backward(loss)?,
-            Store::Fused(flat) => {
-                loss.backward()?;
-                std::mem::replace(
-                    &mut flat.gradients().finished,
-                    vec![false; self.layout.specs.len()],
-                )
+    pub fn backward(&mut self, objective: Objective) -> Result<Loss> {
+        let unreported = vec![false; self.layout.specs.len()];
+        let known = |scalar: &Tensor| -> Result<_> {
+            Ok(Loss {
+                known: scalar.detach().to_dtype(DType::F64)?.to_scalar()?,
+                pending: Vec::new(),
+            })
+        };
+        let (loss, finished) = match (&mut self.store, objective.0) {
+            (Store::Plain(plain), Terms::Host(scalar)) => {
+                (known(&scalar)?, plain.backward(&scalar)?)
             }
+            (Store::Fused(flat), Terms::Host(scalar)) => {
+                scalar.backward()?;
+                (known(&scalar)?, std::mem::replace(&mut flat.gradients().finished, unreported))
+            }
+            (Store::Cuda(on), Terms::Gpu(terms)) => {
+                (on.backward(terms)?, std::mem::replace(&mut on.pending().finished, unreported))
+            }
+            _ => bail!("the objective comes from other parameters"),
         };
         match self.layout.specs.iter().zip(finished).find(|(_, finished)| !finished) {
             Some((spec, _)) => bail!("the parameter `{}` got no gradient", spec.name),
-            None => loss.detach().to_dtype(DType::F64)?.to_scalar(),
+            None => Ok(loss),
         }
     }
 
@@ -114,7 +108,7 @@ impl Params {
 
     fn spec(&self, name: &str) -> Result<&Spec> {
         let found = self.layout.specs.iter().find(|spec| spec.name == name);
-        found.ok_or_else(|| Error::msg(format!("there is no parameter `{name}`")))
+        found.ok_or_else(|| Error::Message(format!("there is no parameter `{name}`")))
     }
 
     /// A copy of a parameter.
@@ -124,12 +118,13 @@ impl Params {
 
     pub(crate) fn copy_of(&self, param: Param) -> Result<Tensor> {
         let Spec { param, shape, .. } = &self.layout.specs[param.index];
-        match &self.store {
+        Ok(match &self.store {
             Store::Plain(plain) => plain.tensor(*param).detach().copy(),
             Store::Fused(flat) => {
                 Tensor::from_slice(flat.values().of(*param), &**shape, &Device::Cpu)
             }
-        }
+            Store::Cuda(on) => Tensor::from_vec(on.values(*param).read()?, &**shape, &Device::Cpu),
+        }?)
     }
 
     pub fn set(&mut self, name: &str, values: &[f32]) -> Result<()> {
@@ -139,9 +134,10 @@ impl Params {
         }
         match &self.store {
             Store::Plain(plain) => {
-                plain.variables[param.index].set(&self.input(values.to_vec(), &**shape)?)?
+                plain.variables[param.index].set(self.input(values.to_vec(), &**shape)?.host()?)?
             }
             Store::Fused(flat) => flat.values_mut().of_mut(*param).copy_from_slice(values),
+            Store::Cuda(on) => on.set(*param, values)?,
         }
         Ok(())
     }
@@ -162,6 +158,7 @@ impl Params {
                     )?;
                 }
             }
+            (Store::Cuda(own), Store::Cuda(source)) => own.approach(source, 1.0 - kept)?,
             _ => bail!("an average and its source must be in the same form"),
         }
         Ok(())
@@ -172,14 +169,21 @@ impl Params {
         let Spec { param, shape, .. } = self.spec(name)?;
         let gradients = match &self.store {
             Store::Plain(plain) => {
-                return plain.gradients[param.index]
+                return Ok(plain.gradients[param.index]
                     .clone()
-                    .map_or(plain.tensor(*param).zeros_like(), Ok);
+                    .map_or(plain.tensor(*param).zeros_like(), Ok)?);
+            }
+            Store::Cuda(on) => {
+                return Ok(Tensor::from_vec(on.read_gradient(*param)?, &**shape, &Device::Cpu)?);
             }
             Store::Fused(flat) => flat.gradients(),
         };
         if !param.sparse {
-            return Tensor::from_slice(&gradients.dense[param.range()], &**shape, &Device::Cpu);
+            return Ok(Tensor::from_slice(
+                &gradients.dense[param.range()],
+                &**shape,
+                &Device::Cpu,
+            )?);
         }
         let mut dense = vec![0.0; param.range().len()];
         for batch in &gradients.sparse {
@@ -192,7 +196,7 @@ impl Params {
                 trainmark_kernels::vector::add_scaled(row, 1.0, batch.gradient(sample, table));
             }
         }
-        Tensor::from_vec(dense, &**shape, &Device::Cpu)
+        Ok(Tensor::from_vec(dense, &**shape, &Device::Cpu)?)
     }
 
     /// Writes the parameters as f32 safetensors. Every rank calls it, and the first writes.
@@ -201,21 +205,23 @@ impl Params {
         let values = if let Store::Fused(flat) = &self.store { Some(flat.values()) } else { None };
         let mut tensors = Vec::new();
         for spec in &self.layout.specs {
-            let values = match &values {
-                Some(values) if self.layout.is_sharded(spec) => {
-                    Cow::Owned(sharded::assemble(self.ranks(), values.of(spec.param), spec)?)
-                }
-                Some(values) => Cow::Borrowed(values.of(spec.param)),
-                None => Cow::Owned(
+            let mut values = match (&values, &self.store) {
+                (Some(values), _) => Cow::Borrowed(values.of(spec.param)),
+                (_, Store::Cuda(on)) => Cow::Owned(on.values(spec.param).read()?),
+                _ => Cow::Owned(
                     self.get(&spec.name)?.to_dtype(DType::F32)?.flatten_all()?.to_vec1()?,
                 ),
             };
+            if self.layout.is_sharded(spec) {
+                values = Cow::Owned(sharded::assemble(self.ranks(), &values, spec)?);
+            }
             tensors.push((&spec.name, Saved { shape: &spec.shape, values }));
         }
         if !self.ranks().is_first() {
             return Ok(());
         }
-        safetensors::serialize_to_file(tensors, None, path).map_err(Error::wrap)
+        safetensors::serialize_to_file(tensors, None, path)
+            .map_err(|error| Error::Message(error.to_string()))
     }
 }
 

@@ -13,13 +13,13 @@ pub(crate) struct Plain {
 
 impl Plain {
     /// Draws the same initial values as the fused form.
-    pub(super) fn new(layout: &Layout, seed: Seed, device: &Device, dtype: DType) -> Result<Self> {
+    pub(super) fn new(layout: &Layout, seed: Seed, dtype: DType) -> Result<Self> {
         let mut variables = Vec::new();
         for spec in &layout.specs {
             let mut values = vec![0.0; spec.param.range().len()];
             spec.init.fill(&mut values, seed.named(&spec.name));
             variables.push(Var::from_tensor(
-                &Tensor::from_vec(values, &*spec.shape, device)?.to_dtype(dtype)?,
+                &Tensor::from_vec(values, &*spec.shape, &Device::Cpu)?.to_dtype(dtype)?,
             )?);
         }
         Ok(Self { gradients: vec![None; variables.len()], variables })

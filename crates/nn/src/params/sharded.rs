@@ -2,14 +2,13 @@
 //!
 //! A rank asks the owners for the distinct rows of its batch, and later sends them those rows' gradients.
 
-use candle_core::Result;
 use rayon::prelude::*;
 use trainmark_kernels::vector::{TASK_ELEMENTS, add_scaled, rows_per_task};
 
 use super::Param;
 use super::flat::RowGradients;
 use super::layout::Spec;
-use crate::{Ranks, Seed};
+use crate::{Ranks, Result, Seed};
 
 /// Of one message while a table is put together for saving.
 const GATHER_ELEMENTS: usize = 1 << 24;
@@ -24,17 +23,17 @@ fn first_row(table: Param, rank: usize, ranks: usize) -> usize {
 }
 
 /// The distinct rows that a batch looks up, by their owners.
-struct Lookups {
+pub(crate) struct Lookups {
     /// Where each lies in its owner's buffer.
-    offsets: Vec<usize>,
+    pub offsets: Vec<usize>,
     /// How many each rank owns.
-    counts: Vec<usize>,
+    pub counts: Vec<usize>,
     /// For each `[sample, table]`, which of them it is.
-    slots: Vec<u32>,
+    pub slots: Vec<u32>,
 }
 
 impl Lookups {
-    fn new(tables: &[Param], width: usize, rows: &[u32], ranks: usize) -> Self {
+    pub fn new(tables: &[Param], width: usize, rows: &[u32], ranks: usize) -> Self {
         let place = |(lookup, (&row, &table)): (usize, (&u32, &Param))| {
             (
                 owner(table, row as usize, ranks),
@@ -58,7 +57,7 @@ impl Lookups {
     }
 }
 
-fn in_elements(rows: &[usize], width: usize) -> Vec<usize> {
+pub(crate) fn in_elements(rows: &[usize], width: usize) -> Vec<usize> {
     rows.iter().map(|count| count * width).collect()
 }
 
@@ -105,12 +104,14 @@ pub(crate) fn descend(
     Ok(())
 }
 
-/// Gives this rank's rows the values that they have in a table that is not sharded.
-pub(super) fn initialise(ranks: &Ranks, own: &mut [f32], spec: &Spec, seed: Seed) {
+/// Gives this rank's rows, from its `start`-th on, the values that they have in a table that is not sharded.
+pub(crate) fn initialise(ranks: &Ranks, own: &mut [f32], start: usize, spec: &Spec, seed: Seed) {
     let (width, first) = (spec.shape[1], first_row(spec.param, ranks.index(), ranks.count()));
     own.par_chunks_mut(rows_per_task(width) * width).enumerate().for_each(|(task, rows)| {
         let (mut chunk, mut drawn) = (vec![0.0; TASK_ELEMENTS], None);
-        for (row, values) in (task * rows_per_task(width)..).zip(rows.chunks_exact_mut(width)) {
+        for (row, values) in
+            (start + task * rows_per_task(width)..).zip(rows.chunks_exact_mut(width))
+        {
             for (element, value) in ((first + row * ranks.count()) * width..).zip(values) {
                 let index = element / TASK_ELEMENTS;
                 if drawn.replace(index) != Some(index) {

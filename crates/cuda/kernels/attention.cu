@@ -1,0 +1,79 @@
+// Attention between its matrix products. A part is one head on one sequence. `starts` has the first
+// row of each sequence and the end, and parts are padded with zeros to `longest` rows.
+
+struct PartRow {
+    size part, row, length, token;
+};
+
+HELPER PartRow part_row(size index, const u32 *starts, size heads, size longest) {
+    size part = index / longest, row = index % longest, first = starts[part / heads];
+    return {part, row, starts[part / heads + 1] - first, first + row};
+}
+
+// From [token, head, width] to [part, longest, width].
+KERNEL(split_heads)(real *parts, const real *x, const u32 *starts, size rows, size heads,
+                    size longest, size width) {
+    size column = stripe_column(width);
+    STRIPE(index, rows, width) {
+        PartRow at = part_row(index, starts, heads, longest);
+        const real *source = x + (at.token * heads + at.part % heads) * width;
+        Pack values = at.row < at.length ? load(source, column, width) : Pack{};
+        store(parts + index * width, column, width, values);
+    }
+}
+
+KERNEL(join_heads)(real *x, const real *parts, const u32 *starts, size rows, size heads,
+                   size longest, size width) {
+    size column = stripe_column(width);
+    STRIPE(index, rows, width) {
+        PartRow at = part_row(index, starts, heads, longest);
+        real *target = x + (at.token * heads + at.part % heads) * width;
+        if (at.row < at.length) store(target, column, width, load(parts + index * width, column, width));
+    }
+}
+
+// The scores become probabilities, and `kept` has those after dropout.
+KERNEL(attention_softmax)(real *scores, real *kept, const u32 *starts, size rows, size heads,
+                          size longest, float scale, Mask mask) {
+    WARPS(index, rows) {
+        PartRow at = part_row(index, starts, heads, longest);
+        size length = at.row < at.length ? at.length : 0, start = index * longest;
+        float log_sum = log_sum_exp(scores + start, length, scale);
+        Mask own = mask.at(at.part);
+        ALONG(column, longest) {
+            Pack p = load(scores + start, column, length);
+            PACKED(j) p[j] = column + j < length ? expf(scale * p[j] - log_sum) : 0;
+            store(scores + start, column, longest, p);
+            PACKED(j) p[j] *= own(at.row * length + column + j);
+            store(kept + start, column, longest, p);
+        }
+    }
+}
+
+// The gradient of the kept probabilities becomes that of the scores, and the probabilities the kept ones.
+KERNEL(attention_softmax_backward)(real *gradient, real *probabilities, const u32 *starts, size rows,
+                                   size heads, size longest, float scale, Mask mask) {
+    WARPS(index, rows) {
+        PartRow at = part_row(index, starts, heads, longest);
+        size start = index * longest, first = at.row * at.length;
+        Mask own = mask.at(at.part);
+        float mean = 0;
+        ALONG(column, longest) {
+            Pack d = load(gradient + start, column, longest);
+            Pack p = load(probabilities + start, column, longest);
+            PACKED(j) mean += d[j] * own(first + column + j) * p[j];
+        }
+        mean = warp_sum(mean);
+        ALONG(column, longest) {
+            Pack d = load(gradient + start, column, longest);
+            Pack p = load(probabilities + start, column, longest);
+            PACKED(j) {
+                float factor = own(first + column + j);
+                d[j] = scale * p[j] * (d[j] * factor - mean);
+                p[j] *= factor;
+            }
+            store(gradient + start, column, longest, d);
+            store(probabilities + start, column, longest, p);
+        }
+    }
+}
