@@ -60,3 +60,8 @@ def trainmark(tmp_path):
 @pytest.fixture
 def formats():
     return Path(os.environ["TRAINMARK_SHARED"]).resolve() / "formats"
+
+
+@pytest.fixture
+def in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

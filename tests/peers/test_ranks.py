@@ -1,4 +1,4 @@
-"""Several processes under real MPI. TRAINMARK_LAUNCHERS has the mpirun of Open MPI and of MPICH."""
+"""Several processes under real MPI."""
 
 import json
 import os
@@ -8,41 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from launching import MPICH, OPEN_MPI, PROGRAM, SHORT_RUNS, assert_same_update, command, launch
 from official import judge
 from own_logs import logged, settings
-from safetensors.numpy import load_file
 
-OPEN_MPI, MPICH = os.environ["TRAINMARK_LAUNCHERS"].split(os.pathsep)
-PROGRAM = os.path.abspath(os.environ["TRAINMARK"])
-ON_LOOPBACK = {
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
-    "OMPI_MCA_pml": "ob1",
-    "OMPI_MCA_btl": "self,sm",
-    "OMPI_MCA_mpi_yield_when_idle": "1",
-    "MPIR_CVAR_CH4_NETMOD": "ofi",
-    "FI_PROVIDER": "tcp",
-    "FI_TCP_IFACE": "lo",
-}
-
-
-@pytest.fixture(autouse=True)
-def in_scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for name, value in ON_LOOPBACK.items():
-        monkeypatch.setenv(name, value)
-
-
-def command(launcher, *of_each_rank):
-    ranks = [word for words in of_each_rank for word in (":", "-n", "1", PROGRAM, "run", *words)]
-    return [launcher, *ranks[1:]]
-
-
-def launch(launcher, *of_each_rank):
-    return subprocess.run(
-        command(launcher, *of_each_rank), capture_output=True, text=True, timeout=240, check=False
-    )
+pytestmark = pytest.mark.usefixtures("in_scratch")
 
 
 @pytest.mark.parametrize(
@@ -63,58 +33,9 @@ def test_two_ranks_reach_the_target_with_one_log(benchmark, launcher):
     assert [build["ranks"] for build in logged(done.stdout, "trainmark_build")] == [2]
 
 
-# Two or three updates and an evaluation. No batch or evaluation set divides among both 2 and 3 ranks,
-# U-Net's leaves a rank idle, and micro-batches are of one where the specification works per device.
-NO_DROPOUT = {f"{part}_dropout": 0 for part in ("encoder", "prediction", "joint")}
-SHORT_RUNS = {
-    "bert": settings(batch_size=7, micro_batch_size=1, warmup_steps=0, training_steps=2),
-    "dlrm": [
-        *settings(
-            batch_size=101,
-            warmup_steps=0,
-            learning_rate=0.5,
-            eval_every_epochs=0.001,
-            eval_batch_size=16367,
-        ),
-        "--max-steps=3",
-    ],
-    "rnnt": settings(
-        batch_size=7,
-        micro_batch_size=1,
-        warmup_epochs=0,
-        ema_factor=0,
-        epochs=1,
-        max_train_seconds=0.385,
-        eval_batch_size=10,
-        **NO_DROPOUT,
-    ),
-    "unet3d": settings(warmup_epochs=0, max_samples=4),
-}
-
-
 @pytest.mark.parametrize("benchmark", SHORT_RUNS)
 def test_any_number_of_ranks_makes_the_same_update(benchmark):
-    options = [benchmark, "--seed=1", "--threads=1", *SHORT_RUNS[benchmark]]
-    launch(OPEN_MPI, [*options[:3], "--max-steps=0", "--save=start"])
-    runs = {
-        ranks: launch(OPEN_MPI, *[[*options, f"--save={ranks}"]] * ranks) for ranks in (1, 2, 3)
-    }
-    start, alone = load_file("start"), load_file("1")
-    for ranks in (2, 3):
-        for key, tolerance in [
-            ("train_loss", 1e-5),
-            ("eval_accuracy", 1e-4 if benchmark == "unet3d" else 1e-6),
-        ]:
-            expected = logged(runs[1].stdout, key)
-            assert expected and logged(runs[ranks].stdout, key) == pytest.approx(
-                expected, rel=tolerance
-            ), runs[ranks].stderr
-        for name, values in load_file(str(ranks)).items():
-            # A key's bias has no true gradient, so LAMB scales up its rounding errors.
-            if not name.endswith("key.bias"):
-                assert np.linalg.norm(values - alone[name]) <= 2e-3 * np.linalg.norm(
-                    alone[name] - start[name]
-                ), name
+    assert_same_update(benchmark, (2, []), (3, []))
 
 
 @pytest.mark.parametrize("launcher", [OPEN_MPI, MPICH])
