@@ -1,7 +1,7 @@
 """What the models share: the presets, the shape of an update, and LAMB."""
 
 import tomllib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,40 +26,73 @@ class Trainer:
     draw: Callable[[], tuple[Any, ...]]
     # Applies the gradients.
     step: Callable[[], object]
+    # The parts that `torch.compile` can take.
+    compilable: list[nn.Module]
+    # In the products of one forward pass, done the direct way and without padding.
+    multiply_adds: int
+    # Given the folder of the mini data, makes an evaluation of the same size.
+    evaluator: Callable[[Path], Callable[[], object]]
+
+
+def weights_in(*modules: nn.Module) -> int:
+    return sum(
+        weight.numel() for module in modules for weight in module.parameters() if weight.dim() > 1
+    )
 
 
 class Lamb:
     """PyTorch has no LAMB. Its fused AdamW kernel makes the moments and the direction in one pass."""
 
     def __init__(
-        self, tensors: Iterable[tuple[Tensor, bool]], config: Config, epsilon: float, decay: float
+        self,
+        weights: list[Tensor],
+        exempt: list[Tensor],
+        config: Config,
+        epsilon: float,
+        decay: float,
     ) -> None:
-        """Each tensor comes with whether it is exempt from decay and the trust ratio."""
-        self.state = [
-            (weight, exempt, torch.zeros_like(weight), torch.zeros_like(weight))
-            for weight, exempt in tensors
-        ]
-        self.config, self.epsilon, self.decay, self.updates = (
+        """Those that are exempt get neither decay nor a trust ratio."""
+        self.weights, self.config, self.epsilon, self.updates = (
+            weights + exempt,
             config,
             epsilon,
-            decay,
             torch.zeros(()),
         )
-        self.scratch = torch.empty(max(state[0].numel() for state in self.state))
+        # A large model on a CPU goes tensor by tensor, through scratch space that stays in the cache.
+        is_large = weights[0].is_cpu and sum(map(torch.numel, weights)) > 1 << 22
+        scratch = torch.empty(max(map(torch.numel, weights)) * is_large)
+        groups = [([weight], decay) for weight in weights] if is_large else [(weights, decay)]
+        self.groups = [
+            (
+                group,
+                rate,
+                [
+                    scratch[: x.numel()].view_as(x) if is_large and rate else torch.empty_like(x)
+                    for x in group
+                ],
+                [[torch.zeros_like(x) for x in group] for _ in range(2)],
+            )
+            for group, rate in [*groups, (exempt, 0.0)]
+            if group
+        ]
 
     @torch.no_grad()
     def step(self) -> None:
         self.updates += 1
-        norms = torch._foreach_norm([state[0].grad for state in self.state])
-        clip = torch.stack(norms).norm().clamp(min=1)
-        for weight, exempt, first, second in self.state:
+        clip = torch.stack(torch._foreach_norm([x.grad for x in self.weights])).norm().clamp(min=1)
+        for weights, decay, directions, moments in self.groups:
             # With a rate of -1, Adam adds its direction to the decay term that it is given as weights.
-            direction = self.scratch[: weight.numel()].view_as(weight)
-            torch.mul(weight, 0 if exempt else self.decay, out=direction)
+            if len(weights) == 1:
+                torch.mul(weights[0], decay, out=directions[0])
+            else:
+                torch._foreach_copy_(directions, weights)
+                torch._foreach_mul_(directions, decay)
             torch._fused_adamw_(
-                *([tensor] for tensor in (direction, weight.grad, first, second)),
+                directions,
+                [x.grad for x in weights],
+                *moments,
                 [],
-                [self.updates],
+                [self.updates] * len(weights),
                 lr=-1.0,
                 beta1=self.config["beta_1"],
                 beta2=self.config["beta_2"],
@@ -69,5 +102,11 @@ class Lamb:
                 maximize=False,
                 grad_scale=clip,
             )
-            ratio = 1.0 if exempt else (weight.norm() / direction.norm()).item()
-            weight.add_(direction, alpha=-self.config["learning_rate"] * ratio)
+            rate = -self.config["learning_rate"]
+            if decay:
+                ratios = torch._foreach_div(
+                    torch._foreach_norm(weights), torch._foreach_norm(directions)
+                )
+                torch._foreach_addcmul_(weights, directions, ratios, rate)
+            else:
+                torch._foreach_add_(weights, directions, alpha=rate)

@@ -20,6 +20,7 @@ pub const TUNABLE: &[&str] = &[
     "weight_decay",
     "train_files",
     "eval_files",
+    "generated_lengths",
     "checkpoint",
 ];
 
@@ -42,6 +43,7 @@ pub struct BertConfig {
     pub(crate) train_files: String,
     pub(crate) eval_files: String,
     pub(crate) checkpoint: String,
+    pub(crate) generated_lengths: Vec<u32>,
     pub(crate) eval_every_samples: u32,
     pub(crate) layers: u32,
     pub(crate) width: u32,
@@ -86,6 +88,11 @@ impl Config for BertConfig {
             (1..=MAX_LAYERS).contains(&self.layers),
             "layers",
             format!("from 1 to {MAX_LAYERS}"),
+        )?;
+        require(
+            self.generated_lengths.iter().all(|length| (1..=self.positions).contains(length)),
+            "generated_lengths",
+            format!("from 1 to `positions` ({})", self.positions),
         )?;
         require(
             self.width.is_multiple_of(self.heads),

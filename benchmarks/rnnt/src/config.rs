@@ -24,12 +24,14 @@ pub const TUNABLE: &[&str] = &[
     "epochs",
     "train_files",
     "eval_files",
+    "generated_lengths",
     "word_pieces",
 ];
 
 const EPSILON: f64 = 1e-9;
 const WEIGHT_DECAY: f64 = 1e-3;
 const MIN_RATE: f64 = 1e-5;
+const MAX_GENERATED_FRAMES: u32 = 20_000;
 const MAX_COUNT: u32 = 256;
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -52,6 +54,7 @@ pub struct RnntConfig {
     pub(crate) train_files: Vec<String>,
     pub(crate) eval_files: Vec<String>,
     pub(crate) word_pieces: String,
+    pub(crate) generated_lengths: Vec<u32>,
     pub(crate) buckets: u32,
     pub(crate) speed_perturbation: f64,
     pub(crate) frequency_masks: u32,
@@ -115,6 +118,13 @@ impl Config for RnntConfig {
             (0.0..=0.5).contains(&self.speed_perturbation),
             "speed_perturbation",
             "from 0 to 0.5",
+        )?;
+        let lengths = &self.generated_lengths;
+        require(
+            !lengths.is_empty()
+                && lengths.iter().all(|length| (1..=MAX_GENERATED_FRAMES).contains(length)),
+            "generated_lengths",
+            format!("one or more from 1 to {MAX_GENERATED_FRAMES}"),
         )?;
         require(self.classes >= 2, "classes", "at least 2")?;
         let expected = format!("a divisor of `batch_size` ({}), or more than it", self.batch_size);

@@ -84,10 +84,10 @@ impl Benchmark for Rnnt {
         workload.irregularities =
             corpus.as_ref().map(|corpus| corpus.irregularities(config)).unwrap_or_default();
         workload.parameters = layout.parameter_count();
+        let longest = config.generated_lengths.iter().copied().max().unwrap_or(0);
+        let generated = [longest, longest / data::FRAMES_PER_LABEL].map(f64::from);
         let [in_training, in_evaluation] =
-            corpus.as_ref().map_or([data::GENERATED_SIZE.map(|size| size as f64); 2], |corpus| {
-                corpus.largest(config)
-            });
+            corpus.as_ref().map_or([generated; 2], |corpus| corpus.largest(config));
         let bytes =
             |count: u64, size| count as f64 * model::bytes_per_utterance(config, size, backend);
         let utterances = context.ranks.share(batch_size as usize).len();

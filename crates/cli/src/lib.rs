@@ -80,7 +80,8 @@ fn completions(shell: clap_complete::Shell) -> Outcome {
 pub fn run_and_time() -> ExitCode {
     /// Trains one benchmark to its target and writes an MLLOG log.
     #[derive(Parser)]
-    #[command(name = "run_and_time", version, after_help = console::EXIT_STATUS_HELP)]
+    #[command(name = "run_and_time", version)]
+    #[command(after_help = format!("Example: run_and_time dlrm --log result_0.txt\n\n{}", console::EXIT_STATUS_HELP))]
     struct Arguments {
         #[command(flatten)]
         run: training::Run,

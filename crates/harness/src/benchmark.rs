@@ -69,10 +69,17 @@ pub trait Benchmark: Sized + Send + 'static {
     }
 
     /// Turns raw data into what [`plan`](Self::plan) accepts, and says what it made.
-    fn prepare_data(request: &Preparation, progress: DataProgress) -> Result<String, Refusal>;
+    fn prepare_data(_: &Preparation, _: DataProgress) -> Result<String, Refusal> {
+        Err(Refusal::new(format!("{} has no data to prepare", Self::NAME), "use its mini preset"))
+    }
 
     /// Reads all of a prepared set, and says what it holds.
-    fn verify_data(folder: &Path, progress: DataProgress) -> Result<String, Refusal>;
+    fn verify_data(_: &Path, _: DataProgress) -> Result<String, Refusal> {
+        Err(Refusal::new(
+            format!("{} cannot verify its data", Self::NAME),
+            "try a run with --dry-run",
+        ))
+    }
 }
 
 pub struct Plan<B: Benchmark> {

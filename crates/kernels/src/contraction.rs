@@ -216,10 +216,7 @@ impl Task<'_> {
                 let panel = &b.values
                     [column * b.depth + (self.first_step + chunk * CHUNK_DEPTH) * width..]
                     [..steps.len() * width];
-                let (panel, len) = (
-                    S::as_simd_f32s(panel).0.as_chunks::<VECTORS>().0,
-                    width.min(self.columns.end - column),
-                );
+                let len = width.min(self.columns.end - column);
                 // Recurrent weights come from beyond the L2 cache, and few rows pass over them,
                 // so each step of a tile asks for half a row of the next panel.
                 let next = match column + width {
@@ -230,28 +227,23 @@ impl Task<'_> {
                 };
                 let mut ahead = b.values.as_ptr().wrapping_add(next);
                 for (rows, targets) in a.rows.chunks(ROWS).zip(self.result_rows.chunks(ROWS)) {
-                    // A short tile repeats its last row.
-                    let mut starts = [a.values.as_ptr(); ROWS];
-                    for (row, start) in starts.iter_mut().enumerate() {
-                        *start = start.wrapping_add(rows[row.min(rows.len() - 1)]);
-                    }
-                    // Opaque, so that they stay as pointers in registers and are not rebuilt from a base.
-                    let starts = std::hint::black_box(starts);
-                    let mut sums = [[simd.splat_f32s(0.0); VECTORS]; ROWS];
-                    for (&step, b_row) in steps.iter().zip(panel) {
-                        if VECTORS == RECURRENT_VECTORS {
-                            prefetch(ahead);
-                            ahead = ahead.wrapping_add(S::F32_LANES * VECTORS / 2);
-                        }
-                        for (sums, start) in sums.iter_mut().zip(starts) {
-                            // SAFETY: it is an element of `a`, all of which are in bounds.
-                            let factor = simd.splat_f32s(unsafe { *start.add(step) });
-                            for (sum, &b) in sums.iter_mut().zip(b_row) {
-                                *sum = simd.mul_add_e_f32s(factor, b, *sum);
-                            }
-                        }
-                    }
-                    for (sums, start) in std::hint::black_box(sums).iter().zip(targets) {
+                    let a = View { rows, columns: steps, ..*a };
+                    // SAFETY: these are elements of the task's `a`, all of which are in bounds.
+                    let sums = unsafe {
+                        tile::<S, ROWS, VECTORS>(
+                            simd,
+                            a,
+                            panel,
+                            #[inline(always)]
+                            || {
+                                if VECTORS == RECURRENT_VECTORS {
+                                    prefetch(ahead);
+                                    ahead = ahead.wrapping_add(S::F32_LANES * VECTORS / 2);
+                                }
+                            },
+                        )
+                    };
+                    for (sums, start) in sums.iter().zip(targets) {
                         // SAFETY: the range is part of this task's own columns of one of its own rows.
                         let target =
                             unsafe { self.result.row(0, start + column..start + column + len) };
@@ -279,4 +271,90 @@ fn write<S: Simd, const VECTORS: usize>(
             *target = if add { *target + sum } else { *sum };
         }
     }
+}
+
+/// A view whose every element has been found in bounds, for values of a certain length.
+#[derive(Clone, Copy)]
+pub(crate) struct Checked<'a>(View<'a>);
+
+impl<'a> Checked<'a> {
+    pub fn new(view: View<'a>) -> Self {
+        let [row, column] =
+            [view.rows, view.columns].map(|offsets| offsets.iter().copied().max().unwrap_or(0));
+        assert!(row.saturating_add(column) < view.values.len(), "A's offsets");
+        Self(view)
+    }
+
+    #[inline(always)]
+    pub fn with_values(self, values: &'a [f32]) -> Self {
+        assert!(values.len() >= self.0.values.len());
+        Self(View { values, ..self.0 })
+    }
+
+    /// A · B on this thread, where B and the result are one or two vectors wide.
+    #[inline(always)]
+    pub fn multiply<S: Simd>(self, simd: S, b: &[f32], result: &mut [f32], add: bool) {
+        if b.len() == self.0.columns.len() * S::F32_LANES {
+            self.multiply_in_tiles::<S, 8, 1>(simd, b, result, add);
+        } else {
+            self.multiply_in_tiles::<S, 6, 2>(simd, b, result, add);
+        }
+    }
+
+    #[inline(always)]
+    fn multiply_in_tiles<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        self,
+        simd: S,
+        b: &[f32],
+        result: &mut [f32],
+        add: bool,
+    ) {
+        let (Self(a), width) = (self, VECTORS * S::F32_LANES);
+        for (rows, targets) in a.rows.chunks(ROWS).zip(result.chunks_mut(ROWS * width)) {
+            // SAFETY: these are elements of `a`, all of which are in bounds.
+            let sums = unsafe {
+                tile::<S, ROWS, VECTORS>(
+                    simd,
+                    View { rows, ..a },
+                    b,
+                    #[inline(always)]
+                    || {},
+                )
+            };
+            for (sums, target) in sums.iter().zip(targets.chunks_exact_mut(width)) {
+                write(simd, target, sums, add);
+            }
+        }
+    }
+}
+
+/// The product of a few rows and a panel, summed in registers. A short tile repeats its last row.
+///
+/// # Safety
+/// Every element of `a` must be in bounds.
+#[inline(always)]
+unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    simd: S,
+    a: View,
+    panel: &[f32],
+    mut each_step: impl FnMut(),
+) -> [[S::f32s; VECTORS]; ROWS] {
+    let mut starts = [a.values.as_ptr(); ROWS];
+    for (row, start) in starts.iter_mut().enumerate() {
+        *start = start.wrapping_add(a.rows[row.min(a.rows.len() - 1)]);
+    }
+    // Opaque, so that they stay as pointers in registers and are not rebuilt from a base.
+    let starts = std::hint::black_box(starts);
+    let mut sums = [[simd.splat_f32s(0.0); VECTORS]; ROWS];
+    for (&step, b_row) in a.columns.iter().zip(S::as_simd_f32s(panel).0.as_chunks::<VECTORS>().0) {
+        each_step();
+        for (sums, start) in sums.iter_mut().zip(starts) {
+            // SAFETY: the caller's promise.
+            let factor = simd.splat_f32s(unsafe { *start.add(step) });
+            for (sum, &b) in sums.iter_mut().zip(b_row) {
+                *sum = simd.mul_add_e_f32s(factor, b, *sum);
+            }
+        }
+    }
+    std::hint::black_box(sums)
 }

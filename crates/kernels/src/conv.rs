@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use crate::Buffer;
 use crate::contraction::{View, contract, contract_deep};
 use crate::vector::rows_per_task;
+use crate::winograd::Winograd;
 
 /// The sizes of a batch of volumes, laid out as `[sample, depth, height, width, channel]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,7 +89,7 @@ pub fn with_border(grid: Grid, parts: &[&[f32]]) -> Buffer {
     result
 }
 
-/// A kernel of 3 is padded by 1, and takes what it reads [`with_border`]. Kernels of 1 and 2 are not.
+/// A kernel of 3 is padded by 1, and takes its input [`with_border`]. Kernels of 1 and 2 are not.
 #[derive(Clone, Copy, Debug)]
 pub struct Convolution {
     pub input: Grid,
@@ -123,7 +124,14 @@ impl Convolution {
         (0..self.output().elements()).step_by(self.outputs).collect()
     }
 
+    fn winograd(self, input: Grid, outputs: usize) -> Option<Winograd> {
+        Winograd::new(input, outputs).filter(|_| (self.kernel, self.stride) == (3, 1))
+    }
+
     pub fn forward(self, x: &[f32], weights: &[f32], y: &mut [f32]) {
+        if let Some(winograd) = self.winograd(self.input, self.outputs) {
+            return winograd.forward(x, weights, y);
+        }
         let ([starts, within], taps) = (self.windows(), self.kernel.pow(3));
         let rows = Vec::from_iter(
             (0..taps)
@@ -138,8 +146,29 @@ impl Convolution {
         );
     }
 
-    /// Sets the gradient of these channels of the input. Voxels at the same place modulo the stride share their taps.
-    pub fn input_gradient(
+    /// Sets the gradient of the input, cut by channels into `parts` of equal size. `dy` has no border.
+    pub fn input_gradient(self, dy: &[f32], weights: &[f32], parts: &mut [&mut [f32]]) {
+        let Some(channels) = self.input.channels.checked_div(parts.len()) else { return };
+        let winograd = self.winograd(self.output(), channels);
+        let bordered =
+            (winograd.is_none() && self.border() > 0).then(|| with_border(self.output(), &[dy]));
+        for (first, dx) in (0..).step_by(channels).zip(parts) {
+            match &winograd {
+                Some(winograd) => {
+                    winograd.backward(dy, &weights[27 * first..], self.input.channels, dx)
+                }
+                None => self.direct_input_gradient(
+                    bordered.as_deref().unwrap_or(dy),
+                    weights,
+                    first..first + channels,
+                    dx,
+                ),
+            }
+        }
+    }
+
+    /// Voxels at the same place modulo the stride share their taps.
+    fn direct_input_gradient(
         self,
         dy: &[f32],
         weights: &[f32],
@@ -184,6 +213,9 @@ impl Convolution {
     pub fn add_weight_gradient(self, x: &[f32], dy: &[f32], gradient: &mut [f32]) {
         /// Output channels that share a cache line of the sums.
         const GROUP: usize = 16;
+        if let Some(winograd) = self.winograd(self.input, self.outputs) {
+            return winograd.add_weight_gradient(x, dy, gradient);
+        }
         let ([starts, within], taps, inputs) =
             (self.windows(), self.kernel.pow(3), self.input.channels);
         let b = View {

@@ -19,6 +19,7 @@ pub mod mpi;
 pub mod rows;
 mod simd;
 pub mod vector;
+mod winograd;
 
 pub use buffer::{Buffer, keep_freed_memory, large_zeros};
 pub use contraction::PackedWeights;

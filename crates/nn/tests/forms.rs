@@ -205,6 +205,11 @@ fn convolutions_with_both_strides_on_odd_sizes() {
         ([2, 5, 7, 9], [3, 17, 9]),
         ([1, 3, 5, 3], [2, 35, 67]),
         ([3, 11, 9, 13], [1, 2, 3]),
+        // Whole vectors of channels take Winograd's way, with the squares stacked along each axis.
+        ([2, 3, 7, 11], [16, 32, 16]),
+        ([1, 7, 2, 13], [8, 24, 8]),
+        ([1, 4, 3, 69], [16, 16, 3]),
+        ([1, 70, 4, 4], [16, 16, 5]),
     ] {
         let mut layout = Layout::default();
         let (first, second) = (
@@ -224,7 +229,7 @@ fn convolutions_with_both_strides_on_odd_sizes() {
 
 #[test]
 fn transposed_convolution_with_a_skip() {
-    for (samples, [fine, coarse]) in [(1, [3, 5]), (2, [19, 7])] {
+    for (samples, [fine, coarse]) in [(1, [3, 5]), (2, [19, 7]), (2, [16, 32])] {
         let mut layout = Layout::default();
         let (first, down) = (
             ConvBlock::new(&mut layout, "first", [1, fine], 1),

@@ -1,7 +1,7 @@
 //! Streams examples in the reference's order: shuffled files, eight at a time, through a small shuffle buffer.
 
 use std::collections::VecDeque;
-use std::iter::{from_fn, repeat_with};
+use std::iter::{from_fn, repeat, repeat_with};
 
 use trainmark_harness::{Failure, Prefetch};
 use trainmark_nn::{Ranks, Seed};
@@ -25,9 +25,13 @@ pub struct Loader {
 impl Loader {
     /// Every rank follows the whole stream and keeps its part, so that the order is that of one process.
     pub fn new(source: Source, seed: Seed, ranks: &Ranks) -> Result<Self, Failure> {
-        let Source { train, limits, batch_size, micro_batch_size, .. } = source.clone();
+        let Source { train, generated_lengths, limits, batch_size, micro_batch_size, .. } =
+            source.clone();
         let mut examples: Examples = if train.is_empty() {
-            Box::new((0..).map(move |index| Ok(generate(limits, seed.at(index)))))
+            let lengths = generated_lengths.into_iter().cycle().chain(repeat(limits.positions));
+            Box::new((0..).zip(lengths).map(move |(index, length)| {
+                Ok(generate(length, limits.vocabulary, seed.at(index)))
+            }))
         } else {
             Box::new((0..).flat_map(move |index| epoch(train.clone(), limits, seed.at(index))))
         };
@@ -131,11 +135,9 @@ pub(super) fn epoch(
     })
 }
 
-/// Random words at every position.
-fn generate(limits: Limits, seed: Seed) -> Example {
-    let (length, word) = (limits.positions, |index: u32| {
-        seed.at(index.into()).below(limits.vocabulary as usize) as u32
-    });
+/// Random words.
+fn generate(length: u32, vocabulary: u32, seed: Seed) -> Example {
+    let word = |index: u32| seed.at(index.into()).below(vocabulary as usize) as u32;
     let predictions = predictions_for(length as usize) as u32;
     Example {
         tokens: (0..length)

@@ -22,6 +22,7 @@ pub struct Source {
     /// Both empty for generated inputs.
     pub(super) train: Vec<Shard>,
     pub(super) eval: Vec<Shard>,
+    pub(super) generated_lengths: Vec<u32>,
     pub(super) limits: Limits,
     pub(super) batch_size: usize,
     pub(super) micro_batch_size: usize,
@@ -92,7 +93,16 @@ impl Source {
         let [batch_size, micro_batch_size, eval_batch_size] =
             [config.batch_size, config.micro_batch_size, config.eval_batch_size]
                 .map(|size| size as usize);
-        Ok(Self { train, eval, limits, batch_size, micro_batch_size, eval_batch_size })
+        let generated_lengths = config.generated_lengths.clone();
+        Ok(Self {
+            train,
+            eval,
+            generated_lengths,
+            limits,
+            batch_size,
+            micro_batch_size,
+            eval_batch_size,
+        })
     }
 
     /// Of training and of evaluation examples.

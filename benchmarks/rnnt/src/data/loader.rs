@@ -15,8 +15,8 @@ use super::sampler;
 use crate::audio::{Features, LogMel, SAMPLE_RATE, Sound, dither, resample, without_silence};
 use crate::config::RnntConfig;
 
-/// The stacked frames and the labels of a generated utterance.
-pub const GENERATED_SIZE: [usize; 2] = [200, 40];
+/// In a generated utterance.
+pub const FRAMES_PER_LABEL: u32 = 5;
 const BATCHES_AHEAD: usize = 2;
 
 /// The utterances of one forward pass.
@@ -141,7 +141,7 @@ impl Loader {
             let batch = move |step| {
                 Ok(own
                     .chunks(sizes[0])
-                    .map(|part| generate(&config, part.len(), seed.at(step).at(part[0])))
+                    .map(|part| generate(&config, part, seed.at(step).at(part[0])))
                     .collect())
             };
             return Ok(Self {
@@ -200,18 +200,17 @@ impl Loader {
     }
 }
 
-fn generate(config: &RnntConfig, count: usize, seed: Seed) -> MicroBatch {
-    let (mut draws, [frames, labels], utterances) = (seed.draws(), GENERATED_SIZE, 0..count);
-    let features = utterances
-        .clone()
-        .map(|_| {
-            (0..frames * config.input_width()).map(|_| draws.between(-1.7, 1.7) as f32).collect()
-        })
-        .collect();
-    MicroBatch {
-        features,
-        labels: utterances
-            .map(|_| (0..labels).map(|_| draws.below(config.classes as usize - 1) as u32).collect())
-            .collect(),
-    }
+fn generate(config: &RnntConfig, places_in_batch: &[u64], seed: Seed) -> MicroBatch {
+    let (mut draws, lengths) = (seed.draws(), &config.generated_lengths);
+    let utterance = |&place: &u64| {
+        let frames = lengths[place as usize % lengths.len()];
+        let features = (0..frames as usize * config.input_width())
+            .map(|_| draws.between(-1.7, 1.7) as f32)
+            .collect();
+        let labels =
+            (0..frames / FRAMES_PER_LABEL).map(|_| draws.below(config.classes as usize - 1) as u32);
+        (features, labels.collect())
+    };
+    let (features, labels) = places_in_batch.iter().map(utterance).unzip();
+    MicroBatch { features, labels }
 }

@@ -11,6 +11,6 @@ mod sampler;
 mod tests;
 
 pub use corpus::{Corpus, verify};
-pub use loader::{GENERATED_SIZE, Loader, MicroBatch};
+pub use loader::{FRAMES_PER_LABEL, Loader, MicroBatch};
 pub use mini::MINI;
 pub use prepare::prepare;

@@ -27,7 +27,7 @@ pub enum Command {
     #[command(after_help = "Example: trainmark clean slurm-1234.out.gz --out runs/")]
     Clean(clean::Clean),
     /// Reference convergence points
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example: trainmark rcp show bert --batch 3072")]
     Rcp(Rcp),
     /// List the rulesets and codes, or the rules of one round
     #[command(after_help = "Example: trainmark rules --ruleset 5.1 llama31_8b")]

@@ -21,6 +21,8 @@ const BENCHMARKS: &[Entry] = &[
     Entry::of::<trainmark_dlrm::Dlrm>(),
     Entry::of::<trainmark_rnnt::Rnnt>(),
     Entry::of::<trainmark_unet3d::Unet3d>(),
+    #[cfg(feature = "toy")]
+    Entry::of::<trainmark_toy::Toy>(),
 ];
 
 #[derive(Subcommand)]
@@ -32,7 +34,7 @@ pub enum Command {
     #[command(after_help = "Example: trainmark probe dlrm --threads 2")]
     Probe(probe::Probe),
     /// Prepare or verify a benchmark's data
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example: trainmark data verify dlrm /datasets/criteo")]
     Data(data::Data),
 }
 

@@ -112,7 +112,9 @@ pub(crate) fn clear<B: Benchmark>(
     require_agreement(ranks, &format!("preset = {preset}\ndevice = {device}\n{facts}"))?;
     gpu.map(|gpu| device::connect(gpu, ranks)).transpose()?;
 
-    let (ruleset, official) = official_goal(B::NAME, preset)?;
+    // A benchmark that is not MLPerf's can still be probed.
+    let (ruleset, official) = official_goal(B::NAME, preset)
+        .or_else(|refusal| if generated { official_goal(B::NAME, "mini") } else { Err(refusal) })?;
     let goal = common.target.map_or(official, |target| official.moved_to(target));
     let (mut warnings, mut irregularities) = (Vec::new(), Vec::new());
     if goal != official {

@@ -112,6 +112,11 @@ impl<'a> Shared<'a> {
     }
 
     #[inline(always)]
+    pub fn len(self) -> usize {
+        self.len
+    }
+
+    #[inline(always)]
     pub fn prefetch(self, row: usize, column: usize) {
         prefetch(self.start.wrapping_add(row * self.row_stride + column));
     }

@@ -113,7 +113,7 @@ impl Upsampling {
 
     pub fn output(&self, values: &Values, x: &[f32], output: Grid) -> Buffer {
         let mut y = Buffer::stale(self.adjoint(output).input.elements());
-        self.adjoint(output).input_gradient(x, values.of(self.weight), 0..self.outputs, &mut y);
+        self.adjoint(output).input_gradient(x, values.of(self.weight), &mut [&mut y]);
         add_to_channels(&mut y, values.of(self.bias));
         y
     }
@@ -176,8 +176,7 @@ impl Pointwise {
             convolution.input_gradient(
                 pass.output_gradient,
                 pass.values.of(weight),
-                0..inputs,
-                &mut dx,
+                &mut [&mut dx],
             );
             dx
         })

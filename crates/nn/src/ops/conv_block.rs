@@ -100,16 +100,7 @@ impl Unit {
         }
         convolution.add_weight_gradient(&bordered_input, &gradient, weight);
         drop(bordered_input);
-        let Some(channels) = self.inputs.checked_div(parts.len()) else { return };
-        let bordered = with_border(convolution.output(), &[&gradient]);
-        for (index, dx) in parts.iter_mut().enumerate() {
-            convolution.input_gradient(
-                &bordered,
-                pass.values.of(self.weight),
-                index * channels..(index + 1) * channels,
-                dx,
-            );
-        }
+        convolution.input_gradient(&gradient, pass.values.of(self.weight), parts);
     }
 }
 
