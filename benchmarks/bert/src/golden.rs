@@ -90,7 +90,7 @@ fn outputs_predictions_and_every_gradient_match() {
         let mut x = model.embeddings.forward(&params, &batch.tokens, Dropout::OFF).unwrap();
         case.assert_output("embeddings", &padded(&x, &batch.tokens, length));
         for (index, layer) in model.layers.iter().enumerate() {
-            x = layer.forward(&params, &x, &batch.tokens, Dropout::OFF).unwrap();
+            x = layer.forward(&params, &x, &batch.tokens, None, Dropout::OFF).unwrap();
             case.assert_output(&format!("layer.{index}"), &padded(&x, &batch.tokens, length));
         }
         case.assert_output(

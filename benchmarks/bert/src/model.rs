@@ -3,7 +3,7 @@
 use trainmark_nn::ops::{
     Dropout, Embeddings, EncoderLayer, EncoderShape, Head, Linear, cross_entropy,
 };
-use trainmark_nn::{Backend, Init, Layout, Objective, Params, Result};
+use trainmark_nn::{Activation, Backend, Init, Layout, Objective, Params, Result};
 
 use crate::config::BertConfig;
 use crate::data::MicroBatch;
@@ -43,13 +43,32 @@ impl Model {
         Self { embeddings, layers, words, next_sentence: Head::pooled(pooler, output) }
     }
 
-    pub fn loss(&self, params: &Params, batch: &MicroBatch, dropout: Dropout) -> Result<Objective> {
+    /// The last layer's output at the first and the masked positions, and the rows of each kind in it.
+    /// The input of each layer passes through `tap`.
+    fn encode(
+        &self,
+        params: &Params,
+        batch: &MicroBatch,
+        dropout: Dropout,
+        tap: fn(&Activation) -> Activation,
+    ) -> Result<(Activation, [Vec<usize>; 2])> {
+        let kinds = [&batch.first_rows[..], &batch.masked_rows];
+        let mut wanted = kinds.concat();
+        wanted.sort_unstable();
+        wanted.dedup();
         let mut x = self.embeddings.forward(params, &batch.tokens, dropout.at(0))?;
-        for (index, layer) in self.layers.iter().enumerate() {
-            x = layer.forward(params, &x, &batch.tokens, dropout.at(1 + index))?;
+        for (number, layer) in (1..).zip(&self.layers) {
+            let rows = (number == self.layers.len()).then_some(&wanted[..]);
+            x = layer.forward(params, &tap(&x), &batch.tokens, rows, dropout.at(number))?;
         }
-        let words = self.words.forward(params, &x, &batch.masked_rows)?;
-        let pairs = self.next_sentence.forward(params, &x, &batch.first_rows)?;
+        let place = |&row: &usize| wanted.partition_point(|&other| other < row);
+        Ok((x, kinds.map(|rows| rows.iter().map(place).collect())))
+    }
+
+    pub fn loss(&self, params: &Params, batch: &MicroBatch, dropout: Dropout) -> Result<Objective> {
+        let (x, [first, masked]) = self.encode(params, batch, dropout, Activation::clone)?;
+        let words = self.words.forward(params, &x, &masked)?;
+        let pairs = self.next_sentence.forward(params, &x, &first)?;
         cross_entropy(
             params,
             &words,
@@ -67,11 +86,8 @@ impl Model {
     /// The likeliest word at each masked position.
     pub fn predict(&self, params: &Params, batch: &MicroBatch) -> Result<Vec<u32>> {
         // Detaching frees what each layer saved for a backward pass.
-        let mut x = self.embeddings.forward(params, &batch.tokens, Dropout::OFF)?.detach();
-        for layer in &self.layers {
-            x = layer.forward(params, &x, &batch.tokens, Dropout::OFF)?.detach();
-        }
-        self.words.forward(params, &x, &batch.masked_rows)?.argmax()
+        let (x, [_, masked]) = self.encode(params, batch, Dropout::OFF, Activation::detach)?;
+        self.words.forward(params, &x, &masked)?.argmax()
     }
 }
 

@@ -3,7 +3,7 @@
 use trainmark_nn::ops::{Dropout, LstmState};
 use trainmark_nn::{Activation, Error, Params, Result};
 
-use crate::model::{Model, project};
+use crate::model::Model;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -31,15 +31,10 @@ pub fn greedy(
     limits: Limits,
 ) -> Result<Vec<Vec<u32>>> {
     let (encoded, frames) = model.encode(params, features, Dropout::OFF)?;
-    let (encoded, count) =
-        (project(model.from_encoder, params, &encoded)?.detach(), features.len());
+    let (encoded, count) = (model.from_encoder.forward(params, &encoded)?.detach(), features.len());
     if !encoded.is_finite()? {
         return Err(Error::Message("the encoder's output is not finite".to_owned()));
     }
-    let layers =
-        model.prediction.iter().map(|layer| layer.frozen(params)).collect::<Result<Vec<_>>>()?;
-    let (from_prediction, joint) =
-        (model.from_prediction.frozen(params)?, model.joint.frozen(params)?);
     let take = |x: &Activation, rows: &[usize]| {
         x.take_rows(&Vec::from_iter(rows.iter().copied().map(Some)))
     };
@@ -66,13 +61,16 @@ pub fn greedy(
                 .iter()
                 .map(|&utterance| hypotheses[utterance].labels.last().map(|&label| label as usize));
             let mut x = model.embedding.forward(params, last_labels.collect())?.detach();
-            for (layer, state) in layers.iter().zip(&mut states) {
-                let [hidden, cell] =
-                    layer(&(x, [take(&state[0], &emitting)?, take(&state[1], &emitting)?]))?;
+            for (layer, state) in model.prediction.iter().zip(&mut states) {
+                let [hidden, cell] = layer.step(
+                    params,
+                    &x,
+                    &[take(&state[0], &emitting)?, take(&state[1], &emitting)?],
+                )?;
                 *state = [merge(&state[0], &hidden)?, merge(&state[1], &cell)?];
                 x = hidden;
             }
-            predicted = merge(&predicted, &from_prediction(&x)?)?;
+            predicted = merge(&predicted, &model.from_prediction.forward(params, &x)?)?;
         }
         let goes_on = |hypothesis: &Hypothesis| {
             hypothesis.emitted_in_frame > 0 || hypothesis.labels.len() <= limits.per_utterance
@@ -87,7 +85,10 @@ pub fn greedy(
         if active.is_empty() {
             return Ok(hypotheses.into_iter().map(|hypothesis| hypothesis.labels).collect());
         }
-        let best = joint(&[take(&encoded, &rows)?, take(&predicted, &active)?])?.argmax()?;
+        let best = model
+            .joint
+            .logits(params, &take(&encoded, &rows)?, &take(&predicted, &active)?)?
+            .argmax()?;
         emitting.clear();
         for (utterance, label) in active.into_iter().zip(best) {
             let hypothesis = &mut hypotheses[utterance];

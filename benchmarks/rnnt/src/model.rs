@@ -1,6 +1,6 @@
 //! The encoder, prediction and joint networks, with the reference's names for their parameters.
 
-use trainmark_nn::ops::{Dropout, Joint, LastActivation, Linear, Lookup, Lstm, Mlp, Sequences};
+use trainmark_nn::ops::{Dropout, Joint, Linear, Lookup, Lstm, Sequences};
 use trainmark_nn::{Activation, Backend, Init, Layout, Objective, Params, Result, Seed};
 
 use crate::config::RnntConfig;
@@ -41,10 +41,6 @@ fn through(
         .iter()
         .enumerate()
         .try_fold(x, |x, (index, layer)| layer.forward(params, &x, sequences, dropout.at(index)))
-}
-
-pub fn project(layer: Linear, params: &Params, x: &Activation) -> Result<Activation> {
-    Mlp::new(vec![layer], LastActivation::None).forward(params, x)
 }
 
 impl Model {
@@ -156,8 +152,8 @@ impl Model {
             self.predict(params, &batch.labels, dropouts[1])?,
         );
         let (encoded, predicted) = (
-            project(self.from_encoder, params, &encoded)?,
-            project(self.from_prediction, params, &predicted)?,
+            self.from_encoder.forward(params, &encoded)?,
+            self.from_prediction.forward(params, &predicted)?,
         );
         self.joint.loss(
             params,

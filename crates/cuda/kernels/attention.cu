@@ -32,12 +32,17 @@ KERNEL(join_heads)(real *x, const real *parts, const u32 *starts, size rows, siz
     }
 }
 
-// The scores become probabilities, and `kept` has those after dropout.
-KERNEL(attention_softmax)(real *scores, real *kept, const u32 *starts, size rows, size heads,
-                          size longest, float scale, Mask mask) {
+// The keys that a query sees. One that is padding sees none.
+HELPER size keys_of(PartRow query, const u32 *starts, size heads) {
+    return query.row < query.length ? starts[query.part / heads + 1] - starts[query.part / heads] : 0;
+}
+
+// The scores, [part, query, key], become probabilities, and `kept` has those after dropout.
+KERNEL(attention_softmax)(real *scores, real *kept, const u32 *query_starts, const u32 *starts,
+                          size rows, size heads, size queries, size longest, float scale, Mask mask) {
     WARPS(index, rows) {
-        PartRow at = part_row(index, starts, heads, longest);
-        size length = at.row < at.length ? at.length : 0, start = index * longest;
+        PartRow at = part_row(index, query_starts, heads, queries);
+        size length = keys_of(at, starts, heads), start = index * longest;
         float log_sum = log_sum_exp(scores + start, length, scale);
         Mask own = mask.at(at.part);
         ALONG(column, longest) {
@@ -51,11 +56,12 @@ KERNEL(attention_softmax)(real *scores, real *kept, const u32 *starts, size rows
 }
 
 // The gradient of the kept probabilities becomes that of the scores, and the probabilities the kept ones.
-KERNEL(attention_softmax_backward)(real *gradient, real *probabilities, const u32 *starts, size rows,
-                                   size heads, size longest, float scale, Mask mask) {
+KERNEL(attention_softmax_backward)(real *gradient, real *probabilities, const u32 *query_starts,
+                                   const u32 *starts, size rows, size heads, size queries,
+                                   size longest, float scale, Mask mask) {
     WARPS(index, rows) {
-        PartRow at = part_row(index, starts, heads, longest);
-        size start = index * longest, first = at.row * at.length;
+        PartRow at = part_row(index, query_starts, heads, queries);
+        size start = index * longest, first = at.row * keys_of(at, starts, heads);
         Mask own = mask.at(at.part);
         float mean = 0;
         ALONG(column, longest) {

@@ -38,6 +38,12 @@ impl Buffer {
         Self { storage, start, len }
     }
 
+    pub fn zeros(len: usize) -> Self {
+        let mut buffer = Self::stale(len);
+        buffer.fill(0.0);
+        buffer
+    }
+
     pub fn copy_of(values: &[f32]) -> Self {
         let mut buffer = Self::stale(values.len());
         buffer.copy_from_slice(values);

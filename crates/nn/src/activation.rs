@@ -2,9 +2,10 @@
 
 use candle_core::{DType, Device, Shape, Tensor};
 
-use crate::Result;
-use crate::cuda::Value;
 use crate::error::bail;
+use crate::{Result, cuda, fused};
+
+const OTHER_FORM: &str = "an op was given a tensor in another form";
 
 /// A tensor with the way back to the parameters, wherever those live.
 #[derive(Clone)]
@@ -12,40 +13,49 @@ pub struct Activation(Place);
 
 #[derive(Clone)]
 enum Place {
-    Host(Tensor),
-    Gpu(Value),
+    Plain(Tensor),
+    Fused(fused::Value),
+    Gpu(cuda::Value),
 }
 
 impl From<Tensor> for Activation {
     fn from(tensor: Tensor) -> Self {
-        Self(Place::Host(tensor))
+        Self(Place::Plain(tensor))
     }
 }
 
-impl From<Value> for Activation {
-    fn from(value: Value) -> Self {
+impl From<fused::Value> for Activation {
+    fn from(value: fused::Value) -> Self {
+        Self(Place::Fused(value))
+    }
+}
+
+impl From<cuda::Value> for Activation {
+    fn from(value: cuda::Value) -> Self {
         Self(Place::Gpu(value))
     }
 }
 
 impl Activation {
-    pub(crate) fn host(&self) -> Result<&Tensor> {
-        let Place::Host(tensor) = &self.0 else {
-            bail!("an op on the CPU was given a tensor on a GPU")
-        };
-        Ok(tensor)
+    pub(crate) fn plain(&self) -> Result<&Tensor> {
+        let Place::Plain(inner) = &self.0 else { bail!("{OTHER_FORM}") };
+        Ok(inner)
     }
 
-    pub(crate) fn gpu(&self) -> Result<&Value> {
-        let Place::Gpu(value) = &self.0 else {
-            bail!("an op on a GPU was given a tensor on the CPU")
-        };
-        Ok(value)
+    pub(crate) fn fused(&self) -> Result<&fused::Value> {
+        let Place::Fused(inner) = &self.0 else { bail!("{OTHER_FORM}") };
+        Ok(inner)
+    }
+
+    pub(crate) fn gpu(&self) -> Result<&cuda::Value> {
+        let Place::Gpu(inner) = &self.0 else { bail!("{OTHER_FORM}") };
+        Ok(inner)
     }
 
     pub fn shape(&self) -> &Shape {
         match &self.0 {
-            Place::Host(tensor) => tensor.shape(),
+            Place::Plain(tensor) => tensor.shape(),
+            Place::Fused(value) => &value.shape,
             Place::Gpu(value) => &value.shape,
         }
     }
@@ -60,8 +70,9 @@ impl Activation {
             bail!("{:?} cannot become {shape:?}", self.shape());
         }
         Ok(match &self.0 {
-            Place::Host(tensor) => tensor.reshape(shape)?.into(),
-            Place::Gpu(value) => Value { shape, ..value.clone() }.into(),
+            Place::Plain(tensor) => tensor.reshape(shape)?.into(),
+            Place::Fused(value) => value.reshaped(shape).into(),
+            Place::Gpu(value) => value.reshaped(shape).into(),
         })
     }
 
@@ -69,8 +80,9 @@ impl Activation {
     #[must_use]
     pub fn detach(&self) -> Self {
         match &self.0 {
-            Place::Host(tensor) => tensor.detach().into(),
-            Place::Gpu(value) => Value::constant(value.array.clone(), value.shape.clone()).into(),
+            Place::Plain(tensor) => tensor.detach().into(),
+            Place::Fused(value) => value.detached().into(),
+            Place::Gpu(value) => value.detached().into(),
         }
     }
 
@@ -81,12 +93,13 @@ impl Activation {
             bail!("a matrix of {count} rows was asked for a later one");
         }
         Ok(match &self.0 {
-            Place::Host(tensor) => {
+            Place::Plain(tensor) => {
                 let padded =
                     if rows.contains(&None) { &tensor.pad_with_zeros(0, 0, 1)? } else { tensor };
                 let rows = rows.iter().map(|row| row.unwrap_or(count) as u32);
                 padded.index_select(&Tensor::from_iter(rows, &Device::Cpu)?, 0)?.into()
             }
+            Place::Fused(value) => value.take_rows(rows.to_vec()),
             Place::Gpu(value) => value.take_rows(rows.iter().copied())?.into(),
         })
     }
@@ -98,9 +111,13 @@ impl Activation {
             bail!("{:?} cannot go above {:?}", self.shape(), other.shape());
         }
         Ok(match &self.0 {
-            Place::Host(tensor) => Tensor::cat(&[tensor, other.host()?], 0)?.detach().into(),
+            Place::Plain(tensor) => Tensor::cat(&[tensor, other.plain()?], 0)?.detach().into(),
+            Place::Fused(value) => {
+                fused::Value::constant(value.followed_by(other.fused()?), (rows + more, width))
+                    .into()
+            }
             Place::Gpu(value) => {
-                Value::constant(value.followed_by(other.gpu()?)?, (rows + more, width)).into()
+                cuda::Value::constant(value.followed_by(other.gpu()?)?, (rows + more, width)).into()
             }
         })
     }
@@ -108,15 +125,17 @@ impl Activation {
     /// The place of the largest element in each row. This and the next two wait for a GPU.
     pub fn argmax(&self) -> Result<Vec<u32>> {
         match &self.0 {
-            Place::Host(tensor) => Ok(tensor.argmax(1)?.to_vec1()?),
+            Place::Plain(tensor) => Ok(tensor.argmax(1)?.to_vec1()?),
+            Place::Fused(value) => Ok(value.argmax()),
             Place::Gpu(value) => value.argmax(),
         }
     }
 
     pub fn is_finite(&self) -> Result<bool> {
         let sum: f64 = match &self.0 {
-            Place::Host(tensor) => tensor.sum_all()?.to_dtype(DType::F64)?.to_scalar()?,
-            Place::Gpu(value) => crate::cuda::squared_norm(&value.array.to_f32()?)?.read()?[0],
+            Place::Plain(tensor) => tensor.sum_all()?.to_dtype(DType::F64)?.to_scalar()?,
+            Place::Fused(value) => trainmark_kernels::lamb::squared_norm(&value.array),
+            Place::Gpu(value) => cuda::squared_norm(&value.array.to_f32()?)?.read()?[0],
         };
         Ok(sum.is_finite())
     }
@@ -124,7 +143,8 @@ impl Activation {
     /// The values, on the host and detached.
     pub fn to_tensor(&self) -> Result<Tensor> {
         Ok(match &self.0 {
-            Place::Host(tensor) => tensor.detach(),
+            Place::Plain(tensor) => tensor.detach(),
+            Place::Fused(value) => Tensor::from_slice(&value.array, &value.shape, &Device::Cpu)?,
             Place::Gpu(value) => {
                 Tensor::from_vec(value.array.to_f32()?.read()?, &value.shape, &Device::Cpu)?
             }
@@ -133,6 +153,9 @@ impl Activation {
 
     /// The elements, in order.
     pub fn to_vec<T: candle_core::WithDType>(&self) -> Result<Vec<T>> {
+        if let Place::Fused(value) = &self.0 {
+            return Ok(value.array.iter().map(|&element| T::from_f64(element.into())).collect());
+        }
         Ok(self.to_tensor()?.flatten_all()?.to_dtype(T::DTYPE)?.to_vec1()?)
     }
 }

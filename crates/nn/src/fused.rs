@@ -1,120 +1,112 @@
-//! Puts a result that was computed on plain buffers into candle's graph, with its backward pass.
+//! Puts a result that was computed on plain buffers on the tape, with its backward pass.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use candle_core::{CpuStorage, CustomOp3, Layout, Result, Shape, Storage, Tensor, bail};
+use candle_core::Shape;
+use rayon::prelude::*;
+use trainmark_kernels::Buffer;
+use trainmark_kernels::vector::{TASK_ELEMENTS, add_scaled, rows_per_task};
 
 use crate::params::flat::{Flat, Gradients, Values};
+use crate::tape::{self, Form, Term};
+use crate::{Activation, Loss, Objective, Result};
 
-/// Lends the elements of an f32 tensor on the CPU.
-pub(crate) fn with_values<R>(tensor: &Tensor, read: impl FnOnce(&[f32]) -> R) -> Result<R> {
-    let tensor = tensor.contiguous()?;
-    let (storage, layout) = tensor.storage_and_layout();
-    let Storage::Cpu(CpuStorage::F32(values)) = &*storage else {
-        bail!("fused ops take f32 tensors on the CPU")
-    };
-    Ok(read(&values[layout.start_offset()..][..tensor.elem_count()]))
+pub(crate) type Value = tape::Value<Flat>;
+
+impl Form for Flat {
+    type Array = Arc<Buffer>;
+    type Gradient = Buffer;
+
+    fn add(sum: &mut Buffer, term: Buffer) -> Result<()> {
+        let tasks = sum.par_chunks_mut(TASK_ELEMENTS).zip(term.par_chunks(TASK_ELEMENTS));
+        tasks.for_each(|(sum, term)| add_scaled(sum, 1.0, term));
+        Ok(())
+    }
 }
 
-/// What a backward pass has to work with.
+/// The parameters, as a backward pass has them.
 pub(crate) struct Backward<'a> {
-    pub input: &'a [f32],
-    pub output: &'a [f32],
-    pub output_gradient: &'a [f32],
-    /// False where the input is data. The pass may then return an empty vector.
-    pub wants_input_gradient: bool,
     pub values: &'a Values,
     pub gradients: &'a mut Gradients,
 }
 
-type BackwardPass = Box<dyn FnOnce(Backward) -> [Vec<f32>; 2] + Send>;
-
-/// `backward` owns what the forward pass saved, and returns the input's gradient.
-pub(crate) fn attach<T: From<Tensor>>(
-    flat: &Arc<Flat>,
-    input: &Tensor,
-    output: (Vec<f32>, impl Into<Shape>),
-    backward: impl FnOnce(Backward) -> Vec<f32> + Send + 'static,
-) -> crate::Result<T> {
-    attach_pair(flat, [input, &flat.anchor.as_detached_tensor()], output, |pass| {
-        [backward(pass), Vec::new()]
-    })
-}
-
-/// For an op with two inputs. Its backward pass is lent the first.
-pub(crate) fn attach_pair<T: From<Tensor>>(
-    flat: &Arc<Flat>,
-    [first, second]: [&Tensor; 2],
-    (output, shape): (Vec<f32>, impl Into<Shape>),
-    backward: impl FnOnce(Backward) -> [Vec<f32>; 2] + Send + 'static,
-) -> crate::Result<T> {
-    let node = Node {
-        flat: Arc::clone(flat),
-        output: Mutex::new(Some((output, shape.into()))),
-        backward: Mutex::new(Some(Box::new(backward))),
+/// `backward` owns what the forward pass saved, and turns the output's gradient into those of the inputs.
+pub(crate) fn attach(
+    inputs: &[&Value],
+    (output, shape): (impl Into<Arc<Buffer>>, impl Into<Shape>),
+    backward: impl FnOnce(Backward, Buffer) -> Vec<Buffer> + Send + 'static,
+) -> Activation {
+    let run = |on: &Flat, dy| {
+        Ok(backward(Backward { values: &on.values(), gradients: &mut on.gradients() }, dy))
     };
-    Ok(first.apply_op3(second, &flat.anchor, node)?.into())
+    Value::derived(output.into(), shape, inputs, run).into()
 }
 
-struct Node {
-    flat: Arc<Flat>,
-    output: Mutex<Option<(Vec<f32>, Shape)>>,
-    backward: Mutex<Option<BackwardPass>>,
+/// For a loss whose gradients were made along with it. `finish` is told its weight, for those of its parameters.
+pub(crate) fn attach_loss(
+    inputs: &[&Value],
+    (total, weight): (f64, f64),
+    mut gradients: Vec<Buffer>,
+    finish: impl FnOnce(&mut Gradients, f32) + Send + 'static,
+) -> Objective {
+    let scale = move |on: &Flat, weight: f64| {
+        finish(&mut on.gradients(), weight as f32);
+        for gradient in &mut gradients {
+            gradient
+                .par_chunks_mut(TASK_ELEMENTS)
+                .for_each(|part| part.iter_mut().for_each(|value| *value *= weight as f32));
+        }
+        Ok(gradients)
+    };
+    Term::new(weight, Loss::known(total), inputs, scale).into()
 }
 
-fn take<T>(slot: &Mutex<Option<T>>) -> Result<T> {
-    match slot.lock().unwrap_or_else(PoisonError::into_inner).take() {
-        Some(value) => Ok(value),
-        None => bail!("a fused op runs once in each direction"),
+/// No row stands for zeros.
+pub(crate) fn gather_rows(x: &[f32], width: usize, rows: &[Option<usize>]) -> Buffer {
+    let mut y = Buffer::stale(rows.len() * width);
+    y.par_chunks_exact_mut(width).zip(rows).with_min_len(rows_per_task(width)).for_each(
+        |(y, row)| match row {
+            Some(row) => y.copy_from_slice(&x[row * width..][..width]),
+            None => y.fill(0.0),
+        },
+    );
+    y
+}
+
+pub(crate) fn add_to_rows(sums: &mut [f32], width: usize, rows: &[Option<usize>], dy: &[f32]) {
+    for (dy, row) in dy.chunks_exact(width).zip(rows).filter_map(|(dy, &row)| Some((dy, row?))) {
+        add_scaled(&mut sums[row * width..], 1.0, dy);
     }
 }
 
-impl CustomOp3 for Node {
-    fn name(&self) -> &'static str {
-        "fused"
+impl Value {
+    pub fn take_rows(&self, rows: Vec<Option<usize>>) -> Activation {
+        let (len, (_, width)) = (self.array.len(), self.rows_and_width());
+        attach(
+            &[self],
+            (gather_rows(&self.array, width, &rows), (rows.len(), width)),
+            move |_, dy| {
+                let mut dx = Buffer::zeros(len);
+                add_to_rows(&mut dx, width, &rows, &dy);
+                vec![dx]
+            },
+        )
     }
 
-    fn cpu_fwd(
-        &self,
-        _: &CpuStorage,
-        _: &Layout,
-        _: &CpuStorage,
-        _: &Layout,
-        _: &CpuStorage,
-        _: &Layout,
-    ) -> Result<(CpuStorage, Shape)> {
-        take(&self.output).map(|(output, shape)| (CpuStorage::F32(output), shape))
+    pub fn followed_by(&self, other: &Self) -> Buffer {
+        Buffer::copy_of(&[&self.array[..], &other.array].concat())
     }
 
-    fn bwd(
-        &self,
-        input: &Tensor,
-        second: &Tensor,
-        _: &Tensor,
-        output: &Tensor,
-        gradient: &Tensor,
-    ) -> Result<(Option<Tensor>, Option<Tensor>, Option<Tensor>)> {
-        let (backward, wants_input_gradient) = (take(&self.backward)?, input.track_op());
-        let (values, gradients) = (&*self.flat.values(), &mut *self.flat.gradients());
-        let run = |input: &[f32], output: &[f32], output_gradient: &[f32]| {
-            backward(Backward {
-                input,
-                output,
-                output_gradient,
-                wants_input_gradient,
-                values,
-                gradients,
-            })
+    pub fn argmax(&self) -> Vec<u32> {
+        let width = self.rows_and_width().1;
+        let first_largest = |row: &[f32]| {
+            let largest = trainmark_kernels::rows::maximum(row);
+            row.iter().position(|&value| value == largest).unwrap_or(0) as u32
         };
-        let [of_input, of_second] = with_values(input, |x| {
-            with_values(output, |y| with_values(gradient, |dy| run(x, y, dy)))
-        })???;
-        let wanted = |input: &Tensor, gradient| {
-            input
-                .track_op()
-                .then(|| Tensor::from_vec(gradient, input.shape(), input.device()))
-                .transpose()
-        };
-        Ok((wanted(input, of_input)?, wanted(second, of_second)?, None))
+        self.array
+            .par_chunks_exact(width)
+            .with_min_len(rows_per_task(width))
+            .map(first_largest)
+            .collect()
     }
 }

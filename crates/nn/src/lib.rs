@@ -1,8 +1,8 @@
 //! Ops, parameters and optimisers.
 //!
 //! Every op has three forms. The plain one is composed of stock candle ops, and is the reference:
-//! it runs in f64 too. The fused one is a single coarse node of candle's graph, with a hand-written
-//! backward pass that adds its parameters' gradients straight to a flat buffer. The third, in `cuda`, runs on a GPU.
+//! it runs in f64 too. The fused one and the one in `cuda` have hand-written backward passes,
+//! which add their parameters' gradients straight to a flat buffer.
 //! A model is written once, against [`Params`], and runs in whichever form those were allocated.
 
 mod activation;
@@ -18,6 +18,7 @@ mod params;
 mod random;
 mod ranks;
 mod sgd;
+mod tape;
 
 pub use activation::Activation;
 pub use backend::Backend;

@@ -3,28 +3,37 @@
 use std::ops::{AddAssign, Mul};
 
 use candle_core::Tensor;
-use trainmark_cuda::Readback;
+use trainmark_cuda::{Array, Readback};
 
 use crate::Result;
-use crate::cuda::Term;
+use crate::cuda::Resident;
 use crate::error::bail;
+use crate::params::flat::Flat;
+use crate::tape::Term;
 
 /// A number with the way back to the parameters, for [`Params::backward`](crate::Params::backward).
 pub struct Objective(pub(crate) Terms);
 
 pub(crate) enum Terms {
-    Host(Tensor),
-    Gpu(Vec<Term>),
+    Plain(Tensor),
+    Fused(Vec<Term<Flat>>),
+    Gpu(Vec<Term<Resident>>),
 }
 
 impl From<Tensor> for Objective {
     fn from(scalar: Tensor) -> Self {
-        Self(Terms::Host(scalar))
+        Self(Terms::Plain(scalar))
     }
 }
 
-impl From<Term> for Objective {
-    fn from(term: Term) -> Self {
+impl From<Term<Flat>> for Objective {
+    fn from(term: Term<Flat>) -> Self {
+        Self(Terms::Fused(vec![term]))
+    }
+}
+
+impl From<Term<Resident>> for Objective {
+    fn from(term: Term<Resident>) -> Self {
         Self(Terms::Gpu(vec![term]))
     }
 }
@@ -32,21 +41,25 @@ impl From<Term> for Objective {
 impl Objective {
     pub fn plus(self, other: Self) -> Result<Self> {
         match (self.0, other.0) {
-            (Terms::Host(a), Terms::Host(b)) => Ok((a + b)?.into()),
+            (Terms::Plain(a), Terms::Plain(b)) => Ok((a + b)?.into()),
             (Terms::Gpu(a), Terms::Gpu(b)) => {
                 Ok(Self(Terms::Gpu(a.into_iter().chain(b).collect())))
             }
-            _ => bail!("a loss on the CPU cannot be added to one on a GPU"),
+            (Terms::Fused(a), Terms::Fused(b)) => {
+                Ok(Self(Terms::Fused(a.into_iter().chain(b).collect())))
+            }
+            _ => bail!("losses in different forms cannot be added"),
         }
     }
 
     pub fn times(mut self, factor: f64) -> Result<Self> {
         match &mut self.0 {
             // A tensor, since candle would cut a product with the number 0 from the graph.
-            Terms::Host(scalar) => {
+            Terms::Plain(scalar) => {
                 *scalar =
                     (&*scalar * Tensor::new(factor, scalar.device())?.to_dtype(scalar.dtype())?)?
             }
+            Terms::Fused(terms) => terms.iter_mut().for_each(|term| term.weight *= factor),
             Terms::Gpu(terms) => terms.iter_mut().for_each(|term| term.weight *= factor),
         }
         Ok(self)
@@ -56,11 +69,19 @@ impl Objective {
 /// A weighted sum of objectives' values, which a GPU may have yet to compute.
 #[derive(Default)]
 pub struct Loss {
-    pub(crate) known: f64,
-    pub(crate) pending: Vec<(f64, Readback<f64>)>,
+    known: f64,
+    pending: Vec<(f64, Readback<f64>)>,
 }
 
 impl Loss {
+    pub(crate) fn known(value: f64) -> Self {
+        Self { known: value, pending: Vec::new() }
+    }
+
+    pub(crate) fn awaited(value: &Array<f64>) -> Result<Self> {
+        Ok(Self { known: 0.0, pending: vec![(1.0, value.read_later()?)] })
+    }
+
     /// Waits for those values, but not for work that was queued after them.
     pub fn value(self) -> Result<f64> {
         self.pending

@@ -172,11 +172,20 @@ fn transformer_ops_with_dropout_and_lamb() {
                 params,
                 &embeddings.forward(params, &tokens, dropout.at(0))?,
                 &tokens,
+                None,
                 dropout.at(1),
             )?;
-            let pairs = Head::pooled(pooler, output).forward(params, &x, &firsts)?;
+            let some = Vec::from_iter(
+                (0..tokens.count()).filter(|row| firsts.contains(row) || row % 3 == 2),
+            );
+            let fewer = layer.forward(params, &x, &tokens, Some(&some), dropout.at(2))?;
+            let pairs = Head::pooled(pooler, output).forward(
+                params,
+                &fewer,
+                &Vec::from_iter(0..some.len()),
+            )?;
             cross_entropy(params, &words.forward(params, &x, &[4, 2, 4])?, &[40, 0, 3], 3.0)?
-                .plus(cross_entropy(params, &pairs, &vec![1; firsts.len()], 2.0)?)
+                .plus(cross_entropy(params, &pairs, &vec![1; some.len()], some.len() as f64)?)
         });
     }
 }
@@ -345,17 +354,16 @@ fn decoding_steps_agree_with_whole_sequences() {
     let [plain, tested] =
         [Backend::Plain(DType::F64), TESTED.clone()].map(|backend| -> Result<_> {
             let params = Params::new(layout.clone(), &backend, Seed::new(1))?;
-            let (x, step) = (params.input(random(30), (6, 5))?, lstm.frozen(&params)?);
+            let x = params.input(random(30), (6, 5))?;
             let zeros = params.input(vec![0.0; 33], (3, 11))?;
-            let first = step(&(x.take_rows(&[0, 1, 2].map(Some))?, [zeros.clone(), zeros]))?;
-            let [second, _] = step(&(x.take_rows(&[3, 4, 5].map(Some))?, first.clone()))?;
+            let first =
+                lstm.step(&params, &x.take_rows(&[0, 1, 2].map(Some))?, &[zeros.clone(), zeros])?;
+            let [second, _] = lstm.step(&params, &x.take_rows(&[3, 4, 5].map(Some))?, &first)?;
             let whole = lstm.forward(&params, &x, &sequences, Dropout::OFF)?;
             let named = |x: Activation| [("steps".to_owned(), x.to_vec().unwrap())];
             assert_close(&named(whole), &named(first[0].above(&second)?));
-            let of_second = output.frozen(&params)?(&second)?;
-            Joint::new(output).frozen(&params)?(&[first[0].clone(), second])?
-                .above(&of_second)
-                .map(named)
+            let of_second = output.forward(&params, &second)?;
+            Joint::new(output).logits(&params, &first[0], &second)?.above(&of_second).map(named)
         });
     assert_close(&plain.unwrap(), &tested.unwrap());
 }

@@ -1,13 +1,15 @@
 //! Attention as batched products. Only here are sequences padded, to the longest of their batch.
 
+use std::ops::Range;
+
 use trainmark_cuda::Threads::{Stripes, Warps};
-use trainmark_cuda::{Array, Mask, Real};
+use trainmark_cuda::{Array, Matrix, Real};
 
 use super::{Resident, Value};
 use crate::Result;
 use crate::ops::Attention;
 
-/// Every head on every sequence.
+/// The queries, or the keys, of every head on every sequence.
 struct Parts {
     starts: Array<u32>,
     heads: usize,
@@ -15,12 +17,27 @@ struct Parts {
     width: usize,
     /// Of all parts, with their padding.
     rows: usize,
-    joined_len: usize,
-    scale: f64,
-    mask: Mask,
+    tokens: usize,
 }
 
 impl Parts {
+    fn new(on: &Resident, attention: &Attention, sequences: &[Range<usize>]) -> Result<Self> {
+        // Tensor cores need rows of whole multiples of 16 bytes.
+        let longest = sequences.iter().map(Range::len).max().unwrap_or(0).next_multiple_of(8);
+        let starts =
+            Vec::from_iter([0].into_iter().chain(sequences.iter().map(|rows| rows.end as u32)));
+        let (heads, width, tokens) =
+            (attention.heads, attention.head_width(), starts[sequences.len()] as usize);
+        Ok(Self {
+            starts: on.gpu.upload(&starts)?,
+            heads,
+            longest,
+            width,
+            rows: sequences.len() * heads * longest,
+            tokens,
+        })
+    }
+
     fn rearrange(&self, kernel: &str, source: &Array<Real>, len: usize) -> Result<Array<Real>> {
         let (&Self { rows, heads, longest, width, .. }, gpu) = (self, source.gpu());
         let target = gpu.stale(len)?;
@@ -36,63 +53,55 @@ impl Parts {
         self.rearrange("split_heads", x, self.rows * self.width)
     }
 
-    fn join(&self, parts: &Array<Real>) -> Result<Array<Real>> {
-        self.rearrange("join_heads", parts, self.joined_len)
+    fn of<'a>(&self, parts: &'a Array<Real>) -> Matrix<'a> {
+        parts.matrices(self.longest, self.width)
     }
 
-    fn along_rows(&self, kernel: &str, a: &Array<Real>, b: &Array<Real>) -> Result<()> {
-        let Self { starts, rows, heads, longest, scale, mask, .. } = self;
-        Ok(a.gpu().launch(
-            kernel,
-            Warps(*rows),
-            &[a, b, starts, rows, heads, longest, scale, mask],
-        )?)
+    fn join(&self, a: Matrix, b: Matrix) -> Result<Array<Real>> {
+        self.rearrange("join_heads", &a.times(b)?, self.tokens * self.heads * self.width)
     }
 }
 
 impl Resident {
     pub fn attend(&self, attention: &Attention, inputs: [&Value; 3]) -> Result<Value> {
-        let (sequences, heads, width) =
-            (&attention.sequences, attention.heads, attention.head_width());
-        // Tensor cores need rows of whole multiples of 16 bytes.
-        let longest =
-            sequences.iter().map(|rows| rows.len()).max().unwrap_or(0).next_multiple_of(8);
-        let starts =
-            Vec::from_iter([0].into_iter().chain(sequences.iter().map(|rows| rows.end as u32)));
-        let parts = Parts {
-            starts: self.gpu.upload(&starts)?,
-            heads,
-            longest,
-            width,
-            rows: sequences.len() * heads * longest,
-            joined_len: inputs[0].array.len(),
-            scale: attention.scale(),
-            mask: attention.dropout.gpu_mask(),
+        let (asking, all) = (
+            Parts::new(self, attention, &attention.queries)?,
+            Parts::new(self, attention, &attention.sequences)?,
+        );
+        let (query, key, value) = (
+            asking.split(&inputs[0].array)?,
+            all.split(&inputs[1].array)?,
+            all.split(&inputs[2].array)?,
+        );
+        let (scale, mask, rows, heads) =
+            (attention.scale(), attention.dropout.gpu_mask(), asking.rows, all.heads);
+        let (starts, [down, across]) =
+            ([asking.starts.clone(), all.starts.clone()], [asking.longest, all.longest]);
+        let along_rows = move |kernel, a: &Array<Real>, b: &Array<Real>| {
+            a.gpu().launch(
+                kernel,
+                Warps(rows),
+                &[a, b, &starts[0], &starts[1], &rows, &heads, &down, &across, &scale, &mask],
+            )
         };
-        let [query, key, value] = inputs.map(|input| parts.split(&input.array));
-        let (query, key, value) = (query?, key?, value?);
-        let probabilities =
-            query.matrices(longest, width).times(key.matrices(longest, width).transposed())?;
-        let kept = if parts.mask.threshold == 0 {
+        let probabilities = asking.of(&query).times(all.of(&key).transposed())?;
+        let kept = if mask.threshold == 0 {
             probabilities.clone()
         } else {
             self.gpu.stale(probabilities.len())?
         };
-        parts.along_rows("attention_softmax", &probabilities, &kept)?;
-        let context =
-            parts.join(&kept.matrices(longest, longest).times(value.matrices(longest, width))?)?;
+        along_rows("attention_softmax", &probabilities, &kept)?;
+        let context = asking.join(kept.matrices(down, across), all.of(&value))?;
         Ok(Value::derived(context, &inputs[0].shape, &inputs, move |_, dy| {
-            let dy = parts.split(&dy)?;
-            let [query, key, value, dy] =
-                [&query, &key, &value, &dy].map(|x| x.matrices(longest, width));
-            let gradient = dy.times(value.transposed())?;
-            parts.along_rows("attention_softmax_backward", &gradient, &probabilities)?;
-            let [d_scores, kept] =
-                [&gradient, &probabilities].map(|x| x.matrices(longest, longest));
-            [(d_scores, key), (d_scores.transposed(), query), (kept.transposed(), dy)]
-                .into_iter()
-                .map(|(a, b)| parts.join(&a.times(b)?))
-                .collect()
+            let dy = asking.split(&dy)?;
+            let gradient = asking.of(&dy).times(all.of(&value).transposed())?;
+            along_rows("attention_softmax_backward", &gradient, &probabilities)?;
+            let [d_scores, kept] = [&gradient, &probabilities].map(|x| x.matrices(down, across));
+            Ok(vec![
+                asking.join(d_scores, all.of(&key))?,
+                all.join(d_scores.transposed(), asking.of(&query))?,
+                all.join(kept.transposed(), asking.of(&dy))?,
+            ])
         }))
     }
 }

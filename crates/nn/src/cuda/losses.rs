@@ -4,8 +4,8 @@ use trainmark_cuda::Real;
 use trainmark_cuda::Threads::{Each, Stripes, Warps};
 
 use super::{Term, Value};
-use crate::Result;
 use crate::ops::DICE_SMOOTHING;
+use crate::{Loss, Result};
 
 /// What one warp sums of a sample's Dice terms.
 const VOXELS_PER_WARP: usize = 1024;
@@ -14,7 +14,7 @@ pub(crate) fn binary_cross_entropy(input: &Value, labels: &[f32]) -> Result<Term
     let (gpu, logits, count) = (input.array.gpu(), input.array.clone(), labels.len());
     let (total, labels) = (gpu.zeros::<f64>(1)?, gpu.upload(labels)?);
     gpu.launch("binary_loss", Each(count), &[&total, &logits, &labels, &count])?;
-    Ok(Term::new((count as f64).recip(), total, &[input], move |on, weight| {
+    Ok(Term::new((count as f64).recip(), Loss::awaited(&total)?, &[input], move |on, weight| {
         let gradient = on.gpu.stale::<Real>(count)?;
         on.gpu.launch(
             "binary_loss_backward",
@@ -31,7 +31,7 @@ pub(crate) fn cross_entropy(input: &Value, labels: &[u32], divisor: f64) -> Resu
     let (total, log_sums, labels) =
         (gpu.zeros::<f64>(1)?, gpu.stale::<f32>(rows)?, gpu.upload(labels)?);
     gpu.launch("class_loss", Warps(rows), &[&total, &log_sums, &logits, &labels, &rows, &width])?;
-    Ok(Term::new(divisor.recip(), total, &[input], move |on, weight| {
+    Ok(Term::new(divisor.recip(), Loss::awaited(&total)?, &[input], move |on, weight| {
         let gradient = on.gpu.stale::<Real>(logits.len())?;
         on.gpu.launch(
             "class_loss_backward",
@@ -64,7 +64,7 @@ pub(crate) fn dice_and_cross_entropy(
         Each(pairs),
         &[&total, &slopes, &sums, &pairs, &classes, &voxel_weight, &class_weight, &DICE_SMOOTHING],
     )?;
-    Ok(Term::new(1.0, total, &[input], move |on, weight| {
+    Ok(Term::new(1.0, Loss::awaited(&total)?, &[input], move |on, weight| {
         let gradient = on.gpu.stale::<Real>(logits.len())?;
         on.gpu.launch(
             "dice_loss_backward",

@@ -10,7 +10,6 @@ mod lstm;
 mod optimisers;
 mod resident;
 mod rows;
-mod tape;
 mod transducer;
 mod volumes;
 
@@ -18,4 +17,6 @@ pub(crate) use dense::Function;
 pub(crate) use losses::{binary_cross_entropy, cross_entropy, dice_and_cross_entropy};
 pub(crate) use optimisers::{LambState, squared_norm};
 pub(crate) use resident::Resident;
-pub(crate) use tape::{Term, Value};
+
+pub(crate) type Value = crate::tape::Value<Resident>;
+type Term = crate::tape::Term<Resident>;

@@ -2,10 +2,11 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use trainmark_cuda::{Array, Gpu, Real};
+use trainmark_cuda::{Array, Gpu, Real, Threads};
 
 use super::interaction::RowGradients;
 use crate::params::sharded;
+use crate::tape::Form;
 use crate::{Layout, Param, Ranks, Result, Seed};
 
 /// A table is drawn in pieces of this size, so that the host never holds it.
@@ -28,6 +29,15 @@ pub(crate) struct Resident {
     pub(super) tables: Array<f32>,
     pub(super) gradients: Array<f32>,
     pending: Mutex<Pending>,
+}
+
+impl Form for Resident {
+    type Array = Array<Real>;
+    type Gradient = Array<Real>;
+
+    fn add(sum: &mut Array<Real>, term: Array<Real>) -> Result<()> {
+        Ok(term.gpu().launch("add", Threads::Packs(term.len()), &[sum, sum, &term, &term.len()])?)
+    }
 }
 
 impl Resident {

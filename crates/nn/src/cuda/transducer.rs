@@ -6,8 +6,8 @@ use trainmark_cuda::Threads::{Blocks, Stripes, Warps};
 use trainmark_cuda::{Array, Mask, Real};
 
 use super::{Function, Resident, Term, Value};
-use crate::Result;
 use crate::ops::{Dropout, Joint, Lattices, Linear};
+use crate::{Loss, Result};
 
 /// A GPU's blocks are so many times those of the CPU.
 const BLOCK_FACTOR: usize = 16;
@@ -109,7 +109,7 @@ impl Resident {
         let (total, scratch, batch) =
             (gpu.zeros::<f64>(1)?, gpu.stale::<f64>(2 * count)?, lattices.utterances.len());
         gpu.launch("lattice", Blocks(batch), &[&total, &steps, &scratch, &utterances])?;
-        Ok(Term::new((batch as f64).recip(), total, &sides, move |on, weight| {
+        Ok(Term::new((batch as f64).recip(), Loss::awaited(&total)?, &sides, move |on, weight| {
             let sums = [on.gpu.zeros(cells.sides[0].len())?, on.gpu.zeros(cells.sides[1].len())?];
             for block in blocks.iter().rev() {
                 let (layers, rows) =

@@ -15,12 +15,15 @@ pub(crate) struct Attention {
     pub width: usize,
     /// The rows of each sequence.
     pub sequences: Arc<[Range<usize>]>,
+    /// Each one's rows of the query and the context, which may be fewer.
+    pub queries: Arc<[Range<usize>]>,
     pub dropout: Dropout,
 }
 
 /// One head on one sequence: a task of its own.
 struct Part {
     rows: Range<usize>,
+    queries: Range<usize>,
     columns: Range<usize>,
     dropout: Dropout,
 }
@@ -28,6 +31,14 @@ struct Part {
 impl Part {
     fn of<'a>(&self, values: &'a [f32], width: usize) -> Matrix<'a> {
         Matrix::new(values, width).block(self.rows.clone(), self.columns.clone())
+    }
+
+    fn of_queries<'a>(&self, values: &'a [f32], width: usize) -> Matrix<'a> {
+        Matrix::new(values, width).block(self.queries.clone(), self.columns.clone())
+    }
+
+    fn scores(&self) -> usize {
+        self.queries.len() * self.rows.len()
     }
 }
 
@@ -48,6 +59,7 @@ impl Attention {
         let column = index % self.heads * self.head_width();
         Part {
             rows: self.sequences[index / self.heads].clone(),
+            queries: self.queries[index / self.heads].clone(),
             columns: column..column + self.head_width(),
             dropout: self.dropout.at(index),
         }
@@ -58,15 +70,17 @@ impl Attention {
     }
 
     pub fn plain(&self, [query, key, value]: [&Tensor; 3]) -> Result<Tensor> {
-        let attend = |Part { rows, columns, dropout }| {
-            let of = |x: &Tensor| {
+        let attend = |Part { rows, queries, columns, dropout }| {
+            let of = |x: &Tensor, rows: &Range<usize>| {
                 x.narrow(0, rows.start, rows.len())?
                     .narrow(1, columns.start, columns.len())?
                     .contiguous()
             };
-            let scores = (of(query)?.matmul(&of(key)?.t()?)? * self.scale())?;
+            let scores = (of(query, &queries)?.matmul(&of(key, &rows)?.t()?)? * self.scale())?;
             let weights = scores.broadcast_sub(&scores.max_keepdim(1)?.detach())?.exp()?;
-            dropout.plain(&weights.broadcast_div(&weights.sum_keepdim(1)?)?)?.matmul(&of(value)?)
+            dropout
+                .plain(&weights.broadcast_div(&weights.sum_keepdim(1)?)?)?
+                .matmul(&of(value, &rows)?)
         };
         let parts =
             self.parts().map(|index| attend(self.part(index))).collect::<Result<Vec<_>>>()?;
@@ -83,16 +97,17 @@ impl Attention {
     /// The context, and each part's probabilities before dropout.
     pub fn fused(&self, [query, key, value]: [&[f32]; 3]) -> (Buffer, Buffer) {
         let mut all_probabilities =
-            Buffer::stale(self.parts().map(|index| self.part(index).rows.len().pow(2)).sum());
+            Buffer::stale(self.parts().map(|index| self.part(index).scores()).sum());
         let mut contexts = Buffer::stale(query.len());
-        let tasks = self.split(&mut all_probabilities, |length| length * length).into_par_iter();
-        let tasks =
-            tasks.zip(self.split(&mut contexts, |length| length * self.head_width())).enumerate();
+        let tasks = self.split(&mut all_probabilities, Part::scores).into_par_iter();
+        let tasks = tasks
+            .zip(self.split(&mut contexts, |part| part.queries.len() * self.head_width()))
+            .enumerate();
         tasks.for_each_init(Vec::new, |scratch, (index, (probabilities, context))| {
             let (part, scale) = (self.part(index), self.scale() as f32);
             let length = part.rows.len();
             product(
-                part.of(query, self.width),
+                part.of_queries(query, self.width),
                 part.of(key, self.width).transposed(),
                 probabilities,
                 length,
@@ -113,7 +128,7 @@ impl Attention {
                 self.head_width(),
             );
         });
-        (self.join_heads(&contexts), all_probabilities)
+        (self.join_heads(&contexts, &self.queries), all_probabilities)
     }
 
     /// The gradients of the query, the key and the value.
@@ -124,21 +139,22 @@ impl Attention {
         d_context: &[f32],
     ) -> [Buffer; 3] {
         let (mut by_part, head_width) =
-            ([(); 3].map(|()| Buffer::stale(query.len())), self.head_width());
-        let [d_queries, d_keys, d_values] =
-            by_part.each_mut().map(|all| self.split(all, |length| length * head_width));
-        let tasks =
-            (self.split(&mut probabilities, |length| length * length), d_queries, d_keys, d_values)
-                .into_par_iter();
+            ([query, key, value].map(|input| Buffer::stale(input.len())), self.head_width());
+        let [d_queries, others @ ..] = by_part.each_mut();
+        let d_queries = self.split(d_queries, |part| part.queries.len() * head_width);
+        let [d_keys, d_values] =
+            others.map(|all| self.split(all, |part| part.rows.len() * head_width));
+        let tasks = (self.split(&mut probabilities, Part::scores), d_queries, d_keys, d_values)
+            .into_par_iter();
         tasks.enumerate().for_each_init(
             Vec::new,
             |scratch, (index, (probabilities, d_query, d_key, d_value))| {
                 let (part, scale) = (self.part(index), self.scale() as f32);
                 let (length, d_context, mask) =
-                    (part.rows.len(), part.of(d_context, self.width), part.dropout.mask());
+                    (part.rows.len(), part.of_queries(d_context, self.width), part.dropout.mask());
                 let kept = after_dropout(probabilities, part.dropout, scratch);
                 product(Matrix::new(kept, length).transposed(), d_context, d_value, head_width);
-                scratch.resize(length * length, 0.0);
+                scratch.resize(part.scores(), 0.0);
                 product(d_context, part.of(value, self.width).transposed(), scratch, length);
                 vectorized(
                     #[inline(always)]
@@ -153,33 +169,36 @@ impl Attention {
                 );
                 let d_scores = Matrix::new(scratch, length);
                 product(d_scores, part.of(key, self.width), d_query, head_width);
-                product(d_scores.transposed(), part.of(query, self.width), d_key, head_width);
+                product(
+                    d_scores.transposed(),
+                    part.of_queries(query, self.width),
+                    d_key,
+                    head_width,
+                );
             },
         );
-        by_part.map(|all| self.join_heads(&all))
+        [(0, &self.queries), (1, &self.sequences), (2, &self.sequences)]
+            .map(|(which, rows)| self.join_heads(&by_part[which], rows))
     }
 
-    /// Cuts a buffer into a piece for each part, whose size follows from the sequence's length.
+    /// Cuts a buffer into a piece for each part.
     fn split<'a>(
         &self,
         mut rest: &'a mut [f32],
-        size: impl Fn(usize) -> usize,
+        size: impl Fn(&Part) -> usize,
     ) -> Vec<&'a mut [f32]> {
-        self.parts()
-            .filter_map(|index| rest.split_off_mut(..size(self.part(index).rows.len())))
-            .collect()
+        self.parts().filter_map(|index| rest.split_off_mut(..size(&self.part(index)))).collect()
     }
 
     /// From `[sequence][head][row][column]` to `[row][head][column]`.
-    fn join_heads(&self, by_part: &[f32]) -> Buffer {
+    fn join_heads(&self, by_part: &[f32], sequences: &[Range<usize>]) -> Buffer {
         let (mut joined, head_width) = (Buffer::stale(by_part.len()), self.head_width());
         let mut rest = &mut joined[..];
-        let targets: Vec<_> = self
-            .sequences
+        let targets: Vec<_> = sequences
             .iter()
             .filter_map(|rows| rest.split_off_mut(..rows.len() * self.width))
             .collect();
-        targets.into_par_iter().zip(&*self.sequences).for_each(|(target, rows)| {
+        targets.into_par_iter().zip(sequences).for_each(|(target, rows)| {
             let source = &by_part[rows.start * self.width..];
             for (row, target) in target.chunks_exact_mut(self.width).enumerate() {
                 for (head, target) in target.chunks_exact_mut(head_width).enumerate() {

@@ -1,7 +1,9 @@
 //! Binary cross-entropy from logits, as max(x, 0) − x·y + ln(1 + e^−|x|). candle's own is NaN at 20.
 
+use trainmark_kernels::Buffer;
+
 use crate::error::bail;
-use crate::fused::{attach, with_values};
+use crate::fused::attach_loss;
 use crate::params::Store;
 use crate::{Activation, Objective, Params, Result, cuda};
 
@@ -17,19 +19,19 @@ pub fn binary_cross_entropy(
     if let Store::Cuda(_) = params.store {
         return Ok(cuda::binary_cross_entropy(logits.gpu()?, &labels)?.into());
     }
-    let logits = logits.host()?;
-    let Store::Fused(flat) = &params.store else {
+    let Store::Fused(_) = params.store else {
+        let logits = logits.plain()?;
         // candle gives both ReLU and |x| a slope of 1 at zero, which together make the right one.
         let softplus = (logits.relu()? + (logits.abs()?.neg()?.exp()? + 1.0)?.log()?)?;
-        return Ok((softplus - (logits * params.input(labels, logits.shape())?.host()?)?)?
+        return Ok((softplus - (logits * params.input(labels, logits.shape())?.plain()?)?)?
             .mean_all()?
             .into());
     };
-    let count = labels.len() as f32;
-    let term = |(&x, y): (&f32, &f32)| f64::from(x.max(0.0) - x * y + (-x.abs()).exp().ln_1p());
-    let total: f64 = with_values(logits, |logits| logits.iter().zip(&labels).map(term).sum())?;
-    attach(flat, logits, (vec![total as f32 / count], ()), move |pass| {
-        let scale = pass.output_gradient[0] / count;
-        pass.input.iter().zip(labels).map(|(x, y)| scale * (1.0 / (1.0 + (-x).exp()) - y)).collect()
-    })
+    let (logits, mut gradient, mut total) = (logits.fused()?, Buffer::copy_of(&labels), 0.0);
+    for (&x, slot) in logits.array.iter().zip(gradient.iter_mut()) {
+        let small = (-x.abs()).exp();
+        total += f64::from(x.max(0.0) - x * *slot + small.ln_1p());
+        *slot = if x < 0.0 { small } else { 1.0 } / (1.0 + small) - *slot;
+    }
+    Ok(attach_loss(&[logits], (total, (labels.len() as f64).recip()), vec![gradient], |_, _| {}))
 }

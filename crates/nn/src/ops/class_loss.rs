@@ -3,10 +3,10 @@
 use candle_core::Tensor;
 use rayon::prelude::*;
 use trainmark_kernels::vector::rows_per_task;
-use trainmark_kernels::{rows, vectorized};
+use trainmark_kernels::{Buffer, rows, vectorized};
 
 use crate::error::bail;
-use crate::fused::{attach, with_values};
+use crate::fused::attach_loss;
 use crate::params::Store;
 use crate::{Activation, Objective, Params, Result, cuda};
 
@@ -24,19 +24,24 @@ pub fn cross_entropy(
     if let Store::Cuda(_) = params.store {
         return Ok(cuda::cross_entropy(logits.gpu()?, labels, divisor)?.into());
     }
-    let logits = logits.host()?;
-    let Store::Fused(flat) = &params.store else {
+    let Store::Fused(_) = params.store else {
+        let logits = logits.plain()?;
         let shifted = logits.broadcast_sub(&logits.max_keepdim(1)?.detach())?;
         let chosen =
             shifted.gather(&Tensor::from_slice(labels, (count, 1), logits.device())?, 1)?;
         return Ok(((shifted.exp()?.sum_keepdim(1)?.log()? - chosen)?.sum_all()? / divisor)?.into());
     };
     // Softmax less the one-hot label is the gradient, so it is made here and only scaled later.
-    let mut gradient = with_values(logits, <[f32]>::to_vec)?;
-    let tasks =
-        gradient.par_chunks_exact_mut(classes).zip(labels).with_min_len(rows_per_task(classes));
+    let logits = logits.fused()?;
+    let mut gradient = Buffer::stale(logits.array.len());
+    let tasks = gradient
+        .par_chunks_exact_mut(classes)
+        .zip(logits.array.par_chunks_exact(classes))
+        .zip(labels)
+        .with_min_len(rows_per_task(classes));
     let losses: Vec<f32> = tasks
-        .map(|(row, &label)| {
+        .map(|((row, logits), &label)| {
+            row.copy_from_slice(logits);
             let chosen = row[label as usize];
             let log_denominator = vectorized(
                 #[inline(always)]
@@ -46,10 +51,6 @@ pub fn cross_entropy(
             log_denominator() - chosen
         })
         .collect();
-    let loss = losses.into_iter().map(f64::from).sum::<f64>() / divisor;
-    attach(flat, logits, (vec![loss as f32], ()), move |pass| {
-        let scale = pass.output_gradient[0] / divisor as f32;
-        gradient.iter_mut().for_each(|gradient| *gradient *= scale);
-        gradient
-    })
+    let total = losses.into_iter().map(f64::from).sum();
+    Ok(attach_loss(&[logits], (total, divisor.recip()), vec![gradient], |_, _| {}))
 }

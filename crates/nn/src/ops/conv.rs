@@ -1,14 +1,14 @@
 //! 3D convolutions on `[sample, depth, height, width, channel]`, with PyTorch's weights and initialisation.
 
 use candle_core::Tensor;
+use trainmark_kernels::Buffer;
 use trainmark_kernels::conv::{Convolution, Grid};
 use trainmark_kernels::instance_norm::{add_channel_sums, add_to_channels};
-use trainmark_kernels::{Buffer, large_zeros};
 
 use super::Linear;
 use crate::cuda::Function;
 use crate::error::bail;
-use crate::fused::{Backward, attach, with_values};
+use crate::fused::{Backward, attach};
 use crate::params::Store;
 use crate::params::flat::Values;
 use crate::params::plain::Plain;
@@ -118,10 +118,10 @@ impl Upsampling {
         y
     }
 
-    pub fn backward(&self, pass: &mut Backward, output: Grid, dy: &[f32]) -> Vec<f32> {
+    pub fn backward(&self, pass: &mut Backward, x: &[f32], output: Grid, dy: &[f32]) -> Buffer {
         let ([weight, bias], mut dx) =
-            (pass.gradients.of([self.weight, self.bias]), large_zeros(pass.input.len()));
-        self.adjoint(output).add_weight_gradient(dy, pass.input, weight);
+            (pass.gradients.of([self.weight, self.bias]), Buffer::stale(x.len()));
+        self.adjoint(output).add_weight_gradient(dy, x, weight);
         add_channel_sums(bias, dy);
         self.adjoint(output).forward(dy, pass.values.of(self.weight), &mut dx);
         dx
@@ -156,8 +156,10 @@ impl Pointwise {
         let flat = match &params.store {
             Store::Fused(flat) => flat,
             Store::Plain(plain) => {
-                let y =
-                    x.host()?.flatten_to(3)?.matmul(&plain.tensor(weight).flatten_from(1)?.t()?)?;
+                let y = x
+                    .plain()?
+                    .flatten_to(3)?
+                    .matmul(&plain.tensor(weight).flatten_from(1)?.t()?)?;
                 return Ok(y.broadcast_add(plain.tensor(bias))?.reshape(shape)?.into());
             }
             Store::Cuda(on) => {
@@ -165,20 +167,17 @@ impl Pointwise {
                 return Ok(on.dense(layer, x.gpu()?, Function::Identity)?.into());
             }
         };
-        let (x, mut y) = (x.host()?, large_zeros(convolution.output().elements()));
-        with_values(x, |x| convolution.forward(x, flat.values().of(weight), &mut y))?;
+        let (x, mut y) = (x.fused()?, Buffer::stale(convolution.output().elements()));
+        let input = x.array.clone();
+        convolution.forward(&input, flat.values().of(weight), &mut y);
         add_to_channels(&mut y, flat.values().of(bias));
-        attach(flat, x, (y, shape), move |pass| {
+        Ok(attach(&[x], (y, shape), move |pass, dy| {
             let ([d_weight, d_bias], mut dx) =
-                (pass.gradients.of([weight, bias]), large_zeros(pass.input.len()));
-            convolution.add_weight_gradient(pass.input, pass.output_gradient, d_weight);
-            add_channel_sums(d_bias, pass.output_gradient);
-            convolution.input_gradient(
-                pass.output_gradient,
-                pass.values.of(weight),
-                &mut [&mut dx],
-            );
-            dx
-        })
+                (pass.gradients.of([weight, bias]), Buffer::stale(input.len()));
+            convolution.add_weight_gradient(&input, &dy, d_weight);
+            add_channel_sums(d_bias, &dy);
+            convolution.input_gradient(&dy, pass.values.of(weight), &mut [&mut dx]);
+            vec![dx]
+        }))
     }
 }

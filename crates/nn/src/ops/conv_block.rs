@@ -2,14 +2,14 @@
 
 use candle_core::Tensor;
 use rayon::prelude::*;
+use trainmark_kernels::Buffer;
 use trainmark_kernels::conv::{Convolution, Grid, with_border};
 use trainmark_kernels::instance_norm::{InstanceNorm, Statistics};
-use trainmark_kernels::{Buffer, large_zeros};
 
 use super::conv::{Upsampling, grid_of, plain_3x3x3, shape_of, uniform};
 use crate::cuda::{Resident, Value};
 use crate::error::bail;
-use crate::fused::{Backward, attach, attach_pair, with_values};
+use crate::fused::{Backward, attach};
 use crate::params::Store;
 use crate::params::flat::Values;
 use crate::params::plain::Plain;
@@ -89,7 +89,7 @@ impl Unit {
     }
 
     /// The gradient of the input is cut by channels into `parts`, which are of equal size.
-    fn backward(&self, pass: &mut Backward, saved: Saved, dy: &[f32], parts: &mut [&mut [f32]]) {
+    fn backward(&self, pass: &mut Backward, saved: Saved, dy: Buffer, parts: &mut [&mut [f32]]) {
         let Saved { convolution, bordered_input, convolved: mut gradient, statistics } = saved;
         let ([weight, gain, offset], sample_len) =
             (pass.gradients.of([self.weight, self.gain, self.offset]), dy.len() / statistics.len());
@@ -98,6 +98,7 @@ impl Unit {
         {
             self.norm(pass.values).backward(statistics, x, dy, [gain, offset]);
         }
+        drop(dy);
         convolution.add_weight_gradient(&bordered_input, &gradient, weight);
         drop(bordered_input);
         convolution.input_gradient(&gradient, pass.values.of(self.weight), parts);
@@ -124,17 +125,18 @@ impl ConvBlock {
     pub fn forward(&self, params: &Params, x: &Activation) -> Result<Activation> {
         let (block, grid) = (*self, grid_of(x, self.0[0].inputs)?);
         let flat = match &params.store {
-            Store::Plain(plain) => return Ok(self.plain(plain, x.host()?)?.into()),
+            Store::Plain(plain) => return Ok(self.plain(plain, x.plain()?)?.into()),
             Store::Cuda(on) => return self.cuda(on, x.gpu()?),
             Store::Fused(flat) => flat,
         };
-        let x = x.host()?;
-        let (output, saved) = with_values(x, |x| self.fused(&flat.values(), grid, &[x]))?;
-        attach(flat, x, output, move |mut pass| {
-            let mut dx = pass.wants_input_gradient.then(|| large_zeros(pass.input.len()));
-            block.backward(&mut pass, saved, dx.as_deref_mut().as_mut_slice());
-            dx.unwrap_or_default()
-        })
+        let x = x.fused()?;
+        let ((output, saved), wants_input_gradient) =
+            (self.fused(&flat.values(), grid, &[&x.array]), x.origin.is_some());
+        Ok(attach(&[x], output, move |mut pass, dy| {
+            let mut dx = wants_input_gradient.then(|| Buffer::stale(grid.elements()));
+            block.backward(&mut pass, saved, dy, dx.as_deref_mut().as_mut_slice());
+            Vec::from_iter(dx)
+        }))
     }
 
     fn plain(&self, plain: &Plain, x: &Tensor) -> candle_core::Result<Tensor> {
@@ -150,9 +152,9 @@ impl ConvBlock {
         values: &Values,
         grid: Grid,
         parts: &[&[f32]],
-    ) -> ((Vec<f32>, Vec<usize>), [Saved; 2]) {
+    ) -> ((Buffer, Vec<usize>), [Saved; 2]) {
         let output = self.0[0].convolution(grid).output();
-        let mut y = large_zeros(output.elements());
+        let mut y = Buffer::stale(output.elements());
         let first = self.0[0].apply(
             values,
             grid,
@@ -163,10 +165,16 @@ impl ConvBlock {
         ((y, shape_of(output)), [first, second])
     }
 
-    fn backward(&self, pass: &mut Backward, [first, second]: [Saved; 2], parts: &mut [&mut [f32]]) {
-        let (mut d_middle, dy) = (Buffer::stale(pass.output.len()), pass.output_gradient);
+    fn backward(
+        &self,
+        pass: &mut Backward,
+        [first, second]: [Saved; 2],
+        dy: Buffer,
+        parts: &mut [&mut [f32]],
+    ) {
+        let mut d_middle = Buffer::stale(dy.len());
         self.0[1].backward(pass, second, dy, &mut [&mut d_middle]);
-        self.0[0].backward(pass, first, &d_middle, parts);
+        self.0[0].backward(pass, first, d_middle, parts);
     }
 }
 
@@ -197,7 +205,8 @@ impl UpBlock {
         }
         let flat = match &params.store {
             Store::Plain(plain) => {
-                let joined = Tensor::cat(&[&upsampling.plain(plain, x.host()?)?, skip.host()?], 4)?;
+                let joined =
+                    Tensor::cat(&[&upsampling.plain(plain, x.plain()?)?, skip.plain()?], 4)?;
                 return Ok(block.plain(plain, &joined)?.into());
             }
             Store::Cuda(on) => {
@@ -205,15 +214,14 @@ impl UpBlock {
             }
             Store::Fused(flat) => flat,
         };
-        let (x, skip) = (x.host()?, skip.host()?);
-        let upsampled = with_values(x, |x| upsampling.output(&flat.values(), x, grid))?;
-        let (output, saved) =
-            with_values(skip, |skip| block.fused(&flat.values(), grid, &[&upsampled, skip]))?;
-        attach_pair(flat, [x, skip], output, move |mut pass| {
-            let (mut d_upsampled, mut d_skip) =
-                (Buffer::stale(grid.elements()), large_zeros(grid.elements()));
-            block.backward(&mut pass, saved, &mut [&mut d_upsampled, &mut d_skip]);
-            [upsampling.backward(&mut pass, grid, &d_upsampled), d_skip]
-        })
+        let (x, skip) = (x.fused()?, skip.fused()?);
+        let (input, upsampled) =
+            (x.array.clone(), upsampling.output(&flat.values(), &x.array, grid));
+        let (output, saved) = block.fused(&flat.values(), grid, &[&upsampled, &skip.array]);
+        Ok(attach(&[x, skip], output, move |mut pass, dy| {
+            let [mut d_upsampled, mut d_skip] = [(); 2].map(|()| Buffer::stale(grid.elements()));
+            block.backward(&mut pass, saved, dy, &mut [&mut d_upsampled, &mut d_skip]);
+            vec![upsampling.backward(&mut pass, &input, grid, &d_upsampled), d_skip]
+        }))
     }
 }

@@ -1,11 +1,12 @@
 //! The loss of a segmentation: the mean of cross-entropy and Dice loss.
 
 use rayon::prelude::*;
+use trainmark_kernels::Buffer;
 use trainmark_kernels::rows::exp;
 use trainmark_kernels::vector::rows_per_task;
 
 use crate::error::bail;
-use crate::fused::{attach, with_values};
+use crate::fused::attach_loss;
 use crate::params::Store;
 use crate::{Activation, Objective, Params, Result, cuda};
 
@@ -32,9 +33,8 @@ pub fn dice_and_cross_entropy(
     if let Store::Cuda(_) = params.store {
         return Ok(cuda::dice_and_cross_entropy(logits.gpu()?, &labels, weights)?.into());
     }
-    let logits = logits.host()?;
-    let Store::Fused(flat) = &params.store else {
-        let logits = logits.reshape((samples, voxels, classes))?;
+    let Store::Fused(_) = params.store else {
+        let logits = logits.plain()?.reshape((samples, voxels, classes))?;
         let one_hot = labels.iter().flat_map(|&label| {
             (0..classes).map(move |class| f32::from(class == usize::from(label)))
         });
@@ -51,15 +51,13 @@ pub fn dice_and_cross_entropy(
             .affine(0.5, 0.5)?
             .into());
     };
+    let logits = logits.fused()?;
     // It holds the probabilities first.
-    let mut gradient = with_values(logits, <[f32]>::to_vec)?;
+    let mut gradient = Buffer::copy_of(&logits.array);
     let of_samples = gradient.par_chunks_mut(voxels * classes).zip(labels.par_chunks(voxels));
     let losses: Vec<_> =
         of_samples.map(|(rows, labels)| sample_loss(rows, labels, weights)).collect();
-    attach(flat, logits, (vec![losses.iter().sum::<f64>() as f32], ()), move |pass| {
-        gradient.iter_mut().for_each(|gradient| *gradient *= pass.output_gradient[0]);
-        gradient
-    })
+    Ok(attach_loss(&[logits], (losses.iter().sum(), 1.0), vec![gradient], |_, _| {}))
 }
 
 /// Replaces one sample's logits by their gradient. The weights are those of a voxel's cross-entropy and a class's Dice loss.

@@ -45,6 +45,9 @@ impl Dropout {
 
     pub(super) fn apply(self, values: &mut [f32]) {
         let mask = self.mask();
+        if mask.is_off() {
+            return;
+        }
         values.par_chunks_mut(TASK_ELEMENTS).enumerate().for_each(|(task, values)| {
             vectorized(
                 #[inline(always)]

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use candle_core::{DType, Device, Tensor};
-use trainmark_kernels::Buffer;
-use trainmark_kernels::vector::add_scaled;
+use candle_core::Tensor;
+use rayon::prelude::*;
+use trainmark_kernels::vector::{add_scaled, rows_per_task};
+use trainmark_kernels::{Buffer, vectorized};
 
 use super::Dropout;
 use super::layer_norm::LayerNorm;
@@ -117,27 +118,32 @@ impl Embeddings {
             }
         };
         let (Self { tables, width, norm, .. }, rows) = (*self, tokens.rows.clone());
-        let (values, mut sums, mut y) =
-            (flat.values(), Buffer::stale(rows.len() * width), vec![0.0; rows.len() * width]);
-        for (sum, rows) in sums.chunks_exact_mut(width).zip(&rows) {
-            sum.fill(0.0);
-            tables.iter().zip(rows).for_each(|(&table, &row)| {
-                add_scaled(sum, 1.0, &values.of(table)[row as usize * width..])
-            });
-        }
+        let (values, [mut sums, mut y]) =
+            (flat.values(), [(); 2].map(|()| Buffer::stale(rows.len() * width)));
+        let [words, segments, positions] = tables.map(|table| values.of(table));
+        sums.par_chunks_exact_mut(width).zip(&rows).with_min_len(rows_per_task(width)).for_each(
+            |(sum, rows)| {
+                sum.copy_from_slice(&words[rows[0] as usize * width..][..width]);
+                add_scaled(sum, 1.0, &segments[rows[1] as usize * width..]);
+                add_scaled(sum, 1.0, &positions[rows[2] as usize * width..]);
+            },
+        );
         let saved = norm.apply(&values, sums, &mut y);
         dropout.apply(&mut y);
-        let no_input = Tensor::zeros((), DType::F32, &Device::Cpu)?;
-        attach(flat, &no_input, (y, (rows.len(), width)), move |pass| {
-            let mut gradient = Buffer::copy_of(pass.output_gradient);
-            dropout.apply(&mut gradient);
-            norm.backward(pass.values, pass.gradients, saved, &mut gradient);
-            for (index, table) in pass.gradients.of(tables).into_iter().enumerate() {
-                for (gradient, rows) in gradient.chunks_exact(width).zip(&rows) {
-                    add_scaled(&mut table[rows[index] as usize * width..], 1.0, gradient);
-                }
-            }
+        Ok(attach(&[], (y, (rows.len(), width)), move |pass, mut dy| {
+            dropout.apply(&mut dy);
+            norm.backward(pass.values, pass.gradients, saved, &mut dy);
+            pass.gradients.of(tables).into_par_iter().enumerate().for_each(|(index, table)| {
+                vectorized(
+                    #[inline(always)]
+                    || {
+                        for (dy, rows) in dy.chunks_exact(width).zip(&rows) {
+                            add_scaled(&mut table[rows[index] as usize * width..], 1.0, dy);
+                        }
+                    },
+                );
+            });
             Vec::new()
-        })
+        }))
     }
 }

@@ -1,5 +1,8 @@
 //! A transformer encoder layer with the norm after each residual, named as in Hugging Face's BERT.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use candle_core::Tensor;
 use trainmark_kernels::vector::{add_scaled, multiply};
 use trainmark_kernels::{Buffer, MatrixMut};
@@ -9,7 +12,7 @@ use super::layer_norm::{LayerNorm, Normalised};
 use super::{Dropout, Linear, Tokens, gelu};
 use crate::cuda::{Function, Resident, Value};
 use crate::error::bail;
-use crate::fused::{Backward, attach, with_values};
+use crate::fused::{Backward, attach};
 use crate::params::Store;
 use crate::params::flat::Values;
 use crate::params::plain::Plain;
@@ -39,6 +42,8 @@ struct Residual {
 }
 
 struct Saved {
+    /// The rows that ask, and all.
+    inputs: [Arc<Buffer>; 2],
     query_key_value: [Buffer; 3],
     probabilities: Buffer,
     context: Buffer,
@@ -76,15 +81,17 @@ impl EncoderLayer {
         }
     }
 
-    /// `x` is `[token, width]`, and so is the result.
+    /// `x` is `[token, width]`. The result has all its rows, or only those that are wanted, which saves
+    /// the work on the others. They must ascend, with some in each sequence.
     pub fn forward(
         &self,
         params: &Params,
         x: &Activation,
         tokens: &Tokens,
+        wanted: Option<&[usize]>,
         dropout: Dropout,
     ) -> Result<Activation> {
-        let EncoderShape { width, heads, .. } = self.shape;
+        let (EncoderShape { width, heads, .. }, sequences) = (self.shape, tokens.sequences());
         if x.dims2()? != (tokens.count(), width) {
             bail!(
                 "a layer of width {width} was given {:?} for {} tokens",
@@ -92,35 +99,55 @@ impl EncoderLayer {
                 tokens.count()
             );
         }
+        let place =
+            |row: usize| wanted.map_or(row, |wanted| wanted.partition_point(|&other| other < row));
+        let queries: Arc<[_]> =
+            sequences.iter().map(|rows| place(rows.start)..place(rows.end)).collect();
+        if queries.iter().any(Range::is_empty) || !wanted.is_none_or(<[usize]>::is_sorted) {
+            bail!("the wanted rows must ascend, with some in each sequence");
+        }
+        let asking = &wanted.map_or(Ok(x.clone()), |rows| {
+            x.take_rows(&Vec::from_iter(rows.iter().copied().map(Some)))
+        })?;
         let attention = Attention {
             heads,
             width,
-            sequences: tokens.sequences().into(),
+            sequences: sequences.into(),
+            queries,
             dropout: dropout.at(0),
         };
         let (layer, dropouts) = (*self, [dropout.at(1), dropout.at(2)]);
-        match &params.store {
-            Store::Plain(plain) => Ok(self.plain(plain, x.host()?, &attention, dropouts)?.into()),
-            Store::Cuda(on) => Ok(self.cuda(on, x.gpu()?, &attention, dropouts)?.into()),
+        Ok(match &params.store {
+            Store::Plain(plain) => {
+                self.plain(plain, [asking.plain()?, x.plain()?], &attention, dropouts)?.into()
+            }
+            Store::Cuda(on) => {
+                self.cuda(on, [asking.gpu()?, x.gpu()?], &attention, dropouts)?.into()
+            }
             Store::Fused(flat) => {
-                let x = x.host()?;
-                let (y, saved) =
-                    with_values(x, |x| self.fused(&flat.values(), x, &attention, dropouts))?;
-                attach(flat, x, (y, x.shape()), move |mut pass| {
-                    layer.backward(&mut pass, saved, &attention, dropouts)
+                let inputs = [asking.fused()?, x.fused()?];
+                let (y, saved) = self.fused(
+                    &flat.values(),
+                    inputs.map(|input| input.array.clone()),
+                    &attention,
+                    dropouts,
+                );
+                attach(&inputs, (y, asking.shape()), move |mut pass, dy| {
+                    layer.backward(&mut pass, saved, dy, &attention, dropouts)
                 })
             }
-        }
+        })
     }
 
     fn plain(
         &self,
         plain: &Plain,
-        x: &Tensor,
+        [x, all]: [&Tensor; 2],
         attention: &Attention,
         dropouts: [Dropout; 2],
     ) -> candle_core::Result<Tensor> {
-        let [query, key, value] = self.query_key_value.map(|dense| dense.plain(plain, x));
+        let [query, key, value] = [(0, x), (1, all), (2, all)]
+            .map(|(role, x)| self.query_key_value[role].plain(plain, x));
         let context = attention.plain([&query?, &key?, &value?])?;
         let attended = self.after_attention.plain(plain, &context, x, dropouts[0])?;
         let activated = gelu::plain(&self.widen.plain(plain, &attended)?)?;
@@ -130,15 +157,15 @@ impl EncoderLayer {
     fn cuda(
         &self,
         on: &Resident,
-        x: &Value,
+        [x, all]: [&Value; 2],
         attention: &Attention,
         dropouts: [Dropout; 2],
     ) -> Result<Value> {
         let residual = |Residual { dense, norm }, x, skip, dropout| {
             on.layer_norm(norm, &on.dense(dense, x, Function::Identity)?, dropout, Some(skip))
         };
-        let [query, key, value] =
-            self.query_key_value.map(|dense| on.dense(dense, x, Function::Identity));
+        let [query, key, value] = [(0, x), (1, all), (2, all)]
+            .map(|(role, x)| on.dense(self.query_key_value[role], x, Function::Identity));
         let context = on.attend(attention, [&query?, &key?, &value?])?;
         let attended = residual(self.after_attention, &context, x, dropouts[0])?;
         let activated = on.dense(self.widen, &attended, Function::Gelu)?;
@@ -148,14 +175,16 @@ impl EncoderLayer {
     fn fused(
         &self,
         values: &Values,
-        x: &[f32],
+        inputs: [Arc<Buffer>; 2],
         attention: &Attention,
         dropouts: [Dropout; 2],
-    ) -> (Vec<f32>, Saved) {
-        let query_key_value = self.query_key_value.map(|dense| dense.output(values, x));
+    ) -> (Buffer, Saved) {
+        let [x, all] = &inputs;
+        let query_key_value = [(0, x), (1, all), (2, all)]
+            .map(|(role, x)| self.query_key_value[role].output(values, x));
         let (context, probabilities) =
             attention.fused(query_key_value.each_ref().map(|part| &part[..]));
-        let (mut attended, mut y) = (Buffer::stale(x.len()), vec![0.0; x.len()]);
+        let (mut attended, mut y) = (Buffer::stale(x.len()), Buffer::stale(x.len()));
         let first_norm =
             self.after_attention.apply(values, &context, x, dropouts[0], &mut attended);
         let mut activated = self.widen.output(values, &attended);
@@ -165,6 +194,7 @@ impl EncoderLayer {
         (
             y,
             Saved {
+                inputs,
                 query_key_value,
                 probabilities,
                 context,
@@ -181,12 +211,13 @@ impl EncoderLayer {
         &self,
         pass: &mut Backward,
         saved: Saved,
+        dy: Buffer,
         attention: &Attention,
         dropouts: [Dropout; 2],
-    ) -> Vec<f32> {
+    ) -> Vec<Buffer> {
         let EncoderShape { width, feed_forward, .. } = self.shape;
         // The gradient along the skip connections, to which each branch adds its own.
-        let mut dx = pass.output_gradient.to_vec();
+        let mut dx = dy;
 
         let d_narrowed = self.after_feed_forward.backward(
             pass,
@@ -225,11 +256,19 @@ impl EncoderLayer {
             saved.probabilities,
             &d_context,
         );
-        for (dense, gradient) in self.query_key_value.iter().zip(gradients) {
-            dense.add_gradients(pass.gradients, pass.input, &gradient);
-            dense.input_gradient(pass.values, &gradient).add_to(MatrixMut::new(&mut dx, width));
+        let [x, all] = &saved.inputs;
+        let mut sums = Vec::from_iter(
+            [dx].into_iter().chain((!Arc::ptr_eq(x, all)).then(|| Buffer::zeros(all.len()))),
+        );
+        for ((dense, gradient), input) in self.query_key_value.iter().zip(gradients).zip([0, 1, 1])
+        {
+            dense.add_gradients(pass.gradients, &saved.inputs[input], &gradient);
+            let sum = input.min(sums.len() - 1);
+            dense
+                .input_gradient(pass.values, &gradient)
+                .add_to(MatrixMut::new(&mut sums[sum], width));
         }
-        dx
+        sums
     }
 }
 

@@ -1,13 +1,15 @@
 //! A classifier on chosen rows of the encoder's output: dense, activation, dense.
 
-use trainmark_kernels::vector::{add_scaled, multiply};
+use std::sync::Arc;
+
+use trainmark_kernels::vector::multiply;
 use trainmark_kernels::{Buffer, MatrixMut};
 
 use super::layer_norm::{LayerNorm, Normalised};
 use super::{Dropout, Embeddings, Linear, gelu};
 use crate::cuda::Function;
 use crate::error::bail;
-use crate::fused::{Backward, attach, with_values};
+use crate::fused::{Backward, attach};
 use crate::params::Store;
 use crate::params::flat::Values;
 use crate::{Activation, Init, Layout, Params, Result};
@@ -21,8 +23,7 @@ pub struct Head {
 }
 
 struct Saved {
-    rows: Vec<usize>,
-    chosen: Buffer,
+    chosen: Arc<Buffer>,
     slopes: Buffer,
     normalised: Option<Normalised>,
     features: Buffer,
@@ -68,10 +69,10 @@ impl Head {
                 x.shape()
             );
         }
-        let chosen = || x.take_rows(&Vec::from_iter(rows.iter().copied().map(Some)));
+        let chosen = x.take_rows(&Vec::from_iter(rows.iter().copied().map(Some)))?;
         match &params.store {
             Store::Plain(plain) => {
-                let hidden = self.dense.plain(plain, chosen()?.host()?)?;
+                let hidden = self.dense.plain(plain, chosen.plain()?)?;
                 let features = self.norm.map_or_else(
                     || hidden.tanh(),
                     |norm| norm.plain(plain, &gelu::plain(&hidden)?),
@@ -79,7 +80,7 @@ impl Head {
                 Ok(self.output.plain(plain, &features)?.into())
             }
             Store::Cuda(on) => {
-                let hidden = |function| on.dense(self.dense, chosen()?.gpu()?, function);
+                let hidden = |function| on.dense(self.dense, chosen.gpu()?, function);
                 let features = match self.norm {
                     Some(norm) => {
                         on.layer_norm(norm, &hidden(Function::Gelu)?, Dropout::OFF, None)?
@@ -89,25 +90,21 @@ impl Head {
                 Ok(on.dense(self.output, &features, Function::Identity)?.into())
             }
             Store::Fused(flat) => {
-                let x = x.host()?;
-                let (head, (logits, saved)) =
-                    (*self, with_values(x, |x| self.fused(&flat.values(), x, rows))?);
-                attach(flat, x, (logits, (rows.len(), self.output.outputs)), move |pass| {
-                    head.backward(pass, saved)
-                })
+                let (head, chosen) = (*self, chosen.fused()?);
+                let (logits, saved) = self.fused(&flat.values(), Arc::clone(&chosen.array));
+                let shape = (rows.len(), self.output.outputs);
+                Ok(attach(&[chosen], (logits, shape), move |pass, dy| {
+                    vec![head.backward(pass, saved, &dy)]
+                }))
             }
         }
     }
 
-    fn fused(&self, values: &Values, x: &[f32], rows: &[usize]) -> (Vec<f32>, Saved) {
-        let width = self.dense.inputs;
-        let mut chosen = Buffer::stale(rows.len() * width);
-        chosen
-            .chunks_exact_mut(width)
-            .zip(rows)
-            .for_each(|(target, row)| target.copy_from_slice(&x[row * width..][..width]));
-        let (mut hidden, mut features) =
-            (self.dense.output(values, &chosen), Buffer::stale(rows.len() * self.dense.outputs));
+    fn fused(&self, values: &Values, chosen: Arc<Buffer>) -> (Buffer, Saved) {
+        let (mut hidden, mut features) = (
+            self.dense.output(values, &chosen),
+            Buffer::stale(chosen.len() / self.dense.inputs * self.dense.outputs),
+        );
         let (slopes, normalised) = match self.norm {
             Some(norm) => {
                 (gelu::fused(&mut hidden), Some(norm.apply(values, hidden, &mut features)))
@@ -120,31 +117,24 @@ impl Head {
                 (hidden, None)
             }
         };
-        let mut logits = vec![0.0; rows.len() * self.output.outputs];
-        self.output.apply(values, &features, &mut logits, |_, _| {});
-        (logits, Saved { rows: rows.to_vec(), chosen, slopes, normalised, features })
+        (self.output.output(values, &features), Saved { chosen, slopes, normalised, features })
     }
 
-    fn backward(&self, pass: Backward, saved: Saved) -> Vec<f32> {
-        let width = self.dense.inputs;
-        self.output.add_gradients(pass.gradients, &saved.features, pass.output_gradient);
+    fn backward(&self, pass: Backward, saved: Saved, dy: &[f32]) -> Buffer {
+        self.output.add_gradients(pass.gradients, &saved.features, dy);
         let mut gradient = saved.features;
         self.output
-            .input_gradient(pass.values, pass.output_gradient)
+            .input_gradient(pass.values, dy)
             .store(MatrixMut::new(&mut gradient, self.dense.outputs));
         if let Some((norm, normalised)) = self.norm.zip(saved.normalised) {
             norm.backward(pass.values, pass.gradients, normalised, &mut gradient);
         }
         multiply(&mut gradient, &saved.slopes);
         self.dense.add_gradients(pass.gradients, &saved.chosen, &gradient);
-        let (mut d_chosen, mut dx) = (saved.chosen, vec![0.0; pass.input.len()]);
+        let mut dx = Buffer::stale(saved.chosen.len());
         self.dense
             .input_gradient(pass.values, &gradient)
-            .store(MatrixMut::new(&mut d_chosen, width));
-        d_chosen
-            .chunks_exact(width)
-            .zip(saved.rows)
-            .for_each(|(gradient, row)| add_scaled(&mut dx[row * width..], 1.0, gradient));
+            .store(MatrixMut::new(&mut dx, self.dense.inputs));
         dx
     }
 }

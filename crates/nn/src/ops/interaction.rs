@@ -7,7 +7,7 @@ use trainmark_kernels::interaction::{dot_pairs, dot_pairs_backward, pair_count};
 use trainmark_kernels::vector::{add_scaled, rows_per_task};
 
 use crate::error::bail;
-use crate::fused::{Backward, attach, with_values};
+use crate::fused::{Backward, attach};
 use crate::params::flat::RowGradients;
 use crate::params::plain::Plain;
 use crate::params::{Store, sharded};
@@ -56,10 +56,10 @@ impl DotInteraction {
             );
         }
         match &params.store {
-            Store::Plain(plain) => Ok(self.plain(plain, dense.host()?, rows)?.into()),
+            Store::Plain(plain) => Ok(self.plain(plain, dense.plain()?, rows)?.into()),
             Store::Cuda(on) => Ok(on.interact(self, dense.gpu()?, rows)?.into()),
             Store::Fused(flat) => {
-                let (dense, values) = (dense.host()?, flat.values());
+                let (dense, values) = (dense.fused()?, flat.values());
                 let fetched = (params.ranks().count() > 1)
                     .then(|| {
                         sharded::fetch(params.ranks(), &values.sparse, &self.tables, width, rows)
@@ -69,17 +69,16 @@ impl DotInteraction {
                     Some((table, slots)) => (vec![&table[..]; self.tables.len()], &slots[..]),
                     None => (self.tables.iter().map(|&table| values.of(table)).collect(), rows),
                 };
-                let (vectors, output) =
-                    with_values(dense, |dense| self.fused(&tables, dense, slots))?;
+                let (vectors, output) = self.fused(&tables, &dense.array, slots);
                 let saved = RowGradients {
                     tables: self.tables.clone(),
                     width,
                     rows: rows.to_vec(),
                     gradients: vectors,
                 };
-                attach(flat, dense, (output, (batch, self.outputs())), move |pass| {
-                    backward(pass, saved)
-                })
+                Ok(attach(&[dense], (output, (batch, self.outputs())), move |pass, dy| {
+                    vec![backward(pass, saved, &dy)]
+                }))
             }
         }
     }
@@ -102,11 +101,11 @@ impl DotInteraction {
     }
 
     /// Each sample's vectors, `[batch, 1 + table, width]`, and the output.
-    fn fused(&self, tables: &[&[f32]], dense: &[f32], rows: &[u32]) -> (Buffer, Vec<f32>) {
+    fn fused(&self, tables: &[&[f32]], dense: &[f32], rows: &[u32]) -> (Buffer, Buffer) {
         let (width, batch) = (self.width, dense.len() / self.width);
         let sample_len = (1 + self.tables.len()) * width;
         let (mut vectors, mut output) =
-            (Buffer::stale(batch * sample_len), vec![0.0; batch * self.outputs()]);
+            (Buffer::stale(batch * sample_len), Buffer::stale(batch * self.outputs()));
 
         (vectors.par_chunks_exact_mut(sample_len).zip(output.par_chunks_exact_mut(self.outputs())))
             .zip(dense.par_chunks_exact(width).zip(rows.par_chunks_exact(tables.len())))
@@ -129,15 +128,15 @@ impl DotInteraction {
 }
 
 /// `saved.gradients` comes in holding the vectors, and each sample's gradients take their place.
-fn backward(pass: Backward, mut saved: RowGradients) -> Vec<f32> {
+fn backward(pass: Backward, mut saved: RowGradients, dy: &[f32]) -> Buffer {
     let (width, tables) = (saved.width, saved.tables.len());
     let (sample_len, outputs) = ((1 + tables) * width, width + pair_count(1 + tables));
-    let mut dense_gradient = vec![0.0; pass.input.len()];
+    let mut dense_gradient = Buffer::stale(saved.samples() * width);
     (saved
         .gradients
         .par_chunks_exact_mut(sample_len)
         .zip(dense_gradient.par_chunks_exact_mut(width)))
-    .zip(pass.output_gradient.par_chunks_exact(outputs))
+    .zip(dy.par_chunks_exact(outputs))
     .with_min_len(rows_per_task(sample_len * tables / 2))
     .for_each_init(
         || Buffer::stale(sample_len),

@@ -4,15 +4,10 @@ use candle_core::Tensor;
 use trainmark_kernels::vector::{add_column_sums, add_scaled};
 use trainmark_kernels::{Buffer, Matrix, MatrixMut, Product, vectorized};
 
-use crate::cuda::Function;
-use crate::error::bail;
-use crate::params::Store;
+use super::{LastActivation, Mlp};
 use crate::params::flat::{Gradients, Values};
 use crate::params::plain::Plain;
 use crate::{Activation, Init, Layout, Param, Params, Result};
-
-/// An op with its weights made ready for inference.
-pub type Frozen<'a, Input, Output> = Box<dyn Fn(&Input) -> Result<Output> + 'a>;
 
 /// `x · weightᵀ + bias`, with the weight stored as `[outputs, inputs]`.
 #[derive(Clone, Copy, Debug)]
@@ -39,27 +34,9 @@ impl Linear {
         Self { weight, bias, inputs, outputs }
     }
 
-    /// The layer outside any graph, for many small inputs.
-    pub fn frozen<'a>(&self, params: &'a Params) -> Result<Frozen<'a, Activation, Activation>> {
-        let layer = *self;
-        if let Store::Cuda(on) = &params.store {
-            return Ok(Box::new(move |x| {
-                if x.dims2()?.1 != layer.inputs {
-                    bail!("a layer with {} inputs was given {:?}", layer.inputs, x.shape());
-                }
-                Ok(Activation::from(on.dense(layer, x.gpu()?, Function::Identity)?).detach())
-            }));
-        }
-        let apply = self.copied(params)?;
-        Ok(Box::new(move |x| Ok(apply(x.host()?)?.into())))
-    }
-
-    pub(super) fn copied(
-        &self,
-        params: &Params,
-    ) -> Result<impl Fn(&Tensor) -> candle_core::Result<Tensor> + use<>> {
-        let (weight, bias) = (params.copy_of(self.weight)?.t()?, params.copy_of(self.bias)?);
-        Ok(move |x: &Tensor| x.matmul(&weight)?.broadcast_add(&bias))
+    /// `[row, input]` to `[row, output]`.
+    pub fn forward(&self, params: &Params, x: &Activation) -> Result<Activation> {
+        Mlp::new(vec![*self], LastActivation::None).forward(params, x)
     }
 
     pub(super) fn plain(&self, plain: &Plain, x: &Tensor) -> candle_core::Result<Tensor> {

@@ -1,10 +1,7 @@
 //! Rows of a table, where no row stands for zeros.
 
-use candle_core::{DType, Device, Tensor};
-use trainmark_kernels::vector::add_scaled;
-
 use crate::error::bail;
-use crate::fused::attach;
+use crate::fused::{add_to_rows, attach, gather_rows};
 use crate::params::Store;
 use crate::{Activation, Init, Layout, Param, Params, Result};
 
@@ -33,28 +30,10 @@ impl Lookup {
             Store::Cuda(on) => return Ok(on.look_up(table, width, rows.into_iter())?.into()),
             Store::Fused(flat) => flat,
         };
-        let (mut y, values) = (vec![0.0; rows.len() * width], flat.values());
-        for (y, row) in
-            y.chunks_exact_mut(width).zip(&rows).filter_map(|(y, row)| Some((y, (*row)?)))
-        {
-            y.copy_from_slice(&values.of(table)[row * width..][..width]);
-        }
-        attach(
-            flat,
-            &Tensor::zeros((), DType::F32, &Device::Cpu)?,
-            (y, (rows.len(), width)),
-            move |pass| {
-                let [gradient] = pass.gradients.of([table]);
-                for (dy, row) in pass
-                    .output_gradient
-                    .chunks_exact(width)
-                    .zip(rows)
-                    .filter_map(|(dy, row)| Some((dy, row?)))
-                {
-                    add_scaled(&mut gradient[row * width..], 1.0, dy);
-                }
-                Vec::new()
-            },
-        )
+        let y = gather_rows(flat.values().of(table), width, &rows);
+        Ok(attach(&[], (y, (rows.len(), width)), move |pass, dy| {
+            add_to_rows(pass.gradients.of([table])[0], width, &rows, &dy);
+            Vec::new()
+        }))
     }
 }

@@ -7,9 +7,9 @@ use rayon::prelude::*;
 use trainmark_kernels::vector::{add_scaled, rows_per_task};
 use trainmark_kernels::{Buffer, MatrixMut, PackedWeights, lstm, vectorized};
 
-use super::{Dropout, Frozen, Linear, Sequences};
+use super::{Dropout, Linear, Sequences};
 use crate::error::bail;
-use crate::fused::{Backward, attach, with_values};
+use crate::fused::{Backward, Value, attach};
 use crate::params::Store;
 use crate::params::flat::Values;
 use crate::{Activation, Init, Layout, Params, Result};
@@ -75,29 +75,44 @@ impl Lstm {
         self.from_hidden.inputs
     }
 
-    /// Single steps from an input and a state, for decoding.
-    pub fn frozen<'a>(
+    /// A single step with no way back, for decoding.
+    pub fn step(
         &self,
-        params: &'a Params,
-    ) -> Result<Frozen<'a, (Activation, LstmState), LstmState>> {
-        let layer = *self;
-        if let Store::Cuda(on) = &params.store {
-            return Ok(Box::new(move |(x, [hidden, cell])| {
-                let state = (x.dims2()?.0, layer.width());
-                if [hidden.dims2()?, cell.dims2()?] != [state; 2] {
-                    bail!("the state {:?} does not fit the input {:?}", cell.shape(), x.shape());
-                }
-                Ok(on
-                    .lstm_step(layer, x.gpu()?, [hidden.gpu()?, cell.gpu()?])?
-                    .map(Activation::from))
-            }));
+        params: &Params,
+        x: &Activation,
+        [hidden, cell]: &LstmState,
+    ) -> Result<LstmState> {
+        let ((rows, inputs), width) = (x.dims2()?, self.width());
+        if inputs != self.from_input.inputs
+            || [hidden.dims2()?, cell.dims2()?] != [(rows, width); 2]
+        {
+            bail!("the state {:?} and the input {:?} do not fit the LSTM", cell.shape(), x.shape());
         }
-        let (from_input, from_hidden) =
-            (self.from_input.copied(params)?, self.from_hidden.copied(params)?);
-        Ok(Box::new(move |(x, [hidden, cell])| {
-            let gates = (from_input(x.host()?)? + from_hidden(hidden.host()?)?)?;
-            Ok(advance(&gates, cell.host()?)?.map(Activation::from))
-        }))
+        let values = match &params.store {
+            Store::Fused(flat) => flat.values(),
+            Store::Cuda(on) => {
+                return Ok(on
+                    .lstm_step(*self, x.gpu()?, [hidden.gpu()?, cell.gpu()?])?
+                    .map(Activation::from));
+            }
+            Store::Plain(plain) => {
+                let gates = (self.from_input.plain(plain, x.plain()?)?
+                    + self.from_hidden.plain(plain, hidden.plain()?)?)?;
+                return Ok(advance(&gates, cell.plain()?)?.map(|part| part.detach().into()));
+            }
+        };
+        let mut gates = self.from_input.output(&values, &x.fused()?.array);
+        add_scaled(&mut gates, 1.0, &self.from_hidden.output(&values, &hidden.fused()?.array));
+        let (old, [mut hidden, mut cell]) =
+            (&cell.fused()?.array, [(); 2].map(|()| Buffer::stale(rows * width)));
+        let states = old.chunks(width).zip(cell.chunks_mut(width).zip(hidden.chunks_mut(width)));
+        for (gates, (old, (cell, hidden))) in gates.chunks_mut(4 * width).zip(states) {
+            vectorized(
+                #[inline(always)]
+                || lstm::forward(gates, old, cell, hidden),
+            );
+        }
+        Ok([hidden, cell].map(|part| Value::constant(part, (rows, width)).into()))
     }
 
     /// `x` and the result have the rows of `sequences`. States start at zero.
@@ -122,7 +137,7 @@ impl Lstm {
                 return Ok(on.lstm(*self, x.gpu()?, sequences)?.dropout(dropout)?.into());
             }
             Store::Plain(plain) => {
-                let x = x.host()?;
+                let x = x.plain()?;
                 let (inputs, zeros) = (
                     self.from_input.plain(plain, x)?,
                     Tensor::zeros(
@@ -144,19 +159,30 @@ impl Lstm {
                 return Ok(dropout.plain(&Tensor::cat(&outputs, 0)?)?.into());
             }
         };
-        let (layer, x, sequences) = (*self, x.host()?, sequences.clone());
-        let (mut y, saved) = with_values(x, |x| self.fused(&flat.values(), x, &sequences))?;
+        let (layer, x, sequences) = (*self, x.fused()?, sequences.clone());
+        let (mut y, saved) = self.fused(&flat.values(), &x.array, &sequences);
+        let (input, wants_input_gradient) = (x.array.clone(), x.origin.is_some());
         dropout.apply(&mut y);
-        attach(flat, x, (y, (sequences.rows(), self.width())), move |pass| {
-            layer.backward(pass, saved, &sequences, dropout)
-        })
+        Ok(attach(&[x], (y, (sequences.rows(), self.width())), move |mut pass, mut dy| {
+            dropout.apply(&mut dy);
+            let d_gates = layer.backward(&mut pass, saved, &sequences, dy);
+            layer.from_input.add_gradients(pass.gradients, &input, &d_gates);
+            Vec::from_iter(wants_input_gradient.then(|| {
+                let mut dx = Buffer::stale(input.len());
+                layer
+                    .from_input
+                    .input_gradient(pass.values, &d_gates)
+                    .store(MatrixMut::new(&mut dx, layer.from_input.inputs));
+                dx
+            }))
+        }))
     }
 
-    fn fused(&self, values: &Values, x: &[f32], sequences: &Sequences) -> (Vec<f32>, Saved) {
+    fn fused(&self, values: &Values, x: &[f32], sequences: &Sequences) -> (Buffer, Saved) {
         let (width, len, bias) =
             (self.width(), sequences.rows() * self.width(), values.of(self.from_hidden.bias));
         let (mut gates, mut cells, mut hidden, zeros) =
-            (Buffer::stale(4 * len), Buffer::stale(len), vec![0.0; len], vec![0.0; width]);
+            (Buffer::stale(4 * len), Buffer::stale(len), Buffer::stale(len), vec![0.0; width]);
         self.from_input.apply(values, x, &mut gates, |start, gates| {
             add_scaled(gates, 1.0, &bias[start % bias.len()..])
         });
@@ -194,15 +220,15 @@ impl Lstm {
         (hidden, Saved { gates, cells, earlier_hidden })
     }
 
+    /// Returns the gradient of the gates.
     fn backward(
         &self,
-        pass: Backward,
+        pass: &mut Backward,
         Saved { mut gates, cells, earlier_hidden }: Saved,
         sequences: &Sequences,
-        dropout: Dropout,
-    ) -> Vec<f32> {
-        let (width, mut d_hidden) = (self.width(), Buffer::copy_of(pass.output_gradient));
-        dropout.apply(&mut d_hidden);
+        mut d_hidden: Buffer,
+    ) -> Buffer {
+        let width = self.width();
         let (mut d_cells, zeros) = (vec![0.0; sequences.lengths().len() * width], vec![0.0; width]);
         let weights = PackedWeights::new(pass.values.of(self.from_hidden.weight), width);
         for (rows, earlier) in sequences.steps().rev() {
@@ -233,15 +259,7 @@ impl Lstm {
                 weights.add_product(gates, &mut d_hidden[elements(&earlier, width)]);
             }
         }
-        self.from_input.add_gradients(pass.gradients, pass.input, &gates);
         self.from_hidden.add_gradients(pass.gradients, &earlier_hidden, &gates);
-        let mut dx = Vec::new();
-        if pass.wants_input_gradient {
-            dx.resize(pass.input.len(), 0.0);
-            self.from_input
-                .input_gradient(pass.values, &gates)
-                .store(MatrixMut::new(&mut dx, self.from_input.inputs));
-        }
-        dx
+        gates
     }
 }

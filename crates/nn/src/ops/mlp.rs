@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use trainmark_kernels::{Buffer, MatrixMut};
+use trainmark_kernels::{Buffer, MatrixMut, vectorized};
 
 use super::{Linear, relu};
 use crate::cuda::Function;
 use crate::error::bail;
-use crate::fused::{Backward, attach, with_values};
+use crate::fused::{Backward, attach};
 use crate::params::Store;
 use crate::params::flat::Values;
 use crate::{Activation, Params, Result};
@@ -47,7 +47,7 @@ impl Mlp {
         match &params.store {
             Store::Plain(plain) => {
                 self.layers.iter().enumerate().try_fold(x.clone(), |x, (index, layer)| {
-                    let y = layer.plain(plain, x.host()?)?;
+                    let y = layer.plain(plain, x.plain()?)?;
                     Ok(if self.is_rectified(index) { relu(&y)? } else { y }.into())
                 })
             }
@@ -59,62 +59,68 @@ impl Mlp {
                 })
             }
             Store::Fused(flat) => {
-                let x = x.host()?;
-                let (hidden, y) = with_values(x, |x| self.fused(&flat.values(), x, batch))?;
-                let (mlp, shape) = (self.clone(), (batch, y.len() / batch));
-                attach(flat, x, (y, shape), move |pass| mlp.backward(pass, hidden))
+                let (mlp, x) = (self.clone(), x.fused()?);
+                let (mut saved, wants_input_gradient) =
+                    (self.fused(&flat.values(), &x.array), x.origin.is_some());
+                let y = saved.pop().expect("a layer");
+                saved.extend((self.last == LastActivation::Relu).then(|| Arc::clone(&y)));
+                let shape = (batch, self.layers[self.layers.len() - 1].outputs);
+                Ok(attach(&[x], (y, shape), move |pass, dy| {
+                    mlp.backward(pass, saved, dy, wants_input_gradient)
+                }))
             }
         }
     }
 
-    /// The outputs of the hidden layers, and that of the last.
-    fn fused(&self, values: &Values, x: &[f32], batch: usize) -> (Vec<Buffer>, Vec<f32>) {
-        let apply = |index: usize, x: &[f32], y: &mut [f32]| match self.is_rectified(index) {
-            true => self.layers[index].apply(
-                values,
-                x,
-                y,
-                #[inline(always)]
-                |_, sums| rectify(sums),
-            ),
-            false => self.layers[index].apply(values, x, y, |_, _| {}),
-        };
-        let (mut hidden, last) = (Vec::<Buffer>::new(), self.layers.len() - 1);
-        for index in 0..last {
-            let mut y = Buffer::stale(batch * self.layers[index].outputs);
-            apply(index, hidden.last().map_or(x, |x| x), &mut y);
-            hidden.push(y);
+    /// The input, and the output of each layer.
+    fn fused(&self, values: &Values, x: &Arc<Buffer>) -> Vec<Arc<Buffer>> {
+        let mut all = vec![Arc::clone(x)];
+        for (index, layer) in self.layers.iter().enumerate() {
+            let mut y = Buffer::stale(all[index].len() / layer.inputs * layer.outputs);
+            match self.is_rectified(index) {
+                true => layer.apply(
+                    values,
+                    &all[index],
+                    &mut y,
+                    #[inline(always)]
+                    |_, sums| rectify(sums),
+                ),
+                false => layer.apply(values, &all[index], &mut y, |_, _| {}),
+            }
+            all.push(y.into());
         }
-        let mut y = vec![0.0; batch * self.layers[last].outputs];
-        apply(last, hidden.last().map_or(x, |x| x), &mut y);
-        (hidden, y)
+        all
     }
 
-    fn backward(&self, pass: Backward, hidden: Vec<Buffer>) -> Vec<f32> {
-        let mut dy = Buffer::copy_of(pass.output_gradient);
-        if self.last == LastActivation::Relu {
-            keep_where_positive(&mut dy, pass.output);
+    /// `saved` has the input of each layer, and then the output if that is rectified.
+    fn backward(
+        &self,
+        pass: Backward,
+        saved: Vec<Arc<Buffer>>,
+        mut dy: Buffer,
+        wants_input_gradient: bool,
+    ) -> Vec<Buffer> {
+        if let Some(output) = saved.get(self.layers.len()) {
+            keep_where_positive(&mut dy, output);
         }
-        for (layer, x) in self.layers[1..].iter().zip(hidden).rev() {
+        for (index, (layer, x)) in self.layers.iter().zip(saved).enumerate().rev() {
             layer.add_gradients(pass.gradients, &x, &dy);
+            if index == 0 && !wants_input_gradient {
+                return Vec::new();
+            }
             let mut dx = Buffer::stale(x.len());
             let through_relu = |row: usize, column: usize, dx: &mut [f32]| {
-                keep_where_positive(dx, &x[row * layer.inputs + column..])
+                vectorized(
+                    #[inline(always)]
+                    || keep_where_positive(dx, &x[row * layer.inputs + column..]),
+                );
             };
-            layer
-                .input_gradient(pass.values, &dy)
-                .then(&through_relu)
+            let product = layer.input_gradient(pass.values, &dy);
+            (if index == 0 { product } else { product.then(&through_relu) })
                 .store(MatrixMut::new(&mut dx, layer.inputs));
             dy = dx;
         }
-        let first = &self.layers[0];
-        first.add_gradients(pass.gradients, pass.input, &dy);
-        if !pass.wants_input_gradient {
-            return Vec::new();
-        }
-        let mut dx = vec![0.0; pass.input.len()];
-        first.input_gradient(pass.values, &dy).store(MatrixMut::new(&mut dx, first.inputs));
-        dx
+        vec![dy]
     }
 }
 
@@ -126,6 +132,7 @@ fn rectify(values: &mut [f32]) {
     }
 }
 
+#[inline(always)]
 fn keep_where_positive(gradients: &mut [f32], outputs: &[f32]) {
     for (gradient, &output) in gradients.iter_mut().zip(outputs) {
         *gradient = if output > 0.0 { *gradient } else { 0.0 };

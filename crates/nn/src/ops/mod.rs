@@ -19,6 +19,7 @@ mod lstm;
 mod mlp;
 mod sequences;
 mod transducer;
+mod transducer_pass;
 
 pub use binary_loss::binary_cross_entropy;
 pub use class_loss::cross_entropy;
@@ -30,7 +31,7 @@ pub use embeddings::{Embeddings, Tokens};
 pub use encoder::{EncoderLayer, EncoderShape};
 pub use head::Head;
 pub use interaction::DotInteraction;
-pub use linear::{Frozen, Linear};
+pub use linear::Linear;
 pub use lookup::Lookup;
 pub use lstm::{Lstm, LstmState};
 pub use mlp::{LastActivation, Mlp};

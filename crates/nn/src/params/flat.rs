@@ -2,7 +2,6 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use candle_core::{DType, Device, Result, Var};
 use trainmark_kernels::{Buffer, large_zeros};
 
 use super::{Layout, Param, sharded};
@@ -71,12 +70,10 @@ impl Gradients {
 pub(crate) struct Flat {
     values: RwLock<Values>,
     gradients: Mutex<Gradients>,
-    /// candle only visits ops that depend on a variable, so every fused op is made to depend on this.
-    pub anchor: Var,
 }
 
 impl Flat {
-    pub(super) fn new(layout: &Layout, seed: Seed) -> Result<Self> {
+    pub(super) fn new(layout: &Layout, seed: Seed) -> Self {
         let mut values =
             Values { dense: large_zeros(layout.dense_len), sparse: large_zeros(layout.sparse_len) };
         for spec in &layout.specs {
@@ -92,11 +89,7 @@ impl Flat {
             sparse: Vec::new(),
             finished: vec![false; layout.specs.len()],
         };
-        Ok(Self {
-            values: values.into(),
-            gradients: gradients.into(),
-            anchor: Var::zeros((), DType::F32, &Device::Cpu)?,
-        })
+        Self { values: values.into(), gradients: gradients.into() }
     }
 
     pub fn values(&self) -> RwLockReadGuard<'_, Values> {

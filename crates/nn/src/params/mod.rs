@@ -7,24 +7,24 @@ pub(crate) mod sharded;
 
 use std::borrow::Cow;
 use std::path::Path;
-use std::sync::Arc;
 
 use candle_core::{DType, Device, Shape, Tensor};
 use safetensors::tensor::{Dtype, View};
+use trainmark_kernels::Buffer;
 
 use self::flat::Flat;
 use self::layout::Spec;
 pub use self::layout::{Init, Layout, Param};
 use self::plain::Plain;
-use crate::cuda::{Resident, Value};
+use crate::cuda::{self, Resident};
 use crate::error::bail;
 use crate::loss::Terms;
-use crate::{Activation, Backend, Error, Loss, Objective, Ranks, Result, Seed};
+use crate::{Activation, Backend, Error, Loss, Objective, Ranks, Result, Seed, fused, tape};
 
 pub(crate) enum Store {
-    Fused(Arc<Flat>),
+    Fused(Flat),
     Plain(Plain),
-    Cuda(Arc<Resident>),
+    Cuda(Resident),
 }
 
 pub struct Params {
@@ -36,12 +36,12 @@ pub struct Params {
 impl Params {
     pub fn new(layout: Layout, backend: &Backend, seed: Seed) -> Result<Self> {
         let store = match backend {
-            Backend::Fused => Store::Fused(Arc::new(Flat::new(&layout, seed)?)),
+            Backend::Fused => Store::Fused(Flat::new(&layout, seed)),
             Backend::Plain(_) if layout.ranks.count() > 1 => {
                 bail!("several ranks need the fused kernels")
             }
             Backend::Plain(dtype) => Store::Plain(Plain::new(&layout, seed, *dtype)?),
-            Backend::Cuda(gpu) => Store::Cuda(Arc::new(Resident::new(&layout, seed, gpu)?)),
+            Backend::Cuda(gpu) => Store::Cuda(Resident::new(&layout, seed, gpu)?),
         };
         Ok(Self { layout, store, backend: backend.clone() })
     }
@@ -58,11 +58,13 @@ impl Params {
             bail!("{} values do not fill {shape:?}", values.len());
         }
         Ok(match &self.backend {
-            Backend::Fused => Tensor::from_vec(values, shape, &Device::Cpu)?.into(),
+            Backend::Fused => fused::Value::constant(Buffer::copy_of(&values), shape).into(),
             Backend::Plain(dtype) => {
                 Tensor::from_vec(values, shape, &Device::Cpu)?.to_dtype(*dtype)?.into()
             }
-            Backend::Cuda(gpu) => Value::constant(gpu.upload(&values)?.to_real()?, shape).into(),
+            Backend::Cuda(gpu) => {
+                cuda::Value::constant(gpu.upload(&values)?.to_real()?, shape).into()
+            }
         })
     }
 
@@ -70,23 +72,18 @@ impl Params {
     /// It is an error if a parameter gets none: several of candle's ops drop gradients silently.
     pub fn backward(&mut self, objective: Objective) -> Result<Loss> {
         let unreported = vec![false; self.layout.specs.len()];
-        let known = |scalar: &Tensor| -> Result<_> {
-            Ok(Loss {
-                known: scalar.detach().to_dtype(DType::F64)?.to_scalar()?,
-                pending: Vec::new(),
-            })
-        };
         let (loss, finished) = match (&mut self.store, objective.0) {
-            (Store::Plain(plain), Terms::Host(scalar)) => {
-                (known(&scalar)?, plain.backward(&scalar)?)
+            (Store::Plain(plain), Terms::Plain(scalar)) => {
+                (Loss::known(scalar.to_dtype(DType::F64)?.to_scalar()?), plain.backward(&scalar)?)
             }
-            (Store::Fused(flat), Terms::Host(scalar)) => {
-                scalar.backward()?;
-                (known(&scalar)?, std::mem::replace(&mut flat.gradients().finished, unreported))
-            }
-            (Store::Cuda(on), Terms::Gpu(terms)) => {
-                (on.backward(terms)?, std::mem::replace(&mut on.pending().finished, unreported))
-            }
+            (Store::Fused(flat), Terms::Fused(terms)) => (
+                tape::backward(flat, terms)?,
+                std::mem::replace(&mut flat.gradients().finished, unreported),
+            ),
+            (Store::Cuda(on), Terms::Gpu(terms)) => (
+                tape::backward(on, terms)?,
+                std::mem::replace(&mut on.pending().finished, unreported),
+            ),
             _ => bail!("the objective comes from other parameters"),
         };
         match self.layout.specs.iter().zip(finished).find(|(_, finished)| !finished) {
@@ -113,11 +110,7 @@ impl Params {
 
     /// A copy of a parameter.
     pub fn get(&self, name: &str) -> Result<Tensor> {
-        self.copy_of(self.spec(name)?.param)
-    }
-
-    pub(crate) fn copy_of(&self, param: Param) -> Result<Tensor> {
-        let Spec { param, shape, .. } = &self.layout.specs[param.index];
+        let Spec { param, shape, .. } = self.spec(name)?;
         Ok(match &self.store {
             Store::Plain(plain) => plain.tensor(*param).detach().copy(),
             Store::Fused(flat) => {
@@ -134,7 +127,7 @@ impl Params {
         }
         match &self.store {
             Store::Plain(plain) => {
-                plain.variables[param.index].set(self.input(values.to_vec(), &**shape)?.host()?)?
+                plain.variables[param.index].set(self.input(values.to_vec(), &**shape)?.plain()?)?
             }
             Store::Fused(flat) => flat.values_mut().of_mut(*param).copy_from_slice(values),
             Store::Cuda(on) => on.set(*param, values)?,
