@@ -37,11 +37,12 @@ WORKS = {
     "uneven-bert": Work(
         0.5,
         (
-            "layers=2",
+            "layers=8",
             "batch_size=8",
             "micro_batch_size=8",
             "generated_lengths=[52,148,345,512,512,512,512,512]",
         ),
+        steps=1,
     ),
     "uneven-rnnt": Work(0.5, ("generated_lengths=[82,107,139,168,211,261,322,434]",)),
 }

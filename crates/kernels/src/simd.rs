@@ -4,9 +4,11 @@ use std::sync::LazyLock;
 
 use pulp::{Arch, Simd, WithSimd};
 
-/// `TRAINMARK_SIMD=portable` forces the fallback, so that it can be tested anywhere.
+/// `TRAINMARK_SIMD=portable` or `avx2` forces narrower vectors, so that one machine can test them all.
 static ARCH: LazyLock<Arch> = LazyLock::new(|| match std::env::var("TRAINMARK_SIMD").as_deref() {
     Ok("portable") => Arch::Scalar,
+    #[cfg(target_arch = "x86_64")]
+    Ok("avx2") => pulp::x86::V3::try_new().map_or(Arch::Scalar, Arch::V3),
     _ => Arch::new(),
 });
 
