@@ -7,20 +7,20 @@
 struct ncclComm {
     std::string meeting;
     int rank, ranks;
-    std::map<std::pair<int, int>, int> messages;
+    std::map<int, int> sent, received;
 
-    std::string next_file(int from, int to) {
-        return meeting + "-" + std::to_string(from) + "-" + std::to_string(to) + "-" + std::to_string(messages[{from, to}]++);
+    std::string file_of(int from, int to, int message) {
+        return meeting + "-" + std::to_string(from) + "-" + std::to_string(to) + "-" + std::to_string(message);
     }
 
     void send(int to, const void *values, size_t len) {
-        std::string name = next_file(rank, to), draft = name + ".draft";
+        std::string name = file_of(rank, to, sent[to]++), draft = name + ".draft";
         FILE *file = fopen(draft.c_str(), "w");
         REQUIRE(fwrite(values, 4, len, file) == len && !fclose(file) && !rename(draft.c_str(), name.c_str()));
     }
 
     void receive(int from, void *values, size_t len) {
-        std::string name = next_file(from, rank);
+        std::string name = file_of(from, rank, received[from]++);
         FILE *file;
         for (int waits = 0; !(file = fopen(name.c_str(), "r")); usleep(1000)) REQUIRE(++waits < 100000);
         REQUIRE(fread(values, 4, len, file) == len && fgetc(file) == EOF && !fclose(file) && !remove(name.c_str()));

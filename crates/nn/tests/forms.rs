@@ -46,6 +46,16 @@ fn random(len: usize) -> Vec<f32> {
     (0..len).map(|_| rng.random_range(-1.0..1.0)).collect()
 }
 
+/// In a small volume, one ReLU that rounding tips over changes a tenth of the gradient. So the
+/// channels of each instance norm are turned on and off as a whole.
+fn keep_norms_clear_of_zero(params: &mut Params) {
+    let names = params.names().filter(|name| name.ends_with(".1.bias")).map(str::to_owned);
+    for name in Vec::from_iter(names) {
+        let channels = params.get(&name).unwrap().elem_count();
+        params.set(&name, &[4.0, 4.0, -4.0].repeat(channels)[..channels]).unwrap();
+    }
+}
+
 /// Two backward passes and an update must leave both forms with the same numbers.
 fn assert_forms_agree(
     layout: &Layout,
@@ -54,6 +64,9 @@ fn assert_forms_agree(
 ) {
     let [plain, fused] = [Backend::Plain(DType::F64), TESTED.clone()].map(|backend| {
         let mut params = Params::new(layout.clone(), &backend, Seed::new(1)).unwrap();
+        if TESTED.gpu().is_some_and(|gpu| gpu.precision() != Precision::F32) {
+            keep_norms_clear_of_zero(&mut params);
+        }
         // A key's bias has no gradient but rounding noise.
         let names = Vec::from_iter(
             params.names().filter(|name| !name.ends_with("key.bias")).map(str::to_owned),
