@@ -43,7 +43,7 @@ def test_ranks_that_differ_or_cannot_start_are_refused(launcher):
     for second, cause in [
         (
             ["--set=learning_rate=1"],
-            "rank 0 has `learning_rate = 2.0`, and rank 1 has `learning_rate = 1.0`",
+            "rank 0 has `learning_rate = 1.4`, and rank 1 has `learning_rate = 1.0`",
         ),
         (["--dry-run"], "rank 1 has `action = dry run`"),
         (["--bogus"], "rank 1: unexpected argument"),

@@ -33,12 +33,15 @@ def test_the_official_tools_accept_our_package(trainmark, tmp_path):
         assert ran.returncode == 0 and "RCP pass" in ran.stdout
         package = tmp_path / "submission/Example"
     package = Path(package).resolve()
-    for tool, subject in [
-        ("package_checker", package),
-        ("system_desc_checker", next(package.glob("systems/*"))),
+    for tool, subject, verdict in [
+        ("package_checker", package, "PACKAGE CHECKER FOUND NO ERRORS"),
+        (
+            "system_desc_checker",
+            next(package.glob("systems/*")),
+            "SYSTEM DESCRIPTION CHECKER PASSED",
+        ),
     ]:
-        output = official(tool, subject, "training", "1.0.0", cwd=tmp_path)
-        assert "SUCCESS" in output.splitlines()[-1] or "PASSED" in output.splitlines()[-1], output
+        assert verdict in official(tool, subject, "training", "1.0.0", cwd=tmp_path)
     official("result_summarizer", package, "training", "1.0.0", "--csv", "scores.csv", cwd=tmp_path)
     [row] = csv.DictReader((tmp_path / "scores.csv").open())
     sets = trainmark("summarize", package, "--json")["sets"]
