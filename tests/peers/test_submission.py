@@ -38,7 +38,7 @@ def test_the_official_tools_accept_our_package(trainmark, tmp_path):
         (
             "system_desc_checker",
             next(package.glob("systems/*")),
-            "SYSTEM DESCRIPTION CHECKER PASSED",
+            "System description checker passed",
         ),
     ]:
         assert verdict in official(tool, subject, "training", "1.0.0", cwd=tmp_path)
