@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use crate::Buffer;
 use crate::matmul::Shared;
-use crate::simd::{dispatch, lanes, load, prefetch, store};
+use crate::simd::{Vectors, load, prefetch, store};
 use crate::vector::{TASK_ELEMENTS, add_scaled};
 
 /// A panel of B this deep stays in the L1 cache while the rows of a task pass over it.
@@ -31,6 +31,7 @@ pub(crate) struct View<'a> {
 /// B as `[panel][row][column in panel]`, padded with zeros.
 struct Panels {
     values: Buffer,
+    simd: Vectors,
     width: usize,
     depth: usize,
     columns: usize,
@@ -40,7 +41,8 @@ impl Panels {
     /// A panel is so many vectors wide, or one if that holds all of B.
     fn new(b: View, vectors: usize) -> Self {
         let (depth, columns) = (b.rows.len(), b.columns.len());
-        let width = if columns <= lanes() { lanes() } else { vectors * lanes() };
+        let simd = Vectors::fitting(&[columns]);
+        let width = simd.lanes() * if columns <= simd.lanes() { 1 } else { vectors };
         let mut values = Buffer::stale(depth * columns.next_multiple_of(width));
         let is_contiguous = b.columns.windows(2).all(|pair| pair[1] == pair[0] + 1);
         // Weights are visited in the order of their addresses, so that each cache line is read once.
@@ -66,7 +68,7 @@ impl Panels {
                     .for_each(|(target, &column)| *target = source[column]);
             }
         });
-        Self { values, width, depth, columns }
+        Self { values, simd, width, depth, columns }
     }
 }
 
@@ -171,7 +173,7 @@ fn multiply(
             "A's offsets"
         );
         let a = View { rows: &a.rows[rows.clone()], columns: steps, ..a };
-        dispatch(Task {
+        b.simd.dispatch(Task {
             a,
             b,
             first_step: depth.start,

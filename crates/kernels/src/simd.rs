@@ -25,14 +25,39 @@ pub fn vectorized<R>(body: impl FnOnce() -> R) -> R {
 }
 
 pub(crate) fn lanes() -> usize {
-    struct Lanes;
-    impl WithSimd for Lanes {
-        type Output = usize;
-        fn with_simd<S: Simd>(self, _: S) -> usize {
-            S::F32_LANES
+    Vectors(*ARCH).lanes()
+}
+
+/// An instruction set, for a kernel whose vectors run along channels.
+#[derive(Clone, Copy)]
+pub(crate) struct Vectors(Arch);
+
+impl Vectors {
+    /// Narrower ones where the widest would be half empty.
+    pub fn fitting(channels: &[usize]) -> Self {
+        let is_half_empty = |&count: &usize| (1..=8).contains(&(count % 16)) && count < 64;
+        match (*ARCH, channels.iter().any(is_half_empty)) {
+            #[cfg(target_arch = "x86_64")]
+            (Arch::V4(wide), true) => Self(Arch::V3(*wide)),
+            (widest, _) => Self(widest),
         }
     }
-    dispatch(Lanes)
+
+    #[inline(always)]
+    pub fn dispatch<K: WithSimd>(self, kernel: K) -> K::Output {
+        self.0.dispatch(kernel)
+    }
+
+    pub fn lanes(self) -> usize {
+        struct Lanes;
+        impl WithSimd for Lanes {
+            type Output = usize;
+            fn with_simd<S: Simd>(self, _: S) -> usize {
+                S::F32_LANES
+            }
+        }
+        self.dispatch(Lanes)
+    }
 }
 
 pub fn instruction_set() -> &'static str {

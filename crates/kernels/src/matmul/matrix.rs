@@ -57,6 +57,12 @@ impl<'a> Matrix<'a> {
         self.column_stride == 1
     }
 
+    /// Whether its lines lie so close that copying them together would gain nothing.
+    #[inline(always)]
+    pub(super) fn is_read_in_place(self) -> bool {
+        if self.is_row_major() { self.row_stride < 512 } else { self.column_stride <= 128 }
+    }
+
     /// Of a row-major matrix. The element may lie outside it.
     #[inline(always)]
     pub(super) fn prefetch(self, row: usize, column: usize) {

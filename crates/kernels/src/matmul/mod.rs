@@ -78,7 +78,8 @@ impl<'a> Product<'a> {
         }
         let tasks = (rows * depth * columns / MIN_TASK_WORK)
             .clamp(1, if self.threaded { rayon::current_num_threads() } else { 1 });
-        let packed_a = (!self.a.is_row_major()).then(|| pack::all_tiles(self.a, tasks > 1));
+        let packed_a = (!self.a.is_row_major() && !self.a.is_read_in_place())
+            .then(|| pack::all_tiles(self.a, tasks > 1));
         let (row_step, column_step) = split(rows, columns, tasks);
         let across = columns.div_ceil(column_step);
         let result = result.share();
@@ -154,8 +155,10 @@ impl Task<'_> {
             let block = pack::panels::<S>(block, b.block(depth.clone(), self.columns.clone()));
             for row in self.rows.clone().step_by(TILE_ROWS) {
                 let height = TILE_ROWS.min(self.rows.end - row);
-                if self.packed_a.is_none() {
-                    pack::copy_rows(a_rows, BLOCK_DEPTH, a.block(row..row + height, depth.clone()));
+                let few_rows = a.block(row..row + height, depth.clone());
+                let is_in_place = height == TILE_ROWS && a.is_read_in_place();
+                if self.packed_a.is_none() && !is_in_place {
+                    pack::copy_rows(a_rows, BLOCK_DEPTH, few_rows);
                 }
                 for (index, panel) in block.chunks_exact(depth.len() * panel_width).enumerate() {
                     let column = self.columns.start + index * panel_width;
@@ -163,17 +166,22 @@ impl Task<'_> {
                     for row in row..row + TILE_ROWS {
                         self.result.prefetch(row, column);
                         self.result.prefetch(row, column + panel_width - 1);
-                        if self.packed_a.is_none() {
+                        if a.is_row_major() {
                             a.prefetch(row + TILE_ROWS, start + index * panel_width);
                         }
                     }
                     let mut tile = Tile::zero(simd);
                     match self.packed_a {
-                        Some(packed) => tile.add_product::<1, TILE_ROWS>(
+                        Some(packed) => tile.add_product(
                             &packed[row * a.columns + start * TILE_ROWS..],
+                            [1, TILE_ROWS],
                             panel,
                         ),
-                        None => tile.add_product::<BLOCK_DEPTH, 1>(a_rows, panel),
+                        None if !is_in_place => tile.add_product(a_rows, [BLOCK_DEPTH, 1], panel),
+                        None if a.is_row_major() => {
+                            tile.add_product(few_rows.values, [a.row_stride, 1], panel)
+                        }
+                        None => tile.add_product(few_rows.values, [1, a.column_stride], panel),
                     }
 
                     let columns = column..self.columns.end.min(column + panel_width);

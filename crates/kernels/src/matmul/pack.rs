@@ -78,14 +78,18 @@ fn transpose_square(square: [[f32; 4]; 4]) -> [[f32; 4]; 4] {
     [0, 1, 2, 3].map(|column| square.map(|row| row[column]))
 }
 
-/// Brings a tile's rows of a row-major A together; far apart they would share cache sets.
+/// Brings a tile's rows of A together; far apart they would share cache sets.
 #[inline(always)]
 pub(super) fn copy_rows(target: &mut [f32], stride: usize, a: Matrix) {
     for (row, target) in target.chunks_exact_mut(stride).enumerate() {
-        if row < a.rows {
-            target[..a.columns].copy_from_slice(a.row(row));
+        let target = &mut target[..a.columns];
+        if row >= a.rows {
+            target.fill(0.0);
+        } else if a.is_row_major() {
+            target.copy_from_slice(a.row(row));
         } else {
-            target[..a.columns].fill(0.0);
+            let values = a.values[row..].iter().step_by(a.column_stride);
+            target.iter_mut().zip(values).for_each(|(target, &value)| *target = value);
         }
     }
 }

@@ -22,39 +22,40 @@ impl<S: Simd> Tile<S> {
         Self { simd, sums: [[simd.splat_f32s(0.0); TILE_VECTORS]; TILE_ROWS] }
     }
 
-    /// Adds A · B, where `panel` holds the rows of B and A's element (i, k) is `a[i * ROW + k * STEP]`.
+    /// Adds A · B, where `panel` holds the rows of B and A's element (i, k) is `a[i * stride + k * step]`.
     #[inline(always)]
-    pub fn add_product<const ROW: usize, const STEP: usize>(&mut self, a: &[f32], panel: &[f32]) {
+    pub fn add_product(&mut self, a: &[f32], [stride, step]: [usize; 2], panel: &[f32]) {
         let b_rows = S::as_simd_f32s(panel).0.as_chunks::<TILE_VECTORS>().0;
-        assert!((TILE_ROWS - 1) * ROW + b_rows.len().saturating_sub(1) * STEP < a.len());
+        assert!((TILE_ROWS - 1) * stride + b_rows.len().saturating_sub(1) * step < a.len());
         let (fours, rest) = b_rows.as_chunks::<4>();
         let mut k = 0;
         for four in fours {
             for b_row in four {
                 // SAFETY: k counts the rows of B, so the assertion covers it.
-                unsafe { self.step::<ROW>(a, k * STEP, b_row) };
+                unsafe { self.step(a, k * step, stride, b_row) };
                 k += 1;
             }
         }
         for b_row in rest {
             // SAFETY: as above.
-            unsafe { self.step::<ROW>(a, k * STEP, b_row) };
+            unsafe { self.step(a, k * step, stride, b_row) };
             k += 1;
         }
     }
 
     /// # Safety
-    /// `a` must reach to `offset + (TILE_ROWS - 1) * ROW`.
+    /// `a` must reach to `offset + (TILE_ROWS - 1) * stride`.
     #[inline(always)]
-    unsafe fn step<const ROW: usize>(
+    unsafe fn step(
         &mut self,
         a: &[f32],
         offset: usize,
+        stride: usize,
         b_row: &[S::f32s; TILE_VECTORS],
     ) {
         for (row, sums) in self.sums.iter_mut().enumerate() {
             // SAFETY: the caller's promise.
-            let factor = self.simd.splat_f32s(unsafe { *a.get_unchecked(offset + row * ROW) });
+            let factor = self.simd.splat_f32s(unsafe { *a.get_unchecked(offset + row * stride) });
             for (sum, &b) in sums.iter_mut().zip(b_row) {
                 *sum = self.simd.mul_add_e_f32s(factor, b, *sum);
             }

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::transforms::{Filter, FilterGradient, Transform};
 use super::{Panels, Winograd};
 use crate::Buffer;
-use crate::simd::{dispatch, load, store};
+use crate::simd::{load, store};
 use crate::vector::rows_per_task;
 
 /// The widest vector.
@@ -23,7 +23,7 @@ pub(super) struct Weights<'a> {
 
 impl Winograd {
     pub(super) fn filter_panels(&self) -> Panels {
-        Panels::new(3 * self.inputs, self.outputs)
+        Panels::new(3 * self.inputs, self.outputs, self.simd.lanes())
     }
 
     /// By their place along the stack and in the square.
@@ -41,7 +41,7 @@ impl Winograd {
             .with_min_len(rows_per_task(panels.panel_len()));
         tasks.for_each(|(index, panel)| {
             let values = &weights.values[index * panels.width * weights.output_stride..];
-            dispatch(ToPanel { of: self, weights: Weights { values, ..weights }, panel });
+            self.simd.dispatch(ToPanel { of: self, weights: Weights { values, ..weights }, panel });
         });
         filters
     }
@@ -54,7 +54,12 @@ impl Winograd {
             .enumerate()
             .with_min_len(rows_per_task(panels.panel_len()));
         tasks.for_each(|(index, gradient)| {
-            dispatch(FromPanel { of: self, sums, start: index * panels.panel_len(), gradient })
+            self.simd.dispatch(FromPanel {
+                of: self,
+                sums,
+                start: index * panels.panel_len(),
+                gradient,
+            })
         });
     }
 }

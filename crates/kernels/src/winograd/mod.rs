@@ -16,7 +16,7 @@ use self::tiling::Tiling;
 use crate::Buffer;
 use crate::conv::Grid;
 use crate::matmul::Shared;
-use crate::simd::{dispatch, lanes};
+use crate::simd::Vectors;
 
 const POINTS: usize = 36;
 /// With fewer squares, transforming the filters costs more than is saved.
@@ -34,8 +34,8 @@ struct Panels {
 }
 
 impl Panels {
-    fn new(rows: usize, columns: usize) -> Self {
-        let width = if columns.is_multiple_of(2 * lanes()) { 2 * lanes() } else { lanes() };
+    fn new(rows: usize, columns: usize, lanes: usize) -> Self {
+        let width = if columns.is_multiple_of(2 * lanes) { 2 * lanes } else { lanes };
         Self { rows, width, count: columns / width }
     }
 
@@ -71,6 +71,7 @@ impl Panels {
 
 pub(crate) struct Winograd {
     tiling: Tiling,
+    simd: Vectors,
     inputs: usize,
     outputs: usize,
 }
@@ -82,8 +83,9 @@ impl Winograd {
         let is_cached = 3 * POINTS * inputs * outputs <= CACHED_FILTER_ELEMENTS;
         let pays = tiling.squares() >= if is_cached { MIN_SQUARES } else { 8 * MIN_SQUARES }
             && 6 * tiling.squares() <= input.samples * input.voxels_per_sample();
-        (pays && inputs.is_multiple_of(lanes()) && outputs.is_multiple_of(lanes()))
-            .then_some(Self { tiling, inputs, outputs })
+        let simd = Vectors::fitting(&[inputs, outputs]);
+        (pays && inputs.is_multiple_of(simd.lanes()) && outputs.is_multiple_of(simd.lanes()))
+            .then_some(Self { tiling, simd, inputs, outputs })
     }
 
     /// `x` has a border.
@@ -111,7 +113,7 @@ impl Winograd {
     fn convolve(&self, x: &[f32], border: usize, weights: Weights, y: &mut [f32]) {
         let (filters, y) = (self.transform_filters(weights), &Shared::flat(y));
         self.tiling.tasks().par_iter().for_each(|stacks| {
-            dispatch(Task {
+            self.simd.dispatch(Task {
                 of: self,
                 x,
                 border,
@@ -129,7 +131,7 @@ impl Winograd {
             let mut sums = Buffer::stale(self.filter_panels().len());
             for (index, stacks) in tasks.iter().enumerate() {
                 let sought = Sought::FilterSums { dy, sums: &mut sums, are_stale: index == 0 };
-                dispatch(Task { of: self, x, border: 1, stacks, sought });
+                self.simd.dispatch(Task { of: self, x, border: 1, stacks, sought });
             }
             sums
         };

@@ -70,8 +70,10 @@ impl WithSimd for Task<'_> {
             end += (stack.planes.len() + 2) * inputs;
         }
         // An odd number of cache lines, so that the points do not evict each other.
-        let (stride, panels) =
-            ((end.div_ceil(LINE) | 1) * LINE, Panels::new(rows.len(), self.of.outputs));
+        let (stride, panels) = (
+            (end.div_ceil(LINE) | 1) * LINE,
+            Panels::new(rows.len(), self.of.outputs, S::F32_LANES),
+        );
         with_scratch(
             POINTS * stride + panels.len(),
             #[inline(always)]
