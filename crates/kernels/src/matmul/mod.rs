@@ -18,9 +18,9 @@ use self::tile::{TILE_ROWS, TILE_VECTORS, Tile};
 use crate::buffer::with_scratch;
 use crate::simd::{dispatch, lanes};
 
-/// A block of B is at most this deep and this wide: 256 KiB.
+/// A block of B is at most this deep and this wide: half the L2 cache that is usual with such vectors.
 const BLOCK_DEPTH: usize = 256;
-const BLOCK_COLUMNS: usize = 256;
+const BLOCK_VECTORS: usize = 32;
 /// Multiply-adds below which a task is not worth handing to another thread.
 const MIN_TASK_WORK: usize = 1 << 19;
 
@@ -107,7 +107,7 @@ impl<'a> Product<'a> {
 fn split(rows: usize, columns: usize, threads: usize) -> (usize, usize) {
     let panel = TILE_VECTORS * lanes();
 
-    let mut across = columns.div_ceil(BLOCK_COLUMNS);
+    let mut across = columns.div_ceil(BLOCK_VECTORS * lanes().max(8));
     if rows < columns {
         across = across.next_multiple_of(threads);
     }

@@ -99,9 +99,11 @@ impl Unit {
             self.norm(pass.values).backward(statistics, x, dy, [gain, offset]);
         }
         drop(dy);
-        convolution.add_weight_gradient(&bordered_input, &gradient, weight);
-        drop(bordered_input);
-        convolution.input_gradient(&gradient, pass.values.of(self.weight), parts);
+        let weights = pass.values.of(self.weight);
+        rayon::join(
+            || convolution.add_weight_gradient(&bordered_input, &gradient, weight),
+            || convolution.input_gradient(&gradient, weights, parts),
+        );
     }
 }
 
