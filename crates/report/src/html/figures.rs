@@ -23,7 +23,7 @@ pub(super) fn all(set: &SetReport) -> Markup {
     let (time_unit, per_minute) = if is_short { ("seconds", 60.0) } else { ("minutes", 1.0) };
     let evaluations = || set.runs.iter().flat_map(|run| &run.curve.evaluations);
     let counts_samples = evaluations().any(|point| point.work > Some(MAX_EPOCHS));
-    let work_unit = if counts_samples { "samples or tokens" } else { "epochs or steps, as logged" };
+    let work_unit = if counts_samples { "samples or tokens" } else { "work, as logged" };
     let is_off_clock = set
         .score
         .spread
