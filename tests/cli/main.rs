@@ -5,6 +5,7 @@ mod comparing;
 mod corpus;
 mod logs;
 mod packaging;
+mod released;
 mod samples;
 mod sets;
 mod support;
