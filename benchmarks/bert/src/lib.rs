@@ -136,7 +136,7 @@ impl Benchmark for Bert {
     fn train(&mut self, batch: Self::Batch, step: u64) -> Result<Update, Failure> {
         let samples = batch.iter().map(MicroBatch::examples).sum::<usize>();
         let ([in_all], mut loss, mut share) =
-            (self.params.ranks().totals([samples as f64])?, Loss::default(), 0.0);
+            (self.params.ranks().all_reduce([samples as f64])?, Loss::default(), 0.0);
         for (index, part) in batch.iter().enumerate() {
             share = part.examples() as f64 / in_all;
             let of_part =
@@ -163,7 +163,7 @@ impl Benchmark for Bert {
                 .count();
             total += predictions.len();
         }
-        let [correct, total] = self.params.ranks().totals([correct as f64, total as f64])?;
+        let [correct, total] = self.params.ranks().all_reduce([correct as f64, total as f64])?;
         Ok(correct / total)
     }
 

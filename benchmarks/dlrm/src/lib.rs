@@ -103,7 +103,7 @@ impl Benchmark for Dlrm {
 
     fn train(&mut self, batch: Batch, step: u64) -> Result<Update, Failure> {
         let samples = batch.labels.len() as u64;
-        let [in_all] = self.params.ranks().totals([samples as f64])?;
+        let [in_all] = self.params.ranks().all_reduce([samples as f64])?;
         let mean = self.model.loss(&self.params, batch.or_filler(self.model.tables))?;
         let loss = self.params.backward(mean.times(samples as f64 / in_all)?)?;
         sgd_step(&mut self.params, self.rates.at(step))?;

@@ -20,9 +20,10 @@ impl Scores {
     /// Each rank sets its own negatives against all positives, which are few.
     pub fn area_under_curve(self, ranks: &Ranks) -> Result<f64, Failure> {
         let (mut positives, mut negatives) =
-            (ranks.gather(&self.positives)?.concat(), self.negatives);
+            (ranks.all_gather(&self.positives)?.concat(), self.negatives);
         let has_nan = positives.iter().chain(&negatives).any(|score| score.is_nan());
-        let [all_negatives, with_nan] = ranks.totals([negatives.len() as f64, has_nan.into()])?;
+        let [all_negatives, with_nan] =
+            ranks.all_reduce([negatives.len() as f64, has_nan.into()])?;
         if positives.is_empty() || all_negatives == 0.0 {
             return Err("the evaluation set has only one label, so it has no AUC".into());
         }
@@ -37,7 +38,7 @@ impl Scores {
             not_above += negatives[not_above..].iter().take_while(|&&other| other <= score).count();
             half_pairs += (below + not_above) as u128;
         }
-        let half_pairs: u128 = ranks.gather(&[half_pairs])?.concat().into_iter().sum();
+        let half_pairs: u128 = ranks.all_gather(&[half_pairs])?.concat().into_iter().sum();
         Ok(half_pairs as f64 / (2.0 * positives.len() as f64 * all_negatives))
     }
 }

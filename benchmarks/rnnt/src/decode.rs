@@ -56,7 +56,7 @@ pub fn greedy(
                 .iter()
                 .enumerate()
                 .for_each(|(index, &utterance)| merged[utterance] = count + index);
-            let merge = |old: &Activation, new: &Activation| take(&old.above(new)?, &merged);
+            let merge = |old: &Activation, new: &Activation| take(&old.concat_rows(new)?, &merged);
             let last_labels = emitting
                 .iter()
                 .map(|&utterance| hypotheses[utterance].labels.last().map(|&label| label as usize));

@@ -153,7 +153,7 @@ impl Benchmark for Rnnt {
             share,
             self.config.rate(step, self.steps_per_epoch),
         )?;
-        self.average.follow(&self.trained, self.config.ema_factor)?;
+        self.average.update_ema(&self.trained, self.config.ema_factor)?;
         Ok(Update { loss, samples: batch.iter().map(|part| part.labels.len() as u64).sum() })
     }
 
@@ -172,7 +172,7 @@ impl Benchmark for Rnnt {
                 (errors, words) = (errors + counts[0], words + counts[1]);
             }
         }
-        let [errors, words] = self.trained.ranks().totals([errors as f64, words as f64])?;
+        let [errors, words] = self.trained.ranks().all_reduce([errors as f64, words as f64])?;
         Ok(errors / words)
     }
 

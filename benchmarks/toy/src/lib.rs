@@ -134,7 +134,7 @@ impl Benchmark for Toy {
             .iter()
             .zip(points)
             .filter(|&(&logit, &[.., label])| (logit > 0.0) == (label == 1));
-        Ok(self.params.ranks().totals([correct.count() as f64])?[0] / EVAL_POINTS as f64)
+        Ok(self.params.ranks().all_reduce([correct.count() as f64])?[0] / EVAL_POINTS as f64)
     }
 
     fn params(&self) -> &Params {

@@ -166,7 +166,7 @@ impl Benchmark for Unet3d {
             .map(|scan| self.score(scan?, clock))
             .collect::<Result<Vec<_>, _>>()?;
         let [sum, cases] =
-            self.params.ranks().totals([scores.iter().sum(), scores.len() as f64])?;
+            self.params.ranks().all_reduce([scores.iter().sum(), scores.len() as f64])?;
         Ok(sum / cases)
     }
 

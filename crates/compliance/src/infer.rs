@@ -3,6 +3,7 @@
 use std::io;
 use std::path::Path;
 
+use chrono::{DateTime, Datelike, NaiveDate, Utc};
 use trainmark_mllog::{Dialect, Log};
 use trainmark_rules::{Code, Level, Ruleset};
 
@@ -71,12 +72,11 @@ pub fn infer_ruleset(log: &mut Log, from_path: Option<&Inference>) -> io::Result
     if !known_benchmark {
         candidates = readable().filter(|round| !round.is_hpc()).collect();
     }
-    let started = outline
-        .started
-        .and_then(|time| jiff::Timestamp::from_millisecond(time.millis() as i64).ok());
-    let month = started.map(|time| time.strftime("%Y-%m").to_string());
+    let started =
+        outline.started.and_then(|time| DateTime::from_timestamp_millis(time.millis() as i64));
+    let month = started.map(|time| time.format("%Y-%m").to_string());
     let by_date = candidates.iter().copied().find(|round| {
-        let ahead = months_between(month.as_deref(), round.published.as_deref());
+        let ahead = months_between(started, round.published.as_deref());
         ahead.is_some_and(|months| (0..MONTHS_BEFORE_PUBLICATION).contains(&months))
     });
     let mut verdicts = Vec::new();
@@ -109,10 +109,10 @@ pub fn infer_ruleset(log: &mut Log, from_path: Option<&Inference>) -> io::Result
     Ok(Inference { ruleset, reason, guess: !known_benchmark })
 }
 
-fn months_between(from: Option<&str>, to: Option<&str>) -> Option<i32> {
-    let count = |month: &str| {
-        let (year, month) = month.split_once('-')?;
-        Some(year.parse::<i32>().ok()? * 12 + month.parse::<i32>().ok()?)
-    };
-    Some(count(to?)? - count(from?)?)
+/// `published` is a month, such as `2021-06`.
+fn months_between(started: Option<DateTime<Utc>>, published: Option<&str>) -> Option<i32> {
+    let started = started?;
+    let published = NaiveDate::parse_from_str(&format!("{}-01", published?), "%Y-%m-%d").ok()?;
+    let years = published.year() - started.year();
+    Some(12 * years + published.month() as i32 - started.month() as i32)
 }

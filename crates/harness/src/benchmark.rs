@@ -7,10 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use trainmark_mllog::Value;
 use trainmark_nn::{Backend, Loss, Params, Ranks, Seed};
 
-use crate::{Config, DataProgress, Embedded, NvidiaVariables, Preparation, Refusal, Schedule};
-
-/// Anything that ends a run which has already begun.
-pub type Failure = Box<dyn std::error::Error + Send + Sync>;
+use crate::{
+    Config, DataProgress, Embedded, Failure, NvidiaVariables, Preparation, Refusal, Schedule,
+};
 
 /// A model with its optimiser. Its target and the number of its runs are in `trainmark-rules`.
 ///
@@ -138,7 +137,7 @@ pub struct Update {
 impl Update {
     /// The loss and the samples of all ranks.
     pub(crate) fn over(self, ranks: &Ranks) -> Result<(f64, u64), Failure> {
-        let [loss, samples] = ranks.totals([self.loss.value()?, self.samples as f64])?;
+        let [loss, samples] = ranks.all_reduce([self.loss.value()?, self.samples as f64])?;
         Ok((loss, samples as u64))
     }
 }

@@ -2,6 +2,7 @@
 //! loop, the clock and the log. A benchmark never logs and never reads a clock.
 
 mod benchmark;
+mod compat;
 mod config;
 mod data;
 mod entry;
@@ -15,7 +16,7 @@ mod refusal;
 mod run;
 mod schedule;
 
-pub use benchmark::{Benchmark, Context, Failure, Interrupt, Plan, Running, Update, Workload};
+pub use benchmark::{Benchmark, Context, Interrupt, Plan, Running, Update, Workload};
 pub use config::{Config, Invalid, require};
 pub use data::Embedded;
 pub use entry::{Entry, Job};
@@ -25,7 +26,7 @@ pub use prefetch::Prefetch;
 pub use preflight::{Briefing, Kernels, Request, SeedChoice, check_new_file};
 pub use prepare::{DataProgress, Output, Preparation};
 pub use probe::ProbeReport;
-pub use refusal::{Refusal, without_panics};
+pub use refusal::{Failure, Refusal, RefusalKind, without_panics};
 pub use run::{Abort, Outcome, Progress};
 pub use schedule::{ProgressUnit, Schedule};
 pub use trainmark_mllog::{Value, open_text};

@@ -105,7 +105,7 @@ impl Activation {
     }
 
     /// The rows of this matrix and then those of the other, detached.
-    pub fn above(&self, other: &Self) -> Result<Self> {
+    pub fn concat_rows(&self, other: &Self) -> Result<Self> {
         let [(rows, width), (more, other_width)] = [self.dims2()?, other.dims2()?];
         if width != other_width {
             bail!("{:?} cannot go above {:?}", self.shape(), other.shape());

@@ -7,6 +7,7 @@
 
 mod activation;
 mod backend;
+mod compat;
 mod cuda;
 mod error;
 mod fused;

@@ -133,7 +133,7 @@ impl Ranks {
     }
 
     /// Waits for all ranks. It fails if any of them has.
-    pub fn meet(&self) -> Result<()> {
+    pub fn barrier(&self) -> Result<()> {
         self.collective(None, |_| Ok(())).unwrap_or(Ok(()))
     }
 
@@ -165,13 +165,13 @@ impl Ranks {
     }
 
     /// Each rank's values, on all of them.
-    pub fn gather<T: Pod>(&self, own: &[T]) -> Result<Vec<Vec<T>>> {
+    pub fn all_gather<T: Pod>(&self, own: &[T]) -> Result<Vec<Vec<T>>> {
         self.collective(None, |world| gather_parts(world, own))
             .unwrap_or_else(|| Ok(vec![own.to_vec()]))
     }
 
     /// Sums that are the same on every rank, and exact for counts.
-    pub fn totals<const N: usize>(&self, own: [f64; N]) -> Result<[f64; N]> {
+    pub fn all_reduce<const N: usize>(&self, own: [f64; N]) -> Result<[f64; N]> {
         let gather = |world: &mut World| world.gather(&own, &vec![N; self.count]);
         let Some(all) = self.collective(None, gather).transpose()? else { return Ok(own) };
         Ok(std::array::from_fn(|column| all.iter().skip(column).step_by(N).sum()))

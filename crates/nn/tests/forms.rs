@@ -354,7 +354,7 @@ fn an_average_follows_its_source() {
         let [mut average, mut source] =
             [(); 2].map(|()| Params::new(layout.clone(), &backend, Seed::new(1)).unwrap());
         source.set("x", &[4.0]).unwrap();
-        average.follow(&source, 0.75).unwrap();
+        average.update_ema(&source, 0.75).unwrap();
         assert_eq!(numbers(average.get("x")), [7.0]);
     }
 }
@@ -374,9 +374,12 @@ fn decoding_steps_agree_with_whole_sequences() {
             let [second, _] = lstm.step(&params, &x.take_rows(&[3, 4, 5].map(Some))?, &first)?;
             let whole = lstm.forward(&params, &x, &sequences, Dropout::OFF)?;
             let named = |x: Activation| [("steps".to_owned(), x.to_vec().unwrap())];
-            assert_close(&named(whole), &named(first[0].above(&second)?));
+            assert_close(&named(whole), &named(first[0].concat_rows(&second)?));
             let of_second = output.forward(&params, &second)?;
-            Joint::new(output).logits(&params, &first[0], &second)?.above(&of_second).map(named)
+            Joint::new(output)
+                .logits(&params, &first[0], &second)?
+                .concat_rows(&of_second)
+                .map(named)
         });
     assert_close(&plain.unwrap(), &tested.unwrap());
 }

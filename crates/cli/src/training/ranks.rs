@@ -24,7 +24,7 @@ pub fn together(command: impl FnOnce(&Ranks) -> Outcome) -> Outcome {
         mute();
     }
     let outcome = command(&ranks).and_then(|answer| match answer {
-        Answer::Yes => ranks.meet().map(|()| answer).map_err(CannotRun::new),
+        Answer::Yes => ranks.barrier().map(|()| answer).map_err(CannotRun::new),
         Answer::No => Ok(answer),
     });
     match &outcome {

@@ -65,7 +65,7 @@ impl Sink<'_> {
 }
 
 fn local_time() -> String {
-    jiff::ZonedDateTime::now().strftime("%Y-%m-%d %I:%M:%S %p").to_string()
+    chrono::Local::now().format("%Y-%m-%d %I:%M:%S %p").to_string()
 }
 
 fn describe(progress: &Progress) -> String {

@@ -11,7 +11,7 @@ pub(super) fn from_another_rank(error: trainmark_nn::Error) -> Refusal {
 }
 
 fn gather_text(ranks: &Ranks, own: &str) -> Result<Vec<String>, Refusal> {
-    let texts = ranks.gather(own.as_bytes()).map_err(from_another_rank)?;
+    let texts = ranks.all_gather(own.as_bytes()).map_err(from_another_rank)?;
     Ok(texts.iter().map(|text| String::from_utf8_lossy(text).into_owned()).collect())
 }
 

@@ -73,7 +73,7 @@ pub(super) fn connect(gpu: &Gpu, ranks: &Ranks) -> Result<(), Refusal> {
         return Ok(());
     }
     let proposals =
-        ranks.gather(&[gpu.propose_meeting().map_err(refusal)?]).map_err(from_another_rank)?;
+        ranks.all_gather(&[gpu.propose_meeting().map_err(refusal)?]).map_err(from_another_rank)?;
     gpu.connect(proposals[0][0], ranks.index(), ranks.count())
         .map_err(|error| Refusal::new(error.to_string(), "give each rank a GPU of its own"))
 }

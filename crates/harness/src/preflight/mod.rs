@@ -181,7 +181,7 @@ fn common_seed(request: &Request) -> Result<u64, Refusal> {
             .map_err(|error| Refusal::new(format!("cannot draw a seed: {error}"), "give --seed"))?
             .into(),
     };
-    Ok(request.ranks.gather(&[own]).map_err(from_another_rank)?[0][0])
+    Ok(request.ranks.all_gather(&[own]).map_err(from_another_rank)?[0][0])
 }
 
 fn thread_pool(threads: Option<usize>, sharing_ranks: usize) -> Result<ThreadPool, Refusal> {

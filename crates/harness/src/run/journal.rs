@@ -30,7 +30,8 @@ impl<'a> Initialising<'a> {
         let (ranks, own_reason) =
             (run.context.ranks.clone(), data::drop_from_page_cache(&workload.files).err());
         // If a rank has failed, the first step will say so.
-        let reasons = ranks.gather(own_reason.unwrap_or_default().as_bytes()).unwrap_or_default();
+        let reasons =
+            ranks.all_gather(own_reason.unwrap_or_default().as_bytes()).unwrap_or_default();
         let cache_clear = match reasons.iter().find(|reason| !reason.is_empty()) {
             None => Entry::new("cache_clear", !reasons.is_empty()),
             Some(reason) => {
@@ -91,11 +92,11 @@ impl<'a> Initialising<'a> {
         self.backend.synchronise().map_err(Failure::from)?;
         // No rank opens its data before the second meeting, so none does before the clock starts.
         // If one has failed, the first step will say so.
-        let _ = self.ranks.meet();
+        let _ = self.ranks.barrier();
         self.log.emit(Entry::mark("init_stop"))?;
         let started = Instant::now();
         self.log.emit_at(started, Entry::mark("run_start"))?;
-        let _ = self.ranks.meet();
+        let _ = self.ranks.barrier();
         let Self { log, backend, .. } = self;
         Ok(OnClock {
             log,

@@ -134,7 +134,7 @@ impl Training<'_, '_> {
             (self.observer)(&self.progress);
             match goal.judge(quality) {
                 Some(reached) => {
-                    return Ok(context.ranks.meet().map(|()| reached).map_err(Failure::from)?);
+                    return Ok(context.ranks.barrier().map(|()| reached).map_err(Failure::from)?);
                 }
                 None if !quality.is_finite() => {
                     return Err(Abort::Diverged { what: "quality", value: quality, steps });
@@ -155,7 +155,7 @@ impl Training<'_, '_> {
     ) -> Result<(), Abort> {
         let ranks = &context.ranks;
         // All ranks stop after the same step, so that they can still save together.
-        if ranks.totals([self.clock.is_interrupted().into()]).map_err(Failure::from)? != [0.0] {
+        if ranks.all_reduce([self.clock.is_interrupted().into()]).map_err(Failure::from)? != [0.0] {
             return self.catch_up(ranks).and(Err(Abort::Interrupted));
         }
         if self.progress.steps >= self.max_steps {

@@ -40,7 +40,7 @@ fn exchange(
 ) -> Result<Array<f32>> {
     let arrived = values.gpu().stale(received.iter().sum())?;
     // A GPU would wait for ever for a rank that has failed.
-    ranks.meet()?;
+    ranks.barrier()?;
     values.gpu().exchange([(values, sent), (&arrived, received)])?;
     Ok(arrived)
 }

@@ -120,7 +120,7 @@ impl Resident {
             return Ok(());
         }
         // A GPU would wait for ever for a rank that has failed.
-        self.ranks.meet()?;
+        self.ranks.barrier()?;
         for start in (0..values.len()).step_by(BUCKET_ELEMENTS) {
             self.gpu
                 .sum_over_ranks(&values.slice(start..values.len().min(start + BUCKET_ELEMENTS)))?;

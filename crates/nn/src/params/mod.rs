@@ -136,7 +136,7 @@ impl Params {
     }
 
     /// One step of an exponential moving average of `source`, which has the same layout.
-    pub fn follow(&mut self, source: &Self, kept: f64) -> Result<()> {
+    pub fn update_ema(&mut self, source: &Self, kept: f64) -> Result<()> {
         match (&self.store, &source.store) {
             (Store::Fused(own), Store::Fused(source)) => trainmark_kernels::vector::approach(
                 &mut own.values_mut().dense,
