@@ -16,6 +16,7 @@ Config = dict[str, Any]
 
 def preset(benchmark: str, name: str) -> Config:
     config = tomllib.loads((BENCHMARKS / benchmark / "presets" / f"{name}.toml").read_text())
+    config.pop("preset", None)
     return preset(benchmark, config["extends"]) | config if "extends" in config else config
 
 

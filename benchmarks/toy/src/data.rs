@@ -1,13 +1,15 @@
-//! Points in a square, as three bytes each: x, y, and 1 if the point is in the ring.
+//! Points in a square, stored as three bytes each: x, y, and 1 if the point is in the ring.
 
 use std::fs;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use trainmark_harness::{Embedded, Failure, Refusal};
-use trainmark_nn::Seed;
+use trainmark_harness::{Context, Embedded, Failure, Refusal};
+use trainmark_nn::{Draws, Seed};
 
-pub const FILE: &str = "points.bin";
-/// The first so many are held out.
+const FILE: &str = "points.bin";
+const POINT_BYTES: usize = 3;
+/// The first so many points of the file are held out.
 pub const EVAL_POINTS: usize = 500;
 pub const TRAIN_POINTS: usize = 2000;
 
@@ -15,35 +17,90 @@ pub const TRAIN_POINTS: usize = 2000;
 pub const MINI: Embedded = Embedded {
     files: &[],
     revision: 1,
-    unpack: |folder| Ok(fs::write(folder.join(FILE), generate().as_flattened())?),
+    unpack: |folder| Ok(fs::write(folder.join(FILE), generate())?),
 };
 
-pub type Point = [u8; 3];
-
-pub fn coordinates([x, y, _]: Point) -> [f32; 2] {
-    [x, y].map(|byte| f32::from(byte) / 64.0 - 2.0)
+/// One sample.
+#[derive(Clone, Copy)]
+pub struct Point {
+    pub x: f32,
+    pub y: f32,
+    pub is_inside: bool,
 }
 
-fn generate() -> Vec<Point> {
+/// From a byte to the range −2 to 2.
+fn coordinate(byte: u8) -> f32 {
+    f32::from(byte) / 64.0 - 2.0
+}
+
+fn generate() -> Vec<u8> {
     let mut draws = Seed::new(0).draws();
-    let point = |_| {
-        let [x, y] = [(); 2].map(|()| draws.below(256) as u8);
-        let [across, up] = coordinates([x, y, 0]);
-        [x, y, (0.8..1.7).contains(&across.hypot(up)).into()]
-    };
-    (0..EVAL_POINTS + TRAIN_POINTS).map(point).collect()
-}
-
-/// Preflight may look at sizes, but not at samples.
-pub fn find(folder: &Path) -> Result<PathBuf, Refusal> {
-    let (path, expected) = (folder.join(FILE), size_of::<Point>() * (EVAL_POINTS + TRAIN_POINTS));
-    match path.metadata().map_err(Refusal::reading(&path))?.len() {
-        bytes if bytes == expected as u64 => Ok(path),
-        bytes => Err(Refusal::damaged(&path)(format!("it has {bytes} bytes, not {expected}"))),
+    let mut bytes = Vec::new();
+    for _ in 0..EVAL_POINTS + TRAIN_POINTS {
+        let x = draws.below(256) as u8;
+        let y = draws.below(256) as u8;
+        let radius = coordinate(x).hypot(coordinate(y));
+        bytes.extend([x, y, u8::from((0.8..1.7).contains(&radius))]);
     }
+    bytes
 }
 
-/// With no file, as for a probe, the points are generated.
-pub fn read(file: Option<&Path>) -> Result<Vec<Point>, Failure> {
-    Ok(file.map(fs::read).transpose()?.map_or_else(generate, |bytes| bytes.as_chunks().0.to_vec()))
+/// Finds the file and checks its size. Samples may be read only on the clock.
+pub fn find(folder: &Path) -> Result<PathBuf, Refusal> {
+    let path = folder.join(FILE);
+    let expected = POINT_BYTES * (EVAL_POINTS + TRAIN_POINTS);
+    let found = path.metadata().map_err(Refusal::unreadable(&path))?.len();
+    if found != expected as u64 {
+        return Err(Refusal::malformed(&path)(format!("it has {found} bytes, not {expected}")));
+    }
+    Ok(path)
+}
+
+/// Where the points are, and how they are batched.
+pub struct Source {
+    /// `None` for a probe, whose points are generated.
+    pub file: Option<PathBuf>,
+    pub batch_size: usize,
+}
+
+/// The points in memory, and the draws that make batches of them.
+pub struct Loader {
+    pub held_out: Vec<Point>,
+    training: Vec<Point>,
+    draws: Draws,
+    batch_size: usize,
+    /// This rank's part of each batch.
+    own_part: Range<usize>,
+}
+
+impl Loader {
+    pub fn open(source: &Source, context: &Context) -> Result<Self, Failure> {
+        let bytes = match &source.file {
+            Some(file) => fs::read(file)?,
+            None => generate(),
+        };
+        let mut points = Vec::new();
+        for &[x, y, label] in bytes.as_chunks::<POINT_BYTES>().0 {
+            points.push(Point { x: coordinate(x), y: coordinate(y), is_inside: label == 1 });
+        }
+        if points.len() != EVAL_POINTS + TRAIN_POINTS {
+            return Err(format!("{FILE} has changed since it was checked").into());
+        }
+        Ok(Self {
+            training: points.split_off(EVAL_POINTS),
+            held_out: points,
+            draws: context.seed.named("order").draws(),
+            batch_size: source.batch_size,
+            own_part: context.ranks.share(source.batch_size),
+        })
+    }
+
+    /// Every rank draws the whole batch, so that it does not depend on the number of ranks.
+    pub fn next_batch(&mut self) -> Vec<Point> {
+        let mut whole = Vec::new();
+        for _ in 0..self.batch_size {
+            whole.push(self.training[self.draws.below(TRAIN_POINTS)]);
+        }
+        whole[self.own_part.clone()].to_vec()
+    }
 }

@@ -1,53 +1,57 @@
-//! Is a point inside a ring? The least that a benchmark needs, as an example to copy.
+//! Is a point inside a ring? A whole benchmark, as an example to copy.
+//!
+//! | File | Holds |
+//! |---|---|
+//! | `definition.toml` | The name, the target and the number of runs |
+//! | `presets/`, `src/config.rs` | The settings |
+//! | `src/data.rs` | The data and its batches |
+//! | `src/model.rs` | The model, from primitives and one op of its own |
+//! | `src/lib.rs` | The [`Benchmark`] that the harness drives |
+//! | `examples/toy.rs` | The program |
+
+#![deny(missing_docs)]
 
 mod config;
 mod data;
+mod model;
 
-use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use trainmark_harness::{
     Benchmark, Context, Embedded, Failure, Plan, ProgressUnit, Refusal, Running, Schedule, Update,
     Workload,
 };
-use trainmark_nn::ops::{LastActivation, Linear, Mlp, binary_cross_entropy};
-use trainmark_nn::{Activation, Draws, Init, Layout, Params, sgd_step};
+use trainmark_nn::ops::binary_cross_entropy;
+use trainmark_nn::{AdamW, AdamWSettings, Layout, Optimiser, Params};
 
 use crate::config::ToyConfig;
-use crate::data::{EVAL_POINTS, Point, TRAIN_POINTS};
+use crate::data::{EVAL_POINTS, Loader, Point, Source, TRAIN_POINTS};
+use crate::model::Model;
 
+/// The model in training.
 pub struct Toy {
     config: ToyConfig,
-    model: Mlp,
+    model: Model,
     params: Params,
+    optimiser: AdamW,
 }
 
-pub struct Loader {
-    points: Vec<Point>,
-    draws: Draws,
-    batch_size: usize,
-    /// This rank's part of a batch.
-    own: Range<usize>,
-}
-
-impl Toy {
-    fn logits(&self, points: &[Point]) -> trainmark_nn::Result<Activation> {
-        let values = points.iter().copied().flat_map(data::coordinates).collect();
-        self.model.forward(&self.params, &self.params.input(values, (points.len(), 2))?)
-    }
+/// The model before its memory is allocated.
+pub struct Blueprint {
+    config: ToyConfig,
+    model: Model,
+    layout: Layout,
 }
 
 impl Benchmark for Toy {
     const NAME: &str = "toy";
-    const RESULT_FIELDS: &str = "toy,{seed},{seconds},{user},{start}";
+    const DEFINITION: Option<&str> = Some(include_str!("../definition.toml"));
     const PRESETS: &[(&str, &str)] = trainmark_harness::presets!("mini", "probe", "reference");
-    const TUNABLE: &[&str] = &["batch_size", "learning_rate"];
     const MINI_DATA: Embedded = data::MINI;
 
     type Config = ToyConfig;
-    type Blueprint = (ToyConfig, Mlp, Layout);
-    /// With the size of a batch.
-    type Source = (Option<PathBuf>, usize);
+    type Blueprint = Blueprint;
+    type Source = Source;
     type Data = Loader;
     type Batch = Vec<Point>;
 
@@ -56,88 +60,84 @@ impl Benchmark for Toy {
         data: Option<&Path>,
         context: &Context,
     ) -> Result<Plan<Self>, Refusal> {
-        let (file, width, batch_size) =
-            (data.map(data::find).transpose()?, config.width as usize, config.batch_size.into());
-        if batch_size < context.ranks.count() as u64 {
-            return Err(Refusal::new(
-                "there are more ranks than samples in a batch",
-                "raise `batch_size`",
-            ));
+        let batch_size = config.batch_size as usize;
+        if batch_size < context.ranks.count() {
+            let cause = "there are more ranks than samples in a batch";
+            return Err(Refusal::bad_setting(cause, "raise `batch_size`"));
         }
+        let source = Source { file: data.map(data::find).transpose()?, batch_size };
+
         let mut layout = Layout::among(&context.ranks);
-        let layers = [("hidden", [2, width]), ("output", [width, 1])].map(|(name, sizes)| {
-            Linear::new(
-                &mut layout,
-                name,
-                sizes,
-                [Init::Uniform((sizes[0] as f64).sqrt().recip()); 2],
-            )
-        });
-        let steps_per_epoch = (TRAIN_POINTS as u64).div_ceil(batch_size);
-        let schedule = Schedule {
-            unit: ProgressUnit::Epochs,
-            batch_size,
-            steps_per_epoch,
-            total_steps: steps_per_epoch * u64::from(config.epochs),
-            first_evaluation: steps_per_epoch * batch_size,
-            evaluation_interval: steps_per_epoch * batch_size,
-        };
-        let mut workload = Workload::new(schedule, TRAIN_POINTS as u64, EVAL_POINTS as u64);
-        workload.files.extend(file.clone());
+        let model = Model::new(&mut layout, config.width as usize);
+
+        let mut workload = Workload::new(schedule(config), TRAIN_POINTS as u64, EVAL_POINTS as u64);
+        workload.hyperparameters.push(("opt_base_learning_rate", config.learning_rate.into()));
+        workload.files.extend(source.file.clone());
         workload.parameters = layout.parameter_count();
-        workload.memory_bytes = layout.bytes(&context.backend, 0)
-            + 16.0 * (width + 2) as f64 * (batch_size + EVAL_POINTS as u64) as f64;
-        let blueprint = (config.clone(), Mlp::new(layers.to_vec(), LastActivation::None), layout);
-        Ok(Plan { blueprint, source: (file, batch_size as usize), workload })
+        // AdamW keeps two numbers for each weight, and the bump about ten for each hidden unit.
+        let hidden_units = f64::from(config.width) * batch_size.max(EVAL_POINTS) as f64;
+        workload.memory_bytes = layout.bytes(&context.backend, 2) + 10.0 * 4.0 * hidden_units;
+
+        let blueprint = Blueprint { config: config.clone(), model, layout };
+        Ok(Plan { blueprint, source, workload })
     }
 
-    fn build((config, model, layout): Self::Blueprint, context: &Context) -> Result<Self, Failure> {
-        Ok(Self {
-            config,
-            model,
-            params: Params::new(layout, &context.backend, context.seed.named("weights"))?,
-        })
+    fn build(blueprint: Blueprint, context: &Context) -> Result<Self, Failure> {
+        let Blueprint { config, model, layout } = blueprint;
+        let params = Params::new(layout, &context.backend, context.seed.named("weights"))?;
+        let optimiser = AdamW::new(&params, AdamWSettings::default())?;
+        Ok(Self { config, model, params, optimiser })
     }
 
-    fn open(
-        (file, batch_size): Self::Source,
-        context: &Context,
-        _: &Running,
-    ) -> Result<Loader, Failure> {
-        let (draws, own) = (context.seed.named("order").draws(), context.ranks.share(batch_size));
-        Ok(Loader { points: data::read(file.as_deref())?, draws, batch_size, own })
+    fn open(source: Source, context: &Context, _: &Running) -> Result<Loader, Failure> {
+        Loader::open(&source, context)
     }
 
-    fn next_batch(
-        Loader { points, draws, batch_size, own }: &mut Loader,
-    ) -> Result<Vec<Point>, Failure> {
-        let whole = Vec::from_iter(
-            (0..*batch_size).map(|_| points[EVAL_POINTS + draws.below(TRAIN_POINTS)]),
-        );
-        Ok(whole[own.clone()].to_vec())
+    fn next_batch(loader: &mut Loader) -> Result<Vec<Point>, Failure> {
+        Ok(loader.next_batch())
     }
 
-    fn train(&mut self, batch: Vec<Point>, _: u64) -> Result<Update, Failure> {
-        let labels = batch.iter().map(|&[.., label]| label.into()).collect();
-        let mean = binary_cross_entropy(&self.params, &self.logits(&batch)?, labels)?;
-        let loss = self
-            .params
-            .backward(mean.times(batch.len() as f64 / f64::from(self.config.batch_size))?)?;
-        sgd_step(&mut self.params, self.config.learning_rate)?;
-        Ok(Update { loss, samples: batch.len() as u64 })
+    fn train(&mut self, batch: Vec<Point>, _step: u64) -> Result<Update, Failure> {
+        let logits = self.model.logits(&self.params, &batch)?;
+        let labels = batch.iter().map(|point| f32::from(point.is_inside)).collect();
+        let objective = binary_cross_entropy(&self.params, &logits, labels)?;
+        let loss = self.params.backward(objective)?;
+
+        // This rank's fraction of the batch, which is 1 in a single process.
+        let share = batch.len() as f64 / f64::from(self.config.batch_size);
+        self.optimiser.update(&mut self.params, share, self.config.learning_rate)?;
+        Ok(Update { loss: loss * share, samples: batch.len() as u64 })
     }
 
-    fn evaluate(&mut self, data: &mut Loader, _: &Running) -> Result<f64, Failure> {
-        let points = &data.points[..EVAL_POINTS][self.params.ranks().share(EVAL_POINTS)];
-        let logits: Vec<f32> = self.logits(points)?.to_vec()?;
-        let correct = logits
-            .iter()
-            .zip(points)
-            .filter(|&(&logit, &[.., label])| (logit > 0.0) == (label == 1));
-        Ok(self.params.ranks().all_reduce([correct.count() as f64])?[0] / EVAL_POINTS as f64)
+    fn evaluate(&mut self, loader: &mut Loader, _: &Running) -> Result<f64, Failure> {
+        let ranks = self.params.ranks();
+        let points = &loader.held_out[ranks.share(EVAL_POINTS)];
+        let logits: Vec<f32> = self.model.logits(&self.params, points)?.to_vec()?;
+        let mut correct = 0.0;
+        for (point, logit) in points.iter().zip(logits) {
+            if (logit > 0.0) == point.is_inside {
+                correct += 1.0;
+            }
+        }
+        let [correct] = ranks.all_reduce([correct])?;
+        Ok(correct / EVAL_POINTS as f64)
     }
 
     fn params(&self) -> &Params {
         &self.params
+    }
+}
+
+/// An evaluation follows every epoch.
+fn schedule(config: &ToyConfig) -> Schedule {
+    let batch_size = u64::from(config.batch_size);
+    let steps_per_epoch = (TRAIN_POINTS as u64).div_ceil(batch_size);
+    Schedule {
+        unit: ProgressUnit::Epochs,
+        batch_size,
+        steps_per_epoch,
+        total_steps: steps_per_epoch * u64::from(config.epochs),
+        first_evaluation: steps_per_epoch * batch_size,
+        evaluation_interval: steps_per_epoch * batch_size,
     }
 }

@@ -1,10 +1,17 @@
-//! The two command lines. This is the only crate that prints or exits, and it has no API.
+//! The two command lines. This is the only crate that prints or exits.
+//!
+//! Its only API is `main_with`, which gives a benchmark of your own the whole command line.
+
+#![deny(missing_docs)]
 
 mod console;
+mod emit;
 mod judging;
 mod official;
 mod options;
+mod rules_choice;
 mod submitting;
+mod trainer;
 #[cfg(feature = "train")]
 mod training;
 
@@ -35,11 +42,33 @@ enum Command {
     Judging(judging::Command),
     #[command(flatten)]
     Official(official::Command),
+    /// Print one record of a log, so that a trainer in any language can write one
+    #[command(after_help = "Example: trainmark emit eval_accuracy 0.93 --meta epoch_num=4")]
+    Emit(emit::Emit),
     /// Print completions for a shell
     #[command(
         after_help = "Example: trainmark completions bash > ~/.local/share/bash-completion/completions/trainmark"
     )]
     Completions { shell: clap_complete::Shell },
+}
+
+/// Runs the `trainmark` command line, with these benchmarks beside the built-in ones.
+///
+/// `run`, `probe`, `trials` and `data` then take their names. One with the name of a built-in
+/// benchmark replaces it.
+///
+/// ```no_run
+/// # use trainmark_dlrm::Dlrm as MyBenchmark;
+/// use trainmark_harness::Entry;
+///
+/// fn main() -> std::process::ExitCode {
+///     trainmark::main_with(&[Entry::of::<MyBenchmark>()])
+/// }
+/// ```
+#[cfg(feature = "train")]
+pub fn main_with(benchmarks: &[trainmark_harness::Entry]) -> ExitCode {
+    training::register(benchmarks);
+    trainmark()
 }
 
 #[doc(hidden)]
@@ -50,6 +79,7 @@ pub fn trainmark() -> ExitCode {
         Command::Submitting(command) => command.execute(),
         Command::Judging(command) => command.execute(),
         Command::Official(command) => command.execute(),
+        Command::Emit(command) => command.execute(),
         Command::Completions { shell } => completions(shell),
     })
 }
@@ -58,7 +88,10 @@ fn parse_and_run<P: Parser>(
     words: impl IntoIterator<Item = OsString>,
     run: impl FnOnce(P) -> Outcome,
 ) -> ExitCode {
-    finish(P::try_parse_from(words).map_or_else(|error| refuse_usage(&error), run))
+    finish(match P::try_parse_from(words) {
+        Ok(arguments) => run(arguments),
+        Err(error) => refuse_usage(&error),
+    })
 }
 
 fn refuse_usage(error: &clap::Error) -> Outcome {
@@ -72,7 +105,8 @@ fn refuse_usage(error: &clap::Error) -> Outcome {
 fn completions(shell: clap_complete::Shell) -> Outcome {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Arguments::command(), "trainmark", &mut script);
-    print(&String::from_utf8_lossy(&script)).map(|()| Answer::Yes)
+    print(&String::from_utf8_lossy(&script))?;
+    Ok(Answer::Yes)
 }
 
 #[cfg(feature = "train")]

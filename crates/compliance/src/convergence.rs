@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use trainmark_mllog::{Event, Fault, Record, Value};
-use trainmark_rules::{Division, Facts, Ruleset, Target};
+use trainmark_rules::{Definition, Division, Facts, Ruleset, Target};
 
 /// The work that stands for a run that did not converge.
 pub const UNCONVERGED: f64 = 1e9;
@@ -59,6 +59,9 @@ impl ConvergenceReader {
 
     /// `parsable` is false where the official tool would choke on what follows the record.
     pub fn observe(&mut self, record: &Record, parsable: bool) {
+        if let Some(definition) = self.ruleset.definition() {
+            return self.observe_custom(definition, record);
+        }
         let mentions = |word| record.text.contains(word) || record.trailing.contains(word);
         let event = record.event.as_ref().filter(|_| parsable);
         let value =
@@ -100,6 +103,20 @@ impl ConvergenceReader {
                 Some(true) => *work = latest.map(Some).ok_or(record.line),
                 Some(false) => *work = Ok(None),
                 None => {}
+            }
+        }
+    }
+
+    /// The work of a user's own benchmark is that of its last evaluation on the clock.
+    fn observe_custom(&mut self, definition: &Definition, record: &Record) {
+        let (Some(work_key), Some(event)) = (&definition.work, &record.event) else { return };
+        if event.key == "eval_accuracy" {
+            let work = event.metadata.get(work_key).and_then(Value::as_f64);
+            self.by_evaluation = work.filter(|work| work.is_finite());
+        } else if event.key == "run_stop" {
+            let status = event.metadata.get("status");
+            if status.is_none_or(|status| status.as_str() == Some("success")) {
+                self.result.work = Ok(self.by_evaluation);
             }
         }
     }

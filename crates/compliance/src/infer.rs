@@ -92,7 +92,7 @@ pub fn infer_ruleset(log: &mut Log, from_path: Option<&Inference>) -> io::Result
     let mut reason = match month.filter(|_| dated.is_some()) {
         Some(month) => format!("the round after the run's date ({month})"),
         None if known_benchmark => format!("the latest round that fits this {benchmark} log best"),
-        None => "as the log names no known benchmark".to_owned(),
+        None => "as the log names no known benchmark; one of your own needs --define".to_owned(),
     };
     let others: Vec<_> = verdicts
         .iter()

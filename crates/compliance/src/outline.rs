@@ -10,11 +10,12 @@ use trainmark_rules::{Division, Rules, Ruleset};
 const MAX_SETTINGS: usize = 512;
 const MAX_SETTING_BYTES: usize = 4096;
 /// Keys that choose rules are remembered whatever came before them.
-const DECISIVE_KEYS: [&str; 5] = [
+const DECISIVE_KEYS: [&str; 6] = [
     "submission_benchmark",
     "submission_division",
     "opt_name",
     "scheduler_type",
+    "trainmark_preset_kind",
     "trainmark_ruleset",
 ];
 

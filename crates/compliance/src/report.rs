@@ -77,7 +77,12 @@ fn is_about_capture(finding: &Finding) -> bool {
 
 pub fn check_log(log: &mut Log, ruleset: &'static Ruleset) -> io::Result<LogReport> {
     let mut report = examine(log, ruleset, View::Whole)?;
-    if report.findings.iter().any(is_about_capture) {
+    if ruleset.definition().is_some() {
+        // The official tools never read such a log, so it does not matter what they could read.
+        report.findings.retain(|finding| !is_about_capture(finding));
+        report.official =
+            if has_errors(&report.findings) { Official::Fail } else { Official::Pass };
+    } else if report.findings.iter().any(is_about_capture) {
         let official = examine(log, ruleset, View::Official)?;
         (report.official, report.official_warns) = (official.official, official.official_warns);
         report.official_run = Some(official.run);
@@ -104,7 +109,7 @@ fn examine(log: &mut Log, ruleset: &'static Ruleset, view: View) -> io::Result<L
 
     let mut capture = Capture::new(dialect, log.wrapping());
     let mut engine = Engine::new(&rules, &outline);
-    let mut audit = Audit::new(&rules, goal.as_ref(), &outline);
+    let mut audit = Audit::new(ruleset, &rules, goal.as_ref(), &outline);
     let mut convergence = ConvergenceReader::new(ruleset);
     let mut curve = CurveReader::new(goal.as_ref());
     let mut run = Run::default();
@@ -144,7 +149,10 @@ fn examine(log: &mut Log, ruleset: &'static Ruleset, view: View) -> io::Result<L
     let curve = curve.finish(outline.started, batch_size);
     let run =
         Run { settings: outline.settings, span, curve, convergence: convergence.finish(), ..run };
-    if let Some(preset) = run.non_mlperf_preset() {
+    if let Some(definition) = ruleset.definition() {
+        let message = format!("`{}` is a custom benchmark, not an MLPerf result", definition.name);
+        findings.push(Finding::new(Code::NotMlperf, message));
+    } else if let Some(preset) = run.non_mlperf_preset() {
         findings.push(Finding::new(
             Code::NotMlperf,
             format!("the `{}` preset is not an MLPerf result", brief(&preset)),
@@ -172,7 +180,8 @@ fn verdict_of(breaches: &[Finding], ruleset: &Ruleset) -> Official {
 fn unknown_benchmark(outline: &Outline, ruleset: &Ruleset) -> Option<Finding> {
     let (logged, division) = (outline.settings.get("submission_benchmark")?, outline.division()?);
     let name = logged.value.as_str().unwrap_or_default();
-    if ruleset.covers(division, name) {
+    // A definition has a rule of its own for the name.
+    if ruleset.covers(division, name) || ruleset.definition().is_some() {
         return None;
     }
     let rounds: Vec<_> = Ruleset::all()

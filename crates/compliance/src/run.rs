@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use trainmark_mllog::{Event, Timestamp, Value};
-use trainmark_rules::Division;
+use trainmark_rules::{Division, PresetKind};
 
 use crate::{Convergence, Curve, Setting};
 
@@ -66,6 +66,11 @@ impl Run {
 
     /// The name of the trainmark preset, if it is one whose figures are no MLPerf result.
     pub fn non_mlperf_preset(&self) -> Option<&str> {
-        self.setting("trainmark_preset")?.as_str().filter(|preset| !preset.starts_with("reference"))
+        let name = self.setting("trainmark_preset")?.as_str()?;
+        let logged_kind = self.setting("trainmark_preset_kind").and_then(Value::as_str);
+        match PresetKind::of_logged(name, logged_kind) {
+            Some(PresetKind::Reference) => None,
+            Some(PresetKind::Mini | PresetKind::Probe) | None => Some(name),
+        }
     }
 }

@@ -10,25 +10,31 @@ HELPER PartRow part_row(size index, const u32 *starts, size heads, size longest)
     return {part, row, starts[part / heads + 1] - first, first + row};
 }
 
-// From [token, head, width] to [part, longest, width].
-KERNEL(split_heads)(real *parts, const real *x, const u32 *starts, size rows, size heads,
-                    size longest, size width) {
+// From [token, head, width] to [part, longest, width]. Each head of x serves `group` parts in a row.
+KERNEL(split_grouped_heads)(real *parts, const real *x, const u32 *starts, size rows, size heads,
+                            size group, size longest, size width) {
     size column = stripe_column(width);
     STRIPE(index, rows, width) {
         PartRow at = part_row(index, starts, heads, longest);
-        const real *source = x + (at.token * heads + at.part % heads) * width;
+        const real *source = x + (at.token * heads + at.part % heads) / group * width;
         Pack values = at.row < at.length ? load(source, column, width) : Pack{};
         store(parts + index * width, column, width, values);
     }
 }
 
-KERNEL(join_heads)(real *x, const real *parts, const u32 *starts, size rows, size heads,
-                   size longest, size width) {
+// The way back. The first part of each group sums all of the group.
+KERNEL(join_grouped_heads)(real *x, const real *parts, const u32 *starts, size rows, size heads,
+                           size group, size longest, size width) {
     size column = stripe_column(width);
     STRIPE(index, rows, width) {
         PartRow at = part_row(index, starts, heads, longest);
-        real *target = x + (at.token * heads + at.part % heads) * width;
-        if (at.row < at.length) store(target, column, width, load(parts + index * width, column, width));
+        if (at.row >= at.length || at.part % group != 0) continue;
+        Pack sum = {};
+        for (size member = 0; member < group; member++) {
+            Pack term = load(parts + (index + member * longest) * width, column, width);
+            PACKED(j) sum[j] += term[j];
+        }
+        store(x + (at.token * heads + at.part % heads) / group * width, column, width, sum);
     }
 }
 
@@ -38,16 +44,19 @@ HELPER size keys_of(PartRow query, const u32 *starts, size heads) {
 }
 
 // The scores, [part, query, key], become probabilities, and `kept` has those after dropout.
-KERNEL(attention_softmax)(real *scores, real *kept, const u32 *query_starts, const u32 *starts,
-                          size rows, size heads, size queries, size longest, float scale, Mask mask) {
+// Under a causal mask the last query sees all keys, and each earlier query sees one fewer.
+KERNEL(masked_softmax)(real *scores, real *kept, const u32 *query_starts, const u32 *starts,
+                       size rows, size heads, size queries, size longest, float scale, Mask mask,
+                       u32 is_causal) {
     WARPS(index, rows) {
         PartRow at = part_row(index, query_starts, heads, queries);
         size length = keys_of(at, starts, heads), start = index * longest;
-        float log_sum = log_sum_exp(scores + start, length, scale);
+        size visible = is_causal && length ? length - (at.length - 1 - at.row) : length;
+        float log_sum = log_sum_exp(scores + start, visible, scale);
         Mask own = mask.at(at.part);
         ALONG(column, longest) {
-            Pack p = load(scores + start, column, length);
-            PACKED(j) p[j] = column + j < length ? expf(scale * p[j] - log_sum) : 0;
+            Pack p = load(scores + start, column, visible);
+            PACKED(j) p[j] = column + j < visible ? expf(scale * p[j] - log_sum) : 0;
             store(scores + start, column, longest, p);
             PACKED(j) p[j] *= own(at.row * length + column + j);
             store(kept + start, column, longest, p);

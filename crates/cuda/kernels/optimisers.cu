@@ -15,7 +15,7 @@ HELPER float clipping(const double *squared_norm, float limit) {
     return squared_norm ? 1 / (1 + rectify(sqrtf(*squared_norm) / limit - 1)) : 1;
 }
 
-KERNEL(set_aside)(float *sum, float *gradient, size len, float factor, const double *squared_norm,
+KERNEL(accumulate)(float *sum, float *gradient, size len, float factor, const double *squared_norm,
                   float limit) {
     factor *= clipping(squared_norm, limit);
     EACH(i, packs(len)) {
@@ -26,16 +26,19 @@ KERNEL(set_aside)(float *sum, float *gradient, size len, float factor, const dou
     }
 }
 
-// A warp takes a piece of one tensor: its start, its end, the tensor, and whether that is exempt.
+enum { IS_DECAYED = 1, HAS_TRUST_RATIO = 2 };
+
+// A warp takes a piece of one tensor: its start, its end, the tensor, and its flags.
+// The flags say whether the tensor is decayed, and whether LAMB's trust ratio scales its update.
 // The gradient becomes the direction. Each tensor's two `norms` are the squared ones of its weights and of that.
-KERNEL(lamb_directions)(float *gradient, float *first, float *second, double *norms,
+KERNEL(adam_directions)(float *gradient, float *first, float *second, double *norms,
                         const float *weights, const size *pieces, size count, float factor,
                         const double *squared_norm, float limit, float take_1, float take_2,
                         float unbias_1, float unbias_2, float epsilon, float decay) {
     factor *= clipping(squared_norm, limit);
     WARPS(index, count) {
         const size *piece = pieces + 4 * index;
-        float of_weights = 0, of_direction = 0, own_decay = piece[3] ? 0 : decay;
+        float of_weights = 0, of_direction = 0, own_decay = piece[3] & IS_DECAYED ? decay : 0;
         for (size i = piece[0] + lane(); i < piece[1]; i += 32) {
             float g = factor * gradient[i], weight = weights[i], m = first[i], v = second[i];
             first[i] = m += take_1 * (g - m);
@@ -49,12 +52,13 @@ KERNEL(lamb_directions)(float *gradient, float *first, float *second, double *no
     }
 }
 
-KERNEL(lamb_descend)(float *weights, float *direction, const double *norms, const size *pieces,
+KERNEL(adam_update)(float *weights, float *direction, const double *norms, const size *pieces,
                      size count, float rate) {
     WARPS(index, count) {
         const size *piece = pieces + 4 * index;
         double above = norms[2 * piece[2]], below = norms[2 * piece[2] + 1];
-        float step = piece[3] || above == 0 || below == 0 ? rate : rate * sqrt(above / below);
+        bool is_scaled = piece[3] & HAS_TRUST_RATIO && above != 0 && below != 0;
+        float step = is_scaled ? rate * sqrt(above / below) : rate;
         for (size i = piece[0] + lane(); i < piece[1]; i += 32) {
             weights[i] -= step * direction[i];
             direction[i] = 0;
@@ -62,15 +66,17 @@ KERNEL(lamb_descend)(float *weights, float *direction, const double *norms, cons
     }
 }
 
-KERNEL(nesterov)(float *weights, float *gradient, float *velocity, size len, float rate,
-                 float momentum, float decay) {
+KERNEL(nesterov_update)(float *weights, float *gradient, float *velocity, size len, float factor,
+                        const double *squared_norm, float limit, float rate, float momentum,
+                        float decay) {
+    factor *= clipping(squared_norm, limit);
     EACH(i, len) {
-        float g = gradient[i] + decay * weights[i], v = momentum * velocity[i] + g;
+        float g = factor * gradient[i] + decay * weights[i], v = momentum * velocity[i] + g;
         weights[i] -= rate * (g + momentum * v);
         velocity[i] = v, gradient[i] = 0;
     }
 }
 
-KERNEL(approach)(float *average, const float *target, size len, float share) {
+KERNEL(lerp_towards)(float *average, const float *target, size len, float share) {
     EACH(i, len) average[i] += share * (target[i] - average[i]);
 }

@@ -81,14 +81,14 @@ impl Gpu {
     }
 
     /// The contents are whatever the last user left.
-    pub fn stale<T: Element>(&self, len: usize) -> Result<Array<T>> {
+    pub fn uninit<T: Element>(&self, len: usize) -> Result<Array<T>> {
         let bytes = len.saturating_mul(T::bytes(self.precision()));
         let address = if len == 0 { 0 } else { self.driver()?.allocate(bytes)? };
         Ok(self.array(address, len))
     }
 
     pub fn zeros<T: Element>(&self, len: usize) -> Result<Array<T>> {
-        let array = self.stale::<T>(len)?;
+        let array = self.uninit::<T>(len)?;
         if len > 0 {
             self.driver()?.zero(array.address(), array.bytes())?;
         }
@@ -192,7 +192,7 @@ impl Array<f32> {
         if !self.is_in_bf16() {
             return Ok(self.viewed_as());
         }
-        let rounded = self.gpu().stale(self.len)?;
+        let rounded = self.gpu().uninit(self.len)?;
         rounded.refresh(self).map(|()| rounded)
     }
 }
@@ -210,7 +210,7 @@ impl Array<Real> {
         if !self.is_in_bf16() {
             return Ok(self.viewed_as());
         }
-        let wide = self.gpu().stale(self.len)?;
+        let wide = self.gpu().uninit(self.len)?;
         self.gpu().launch("widen", Threads::Packs(self.len), &[&wide, self, &self.len])?;
         Ok(wide)
     }

@@ -53,7 +53,7 @@ impl Convolution {
             voxels(self.output_sides()) * self.outputs,
         ];
         let missing = given.iter().position(Option::is_none).unwrap_or(0);
-        let result = gpu.stale(lengths[missing])?;
+        let result = gpu.uninit(lengths[missing])?;
         let arrays = given.map(|array| array.unwrap_or(&result));
         require(arrays.map(Array::len) == lengths, "a convolution")?;
         gpu.driver()?.convolve(self, sought, arrays.map(Array::address))?;

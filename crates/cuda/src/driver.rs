@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Convolution, MeetingPoint, Result};
+use crate::{Convolution, NcclUniqueId, Result};
 
 pub(crate) type Address = u64;
 
@@ -61,8 +61,8 @@ pub(crate) trait Driver: Send {
         x_filter_y: [Address; 3],
     ) -> Result<()>;
 
-    fn propose_meeting(&mut self) -> Result<MeetingPoint>;
-    fn connect(&mut self, point: MeetingPoint, rank: usize, ranks: usize) -> Result<()>;
+    fn nccl_unique_id(&mut self) -> Result<NcclUniqueId>;
+    fn connect(&mut self, point: NcclUniqueId, rank: usize, ranks: usize) -> Result<()>;
     /// These two take floats.
     fn sum_over_ranks(&self, address: Address, len: usize) -> Result<()>;
     fn exchange(&self, sent: &[Range<Address>], received: &[Range<Address>]) -> Result<()>;

@@ -35,8 +35,8 @@ impl Display for Precision {
     }
 }
 
-/// Where the ranks find each other. One proposes it, and tells the rest.
-pub type MeetingPoint = [u8; 128];
+/// The address at which NCCL joins the ranks. One rank makes it, and sends it to the others.
+pub type NcclUniqueId = [u8; 128];
 
 #[derive(Clone)]
 pub struct Gpu {
@@ -94,12 +94,12 @@ impl Gpu {
     }
 
     /// Loads NCCL. Every rank calls it, so that one without the library fails before the others wait for it.
-    pub fn propose_meeting(&self) -> Result<MeetingPoint> {
-        self.driver()?.propose_meeting()
+    pub fn nccl_unique_id(&self) -> Result<NcclUniqueId> {
+        self.driver()?.nccl_unique_id()
     }
 
     /// Returns once all ranks have called it with the same point.
-    pub fn connect(&self, point: MeetingPoint, rank: usize, ranks: usize) -> Result<()> {
+    pub fn connect(&self, point: NcclUniqueId, rank: usize, ranks: usize) -> Result<()> {
         self.driver()?.connect(point, rank, ranks)
     }
 

@@ -10,6 +10,8 @@ pub(crate) const SOURCE: &str = concat!(
     include_str!("../kernels/common.cu"),
     include_str!("../kernels/rows.cu"),
     include_str!("../kernels/dense.cu"),
+    include_str!("../kernels/norm.cu"),
+    include_str!("../kernels/elementwise.cu"),
     include_str!("../kernels/attention.cu"),
     include_str!("../kernels/losses.cu"),
     include_str!("../kernels/lstm.cu"),
@@ -128,6 +130,8 @@ impl<T: Element> sealed::Argument for Option<Array<T>> {
 impl Gpu {
     /// Arguments are checked against the kernel's declaration. That the arrays are as long as the
     /// kernel takes them to be is up to the caller.
+    ///
+    /// The kernels belong to `trainmark-nn`, and their names and parameters change with it.
     pub fn launch(
         &self,
         kernel: &str,

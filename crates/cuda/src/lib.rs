@@ -7,6 +7,7 @@
 #![cfg_attr(not(feature = "cuda"), allow(dead_code))]
 
 mod array;
+mod compat;
 mod convolution;
 mod driver;
 mod gpu;
@@ -17,8 +18,10 @@ mod nvidia;
 mod product;
 
 pub use array::{Array, Element, Readback, Real};
+#[allow(deprecated)]
+pub use compat::MeetingPoint;
 pub use convolution::Convolution;
-pub use gpu::{Gpu, MeetingPoint, Precision};
+pub use gpu::{Gpu, NcclUniqueId, Precision};
 pub use launch::{Argument, Mask, Threads};
 pub use product::Matrix;
 

@@ -58,7 +58,7 @@ impl Matrix<'_> {
     }
 
     pub fn times(self, other: Matrix) -> Result<Array<Real>> {
-        let product = self.array.gpu().stale(self.count() * self.sides()[0] * other.sides()[1])?;
+        let product = self.array.gpu().uninit(self.count() * self.sides()[0] * other.sides()[1])?;
         self.multiply(other, &product, 0.0).map(|()| product)
     }
 

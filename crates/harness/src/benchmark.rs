@@ -1,32 +1,55 @@
 //! What a benchmark states and offers.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::path::Path;
+use std::sync::LazyLock;
 
-use trainmark_mllog::Value;
-use trainmark_nn::{Backend, Loss, Params, Ranks, Seed};
+use trainmark_nn::{Backend, Layout, Loss, Params, Ranks, Seed};
 
-use crate::{
-    Config, DataProgress, Embedded, Failure, NvidiaVariables, Preparation, Refusal, Schedule,
-};
+use crate::config::{Config, Presets};
+use crate::context::{Context, Running};
+use crate::embedded::Embedded;
+use crate::nvidia::NvidiaVariables;
+use crate::prepare::{DataProgress, Preparation};
+use crate::refusal::{Failure, Refusal};
+use crate::workload::Workload;
 
-/// A model with its optimiser. Its target and the number of its runs are in `trainmark-rules`.
+/// A model with its optimiser and its data, which the harness trains to a target.
 ///
-/// The order is kept by types: [`build`](Self::build) sees only the blueprint, and the source of the
-/// data is handed back, to [`open`](Self::open), only together with proof that the clock runs.
+/// The harness calls [`plan`](Self::plan) and [`build`](Self::build) before the clock starts. On
+/// the clock it calls [`open`](Self::open) once, then [`next_batch`](Self::next_batch) and
+/// [`train`](Self::train) for every update, and [`evaluate`](Self::evaluate) as the schedule says.
+///
+/// Types keep the data off limits until then: `build` sees only the blueprint, and `open` gets the
+/// source of the data only together with proof that the clock is running.
 pub trait Benchmark: Sized + Send + 'static {
-    /// As in `submission_benchmark`.
+    /// The name on the command line and in the log.
     const NAME: &'static str;
-    /// What follows `RESULT,` in the last line, with `{seed}`, `{seconds}`, `{user}` and `{start}`.
-    const RESULT_FIELDS: &'static str;
-    /// Names and TOML texts. There must be a `mini`, a `reference` and a `probe`.
+    /// The name and the TOML text of each preset. [`presets!`](crate::presets) makes the list.
+    ///
+    /// A preset gives a value to every field of [`Config`](Self::Config), or names another preset
+    /// in `extends` and states what differs. Its `[preset]` table says what it is for:
+    ///
+    /// ```toml
+    /// [preset]
+    /// kind = "reference"        # or "mini", or "probe"
+    /// ruleset = "5.1"           # left out if the benchmark has a DEFINITION
+    /// per_rank = ["batch_size"] # optional: keys that are multiplied by the number of ranks
+    /// ```
+    ///
+    /// The first preset of each kind is the default of that kind.
     const PRESETS: &'static [(&'static str, &'static str)];
-    /// The keys that the closed division may change.
-    const TUNABLE: &'static [&'static str];
-    /// The data of the mini preset.
-    const MINI_DATA: Embedded;
+    /// The text of a definition file, for a benchmark that no ruleset has. It gives the target and
+    /// the number of runs.
+    const DEFINITION: Option<&'static str> = None;
+    /// The data of the mini presets.
+    const MINI_DATA: Embedded = Embedded::NONE;
+    /// The keys that MLPerf's closed division lets a submitter change.
+    const TUNABLE: &'static [&'static str] = &[];
+    /// What follows `RESULT,` in the last line of a run. It may use `{benchmark}`, `{seed}`,
+    /// `{seconds}`, `{user}` and `{start}`.
+    const RESULT_FIELDS: &'static str = "{benchmark},{seed},{seconds},{user},{start}";
 
+    /// The settings that presets, `--config` and `--set` give values to.
     type Config: Config;
     /// What is needed to build the model.
     type Blueprint: Send;
@@ -34,155 +57,112 @@ pub trait Benchmark: Sized + Send + 'static {
     type Source: Send;
     /// The data, opened.
     type Data;
+    /// The input of one update.
     type Batch;
 
-    /// Checks the data by sizes and headers, without reading samples. With no folder, inputs are generated.
+    /// Describes the run, and checks the data by sizes and headers without reading samples.
+    ///
+    /// `data` is `None` for a probe, whose inputs the benchmark generates.
     fn plan(
         config: &Self::Config,
         data: Option<&Path>,
         context: &Context,
     ) -> Result<Plan<Self>, Refusal>;
 
+    /// Allocates and initialises the model and its optimiser, off the clock.
     fn build(blueprint: Self::Blueprint, context: &Context) -> Result<Self, Failure>;
 
+    /// Opens the data, on the clock.
     fn open(
         source: Self::Source,
         context: &Context,
         clock: &Running,
     ) -> Result<Self::Data, Failure>;
 
-    /// This rank's part of the input of one update. The whole must not depend on the number of ranks.
+    /// This rank's part of the next batch. The whole batch must not depend on the number of ranks.
     fn next_batch(data: &mut Self::Data) -> Result<Self::Batch, Failure>;
 
     /// Makes update number `step`, counted from 0.
     fn train(&mut self, batch: Self::Batch, step: u64) -> Result<Update, Failure>;
 
-    /// The quality on the whole evaluation set, the same on every rank. A long one should call [`Running::check`] now and then.
+    /// The quality on the whole evaluation set, which must be the same on every rank.
+    ///
+    /// A long evaluation should call [`Running::check`] now and then.
     fn evaluate(&mut self, data: &mut Self::Data, clock: &Running) -> Result<f64, Failure>;
 
-    fn params(&self) -> &Params;
+    /// The weights that `--save` writes. A model that keeps them elsewhere, such as in a
+    /// `candle_nn::VarMap`, implements [`save`](Self::save) instead.
+    fn params(&self) -> &Params {
+        static NONE: LazyLock<Params> = LazyLock::new(|| {
+            Params::new(Layout::default(), &Backend::Fused, Seed::new(0))
+                .expect("an empty layout allocates nothing")
+        });
+        &NONE
+    }
+
+    /// Writes the weights as safetensors. Every rank calls it, and only the first may write.
+    fn save(&self, path: &Path) -> Result<(), Failure> {
+        if self.params().names().next().is_none() {
+            return Err(format!("{} implements neither `params` nor `save`", Self::NAME).into());
+        }
+        Ok(self.params().save(path)?)
+    }
 
     /// Takes settings from the variables of NVIDIA's `config_*.sh`.
     fn read_nvidia_variables(_: &mut NvidiaVariables) -> Result<(), Refusal> {
         Ok(())
     }
 
-    /// Turns raw data into what [`plan`](Self::plan) accepts, and says what it made.
+    /// Turns raw data into what [`plan`](Self::plan) accepts, and returns a summary of the result.
     fn prepare_data(_: &Preparation, _: DataProgress) -> Result<String, Refusal> {
-        Err(Refusal::new(format!("{} has no data to prepare", Self::NAME), "use its mini preset"))
+        let cause = format!("{} has no data to prepare", Self::NAME);
+        Err(Refusal::bad_setting(cause, "use its mini preset"))
     }
 
-    /// Reads all of a prepared set, and says what it holds.
+    /// Reads all of a prepared set, and returns a summary of what it holds.
     fn verify_data(_: &Path, _: DataProgress) -> Result<String, Refusal> {
-        Err(Refusal::new(
-            format!("{} cannot verify its data", Self::NAME),
-            "try a run with --dry-run",
-        ))
+        let cause = format!("{} cannot verify its data", Self::NAME);
+        Err(Refusal::bad_setting(cause, "try a run with --dry-run"))
     }
 }
 
+/// What [`Benchmark::plan`] has worked out.
 pub struct Plan<B: Benchmark> {
+    /// Goes to [`Benchmark::build`].
     pub blueprint: B::Blueprint,
+    /// Goes to [`Benchmark::open`].
     pub source: B::Source,
+    /// Stays with the harness.
     pub workload: Workload,
 }
 
-/// What the harness needs to know to check, drive and log a run.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Workload {
-    pub schedule: Schedule,
-    pub train_samples: u64,
-    pub eval_samples: u64,
-    pub accumulation_steps: u64,
-    /// By their MLLOG keys.
-    pub hyperparameters: Vec<(&'static str, Value)>,
-    /// The `tensor` of each `weights_initialization` record.
-    pub initialised: &'static [&'static str],
-    /// Dropped from the page cache before the run, and fingerprinted after it.
-    pub files: Vec<PathBuf>,
-    pub parameters: u64,
-    /// An estimate of the peak of one rank, on its GPU if it has one.
-    pub memory_bytes: f64,
-    /// On a GPU they need cuDNN.
-    pub has_convolutions: bool,
-    /// How the data, tables or checkpoint differ from the official ones.
-    pub irregularities: Vec<String>,
-}
-
-impl Workload {
-    pub fn new(schedule: Schedule, train_samples: u64, eval_samples: u64) -> Self {
-        Self {
-            schedule,
-            train_samples,
-            eval_samples,
-            accumulation_steps: 1,
-            hyperparameters: Vec::new(),
-            initialised: &[],
-            files: Vec::new(),
-            parameters: 0,
-            memory_bytes: 0.0,
-            has_convolutions: false,
-            irregularities: Vec::new(),
-        }
-    }
-}
-
-/// This rank's part of each; the harness adds them up.
+/// This rank's part of one update. The harness adds up those of all ranks.
 pub struct Update {
+    /// Its share of the batch's loss. A run aborts if the sum is not finite.
     pub loss: Loss,
+    /// The samples that it trained on.
+    pub samples: u64,
+}
+
+/// One update, summed over the ranks.
+pub(crate) struct UpdateTotals {
+    pub loss: f64,
     pub samples: u64,
 }
 
 impl Update {
-    /// The loss and the samples of all ranks.
-    pub(crate) fn over(self, ranks: &Ranks) -> Result<(f64, u64), Failure> {
+    /// On a GPU this waits for the loss.
+    pub(crate) fn all_reduce(self, ranks: &Ranks) -> Result<UpdateTotals, Failure> {
         let [loss, samples] = ranks.all_reduce([self.loss.value()?, self.samples as f64])?;
-        Ok((loss, samples as u64))
+        Ok(UpdateTotals { loss, samples: samples as u64 })
     }
 }
 
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Context {
-    pub backend: Backend,
-    pub seed: Seed,
-    pub ranks: Ranks,
+/// The configuration that a preset gives, with no changes. It is meant for a benchmark's tests.
+pub fn preset_config<B: Benchmark>(preset: &str) -> Result<B::Config, Refusal> {
+    presets_of::<B>()?.named(preset)?.config()
 }
 
-impl Context {
-    /// For a process that trains alone.
-    pub fn new(backend: Backend, seed: Seed) -> Self {
-        Self { backend, seed, ranks: Ranks::default() }
-    }
-
-    /// For draws that must differ from rank to rank, such as dropout's.
-    pub fn own_seed(&self, purpose: &str) -> Seed {
-        let seed = self.seed.named(purpose);
-        if self.ranks.is_first() { seed } else { seed.named("rank").at(self.ranks.index() as u64) }
-    }
-
-    /// The micro-batches that make up the largest of the ranks' parts of a batch.
-    pub fn accumulation_steps(&self, batch_size: u32, micro_batch_size: u32) -> u64 {
-        u64::from(batch_size).div_ceil(self.ranks.count() as u64).div_ceil(micro_batch_size.into())
-    }
-}
-
-/// Set, by a signal handler for one, to end a run in good order.
-pub type Interrupt = Arc<AtomicBool>;
-
-/// Proof that the clock is running. Only the harness can make one.
-pub struct Running {
-    pub(crate) interrupt: Interrupt,
-}
-
-impl Running {
-    pub(crate) fn is_interrupted(&self) -> bool {
-        self.interrupt.load(Ordering::Relaxed)
-    }
-
-    /// Fails once the run has been interrupted.
-    pub fn check(&self) -> Result<(), Failure> {
-        if self.is_interrupted() { Err("interrupted".into()) } else { Ok(()) }
-    }
+pub(crate) fn presets_of<B: Benchmark>() -> Result<Presets, Refusal> {
+    Presets::load(B::NAME, B::PRESETS, B::DEFINITION)
 }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use crate::{Refusal, RefusalKind};
+use crate::refusal::{Refusal, RefusalKind};
 
 impl Refusal {
     /// A refusal of the kind [`RefusalKind::Other`].

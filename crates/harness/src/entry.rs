@@ -5,41 +5,49 @@ use std::path::Path;
 
 use rayon::ThreadPool;
 
-use crate::preflight::{Cleared, Purpose, clear};
-use crate::run::{Observer, execute};
-use crate::{
-    Benchmark, Briefing, DataProgress, Failure, Interrupt, Outcome, Preparation, ProbeReport,
-    Refusal, Request,
-};
+use crate::benchmark::Benchmark;
+use crate::context::Interrupt;
+use crate::preflight::{self, Briefing, CheckedRun};
+use crate::prepare::{DataProgress, Preparation};
+use crate::probe::{self, ProbeReport};
+use crate::refusal::{Failure, Refusal};
+use crate::request::{Purpose, Request};
+use crate::run::{self, Observer, Outcome};
 
+/// One benchmark in a program's list of them.
 #[derive(Clone, Copy)]
 #[non_exhaustive]
 pub struct Entry {
+    /// [`Benchmark::NAME`]
     pub name: &'static str,
+    /// [`Benchmark::RESULT_FIELDS`]
     pub result_fields: &'static str,
+    /// [`Benchmark::prepare_data`]
     pub prepare_data: fn(&Preparation, DataProgress) -> Result<String, Refusal>,
+    /// [`Benchmark::verify_data`]
     pub verify_data: fn(&Path, DataProgress) -> Result<String, Refusal>,
     preflight: fn(&Request, Purpose) -> Result<Job, Refusal>,
 }
 
 impl Entry {
+    /// The entry of a benchmark.
     pub const fn of<B: Benchmark>() -> Self {
         Self {
             name: B::NAME,
             result_fields: B::RESULT_FIELDS,
             prepare_data: B::prepare_data,
             verify_data: B::verify_data,
-            preflight: |request, purpose| {
-                clear::<B>(request, purpose).map(|(run, pool)| Job { run: Box::new(run), pool })
-            },
+            preflight: Job::checked::<B>,
         }
     }
 
+    /// Makes every check that can be made before a run, and returns the run ready to start.
     pub fn preflight(&self, request: &Request) -> Result<Job, Refusal> {
         (self.preflight)(request, Purpose::Run)
     }
 
-    /// As [`preflight`](Self::preflight), but the preset defaults to `probe`, and missing data is generated.
+    /// As [`preflight`](Self::preflight), for [`Job::probe`]. The default preset is the probe, and
+    /// a reference preset without data gets generated inputs.
     pub fn preflight_probe(&self, request: &Request) -> Result<Job, Refusal> {
         (self.preflight)(request, Purpose::Probe)
     }
@@ -47,16 +55,24 @@ impl Entry {
 
 /// A run that has passed preflight.
 pub struct Job {
-    run: Box<dyn Erased>,
+    run: Box<dyn AnyCheckedRun>,
     pool: ThreadPool,
 }
 
 impl Job {
+    fn checked<B: Benchmark>(request: &Request, purpose: Purpose) -> Result<Self, Refusal> {
+        let (run, pool) = preflight::check::<B>(request, purpose)?;
+        Ok(Self { run: Box::new(run), pool })
+    }
+
+    /// What the run will be.
     pub fn briefing(&self) -> &Briefing {
         self.run.briefing()
     }
 
-    /// Trains to the target, writing the records to `log`.
+    /// Trains to the target, and writes the records to `log`.
+    ///
+    /// `observer` is called after every update and every evaluation.
     pub fn run(
         self,
         log: &mut (dyn Write + Send),
@@ -66,23 +82,27 @@ impl Job {
         self.pool.install(|| self.run.run(log, observer, interrupt))
     }
 
+    /// Times so many single updates, after one that is not timed.
     pub fn probe(self, steps: u64, interrupt: Interrupt) -> Result<ProbeReport, Failure> {
         self.pool.install(|| self.run.probe(steps, interrupt))
     }
 }
 
-trait Erased: Send {
+/// A [`CheckedRun`] of any benchmark.
+trait AnyCheckedRun: Send {
     fn briefing(&self) -> &Briefing;
+
     fn run(
         self: Box<Self>,
         log: &mut (dyn Write + Send),
         observer: Observer,
         interrupt: Interrupt,
     ) -> Outcome;
+
     fn probe(self: Box<Self>, steps: u64, interrupt: Interrupt) -> Result<ProbeReport, Failure>;
 }
 
-impl<B: Benchmark> Erased for Cleared<B> {
+impl<B: Benchmark> AnyCheckedRun for CheckedRun<B> {
     fn briefing(&self) -> &Briefing {
         &self.briefing
     }
@@ -93,10 +113,10 @@ impl<B: Benchmark> Erased for Cleared<B> {
         observer: Observer,
         interrupt: Interrupt,
     ) -> Outcome {
-        execute(*self, log, observer, interrupt)
+        run::execute(*self, log, observer, interrupt)
     }
 
     fn probe(self: Box<Self>, steps: u64, interrupt: Interrupt) -> Result<ProbeReport, Failure> {
-        crate::probe::probe(*self, steps, interrupt)
+        probe::measure(*self, steps, interrupt)
     }
 }

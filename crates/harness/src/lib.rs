@@ -1,33 +1,61 @@
-//! Runs a [`Benchmark`]: resolves its configuration, refuses what cannot work, then owns the
-//! loop, the clock and the log. A benchmark never logs and never reads a clock.
+//! Runs a [`Benchmark`]: resolves its configuration, refuses what cannot work, and then owns the
+//! training loop and the log. A benchmark never logs and never reads a clock.
+//!
+//! A run has two steps. [`Entry::preflight`] makes every check that can be made beforehand, and
+//! [`Job::run`] trains on the clock of `trainmark-clock`:
+//!
+//! ```
+//! use trainmark_harness::{Benchmark, Entry, Failure, Interrupt, Request};
+//!
+//! fn time_to_train<B: Benchmark>() -> Result<std::time::Duration, Failure> {
+//!     let job = Entry::of::<B>().preflight(&Request::default())?;
+//!     let outcome = job.run(&mut std::io::stdout(), &mut |_progress| {}, Interrupt::default());
+//!     outcome.result?;
+//!     Ok(outcome.time_to_train)
+//! }
+//! ```
+//!
+//! The crate `trainmark-toy` is a whole benchmark to copy.
+
+#![deny(missing_docs)]
 
 mod benchmark;
 mod compat;
 mod config;
-mod data;
+mod context;
+mod embedded;
 mod entry;
 mod files;
+mod fingerprint;
+mod memory;
 mod nvidia;
+mod page_cache;
 mod prefetch;
 mod preflight;
 mod prepare;
 mod probe;
 mod refusal;
+mod request;
 mod run;
 mod schedule;
+mod workload;
 
-pub use benchmark::{Benchmark, Context, Interrupt, Plan, Running, Update, Workload};
+pub use benchmark::{Benchmark, Plan, Update, preset_config};
 pub use config::{Config, Invalid, require};
-pub use data::Embedded;
+pub use context::{Context, Interrupt, Running};
+pub use embedded::Embedded;
 pub use entry::{Entry, Job};
-pub use files::{file_name, files_in, locate, read_text};
+pub use files::{check_new_file, file_name, files_in, locate, read_text};
 pub use nvidia::NvidiaVariables;
 pub use prefetch::Prefetch;
-pub use preflight::{Briefing, Kernels, Request, SeedChoice, check_new_file};
+pub use preflight::Briefing;
 pub use prepare::{DataProgress, Output, Preparation};
 pub use probe::ProbeReport;
 pub use refusal::{Failure, Refusal, RefusalKind, without_panics};
+pub use request::{Kernels, Request, SeedChoice};
 pub use run::{Abort, Outcome, Progress};
 pub use schedule::{ProgressUnit, Schedule};
 pub use trainmark_mllog::{Value, open_text};
-pub use trainmark_nn::{Precision, Ranks};
+pub use trainmark_nn::{Precision, Ranks, keep_freed_memory};
+pub use trainmark_rules::PresetKind;
+pub use workload::Workload;

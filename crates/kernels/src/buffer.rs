@@ -19,7 +19,7 @@ pub struct Buffer {
 
 impl Buffer {
     /// The contents are whatever the last user left.
-    pub fn stale(len: usize) -> Self {
+    pub fn uninit(len: usize) -> Self {
         let needed = len + ALIGNMENT;
         let mut free = FREE.lock().unwrap_or_else(PoisonError::into_inner);
         let smallest_in = |sizes: std::ops::Range<usize>| {
@@ -39,13 +39,13 @@ impl Buffer {
     }
 
     pub fn zeros(len: usize) -> Self {
-        let mut buffer = Self::stale(len);
+        let mut buffer = Self::uninit(len);
         buffer.fill(0.0);
         buffer
     }
 
     pub fn copy_of(values: &[f32]) -> Self {
-        let mut buffer = Self::stale(values.len());
+        let mut buffer = Self::uninit(values.len());
         buffer.copy_from_slice(values);
         buffer
     }

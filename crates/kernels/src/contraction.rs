@@ -43,7 +43,7 @@ impl Panels {
         let (depth, columns) = (b.rows.len(), b.columns.len());
         let simd = Vectors::fitting(&[columns]);
         let width = simd.lanes() * if columns <= simd.lanes() { 1 } else { vectors };
-        let mut values = Buffer::stale(depth * columns.next_multiple_of(width));
+        let mut values = Buffer::uninit(depth * columns.next_multiple_of(width));
         let is_contiguous = b.columns.windows(2).all(|pair| pair[1] == pair[0] + 1);
         // Weights are visited in the order of their addresses, so that each cache line is read once.
         let mut order: Vec<_> = (0..if is_contiguous { 0 } else { depth }).collect();
@@ -126,7 +126,7 @@ pub(crate) fn contract_deep(a: View, b: View) -> Buffer {
     let slab =
         depth.div_ceil((8 * rayon::current_num_threads()).div_ceil(tasks)).max(MIN_SLAB_DEPTH);
     let partial = (0..depth.div_ceil(slab)).into_par_iter().map(|index| {
-        let mut sums = Buffer::stale(len);
+        let mut sums = Buffer::uninit(len);
         multiply(
             a,
             &panels,

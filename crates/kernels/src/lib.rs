@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 mod buffer;
+mod compat;
 mod contraction;
 pub mod conv;
 mod dropout;

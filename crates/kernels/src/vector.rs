@@ -2,6 +2,8 @@
 
 use rayon::prelude::*;
 
+#[allow(deprecated)]
+pub use crate::compat::{approach, descend};
 use crate::vectorized;
 
 /// Elements in one task of a parallel pass: enough to outweigh handing it to another thread.
@@ -51,7 +53,7 @@ pub fn add_column_sums(sums: &mut [f32], matrix: &[f32]) {
 }
 
 /// One step of plain SGD. The gradients are left at zero.
-pub fn descend(values: &mut [f32], gradients: &mut [f32], rate: f32) {
+pub fn sgd_update(values: &mut [f32], gradients: &mut [f32], rate: f32) {
     let tasks = values.par_chunks_mut(TASK_ELEMENTS).zip(gradients.par_chunks_mut(TASK_ELEMENTS));
     tasks.for_each(|(values, gradients)| {
         vectorized(
@@ -66,7 +68,7 @@ pub fn descend(values: &mut [f32], gradients: &mut [f32], rate: f32) {
 }
 
 /// Moves each value this share of the way to its goal.
-pub fn approach(values: &mut [f32], goals: &[f32], share: f32) {
+pub fn lerp(values: &mut [f32], goals: &[f32], share: f32) {
     values.par_chunks_mut(TASK_ELEMENTS).zip(goals.par_chunks(TASK_ELEMENTS)).for_each(
         |(values, goals)| {
             values

@@ -1,5 +1,6 @@
 //! Writes records in the official form.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 use std::panic::Location;
 use std::time::{Duration, Instant, SystemTime};
@@ -28,17 +29,30 @@ impl Clock {
 /// An event to be written. It remembers where in the source it was made.
 #[derive(Clone, Debug)]
 pub struct Entry {
-    key: &'static str,
+    key: Cow<'static, str>,
     value: Value,
-    metadata: Vec<(&'static str, Value)>,
+    metadata: Vec<(Cow<'static, str>, Value)>,
 }
 
 impl Entry {
+    /// An event with this key and value.
     #[track_caller]
     pub fn new(key: &'static str, value: impl Into<Value>) -> Self {
+        Self::made_by_caller(key.into(), value.into())
+    }
+
+    /// As [`new`](Self::new), for a key that is known only at run time.
+    #[track_caller]
+    pub fn with_owned_key(key: String, value: impl Into<Value>) -> Self {
+        Self::made_by_caller(key.into(), value.into())
+    }
+
+    #[track_caller]
+    fn made_by_caller(key: Cow<'static, str>, value: Value) -> Self {
         let site = Location::caller();
-        let metadata = vec![("file", site.file().into()), ("lineno", site.line().into())];
-        Self { key, value: value.into(), metadata }
+        let metadata =
+            vec![("file".into(), site.file().into()), ("lineno".into(), site.line().into())];
+        Self { key, value, metadata }
     }
 
     /// An event with no value.
@@ -47,17 +61,42 @@ impl Entry {
         Self::new(key, Value::Null)
     }
 
+    /// The event's key.
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
     /// Adds to the metadata, replacing an entry of that name.
     #[must_use]
-    pub fn with(mut self, name: &'static str, value: impl Into<Value>) -> Self {
+    pub fn with(self, name: &'static str, value: impl Into<Value>) -> Self {
+        self.with_metadata(name.into(), value.into())
+    }
+
+    /// As [`with`](Self::with), for a name that is known only at run time.
+    #[must_use]
+    pub fn with_owned_name(self, name: String, value: impl Into<Value>) -> Self {
+        self.with_metadata(name.into(), value.into())
+    }
+
+    fn with_metadata(mut self, name: Cow<'static, str>, value: Value) -> Self {
         match self.metadata.iter_mut().find(|(existing, _)| *existing == name) {
-            Some((_, existing)) => *existing = value.into(),
-            None => self.metadata.push((name, value.into())),
+            Some((_, existing)) => *existing = value,
+            None => self.metadata.push((name, value)),
         }
         self
     }
 }
 
+/// Writes events as the lines of a log.
+///
+/// ```
+/// use trainmark_mllog::{Clock, Emitter, Entry};
+///
+/// let mut log = Vec::new();
+/// let mut emitter = Emitter::new(&mut log, Clock::anchor_now());
+/// emitter.emit(Entry::new("eval_accuracy", 0.75).with("epoch_num", 3)).unwrap();
+/// assert!(log.starts_with(b":::MLLOG {"));
+/// ```
 pub struct Emitter<W> {
     sink: W,
     clock: Clock,
@@ -74,13 +113,14 @@ impl<W: Write> Emitter<W> {
 
     /// Writes the record in one call, so that processes sharing a file cannot split it.
     pub fn emit_at(&mut self, instant: Instant, entry: Entry) -> io::Result<()> {
+        let metadata = entry.metadata.into_iter().map(|(name, value)| (name.into_owned(), value));
         let record = Value::object([
             ("namespace", "".into()),
             ("time_ms", self.clock.time_ms(instant).into()),
-            ("event_type", EventType::of_key(entry.key).name().into()),
-            ("key", entry.key.into()),
+            ("event_type", EventType::of_key(&entry.key).name().into()),
+            ("key", entry.key.into_owned().into()),
             ("value", entry.value),
-            ("metadata", Value::object(entry.metadata)),
+            ("metadata", Value::Object(metadata.collect())),
         ]);
         self.sink.write_all(format!("{}{record}\n", Dialect::Json.marker()).as_bytes())?;
         self.sink.flush()

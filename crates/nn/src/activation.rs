@@ -1,161 +1,168 @@
 //! What passes from op to op.
 
-use candle_core::{DType, Device, Shape, Tensor};
+use candle_core::{DType, Device, Shape, Tensor, WithDType};
 
-use crate::error::bail;
-use crate::{Result, cuda, fused};
+use crate::error::ensure_shape;
+use crate::{Error, Result, cpu, cuda, plain};
 
-const OTHER_FORM: &str = "an op was given a tensor in another form";
-
-/// A tensor with the way back to the parameters, wherever those live.
+/// A tensor in the form of the parameters that it came from. It remembers the ops that made it, so
+/// that gradients can flow back. Clones share their elements.
 #[derive(Clone)]
-pub struct Activation(Place);
+pub struct Activation(Elements);
 
 #[derive(Clone)]
-enum Place {
+enum Elements {
     Plain(Tensor),
-    Fused(fused::Value),
-    Gpu(cuda::Value),
+    Cpu(cpu::Value),
+    Cuda(cuda::Value),
 }
 
+/// An activation in the plain form.
 impl From<Tensor> for Activation {
     fn from(tensor: Tensor) -> Self {
-        Self(Place::Plain(tensor))
+        Self(Elements::Plain(tensor))
     }
 }
 
-impl From<fused::Value> for Activation {
-    fn from(value: fused::Value) -> Self {
-        Self(Place::Fused(value))
+impl From<cpu::Value> for Activation {
+    fn from(value: cpu::Value) -> Self {
+        Self(Elements::Cpu(value))
     }
 }
 
 impl From<cuda::Value> for Activation {
     fn from(value: cuda::Value) -> Self {
-        Self(Place::Gpu(value))
+        Self(Elements::Cuda(value))
     }
 }
 
 impl Activation {
     pub(crate) fn plain(&self) -> Result<&Tensor> {
-        let Place::Plain(inner) = &self.0 else { bail!("{OTHER_FORM}") };
-        Ok(inner)
+        let Elements::Plain(tensor) = &self.0 else { return Err(Error::OtherParams) };
+        Ok(tensor)
     }
 
-    pub(crate) fn fused(&self) -> Result<&fused::Value> {
-        let Place::Fused(inner) = &self.0 else { bail!("{OTHER_FORM}") };
-        Ok(inner)
+    pub(crate) fn cpu(&self) -> Result<&cpu::Value> {
+        let Elements::Cpu(value) = &self.0 else { return Err(Error::OtherParams) };
+        Ok(value)
     }
 
-    pub(crate) fn gpu(&self) -> Result<&cuda::Value> {
-        let Place::Gpu(inner) = &self.0 else { bail!("{OTHER_FORM}") };
-        Ok(inner)
+    pub(crate) fn cuda(&self) -> Result<&cuda::Value> {
+        let Elements::Cuda(value) = &self.0 else { return Err(Error::OtherParams) };
+        Ok(value)
     }
 
+    /// The lengths of its axes.
     pub fn shape(&self) -> &Shape {
         match &self.0 {
-            Place::Plain(tensor) => tensor.shape(),
-            Place::Fused(value) => &value.shape,
-            Place::Gpu(value) => &value.shape,
+            Elements::Plain(tensor) => tensor.shape(),
+            Elements::Cpu(value) => &value.shape,
+            Elements::Cuda(value) => &value.shape,
         }
     }
 
-    pub(crate) fn dims2(&self) -> Result<(usize, usize)> {
-        Ok(self.shape().dims2()?)
+    /// The rows and columns of a matrix. `op` is blamed if this is none.
+    pub(crate) fn matrix_sides(&self, op: &'static str) -> Result<(usize, usize)> {
+        match *self.shape().dims() {
+            [rows, columns] if columns > 0 => Ok((rows, columns)),
+            _ => Err(Error::Shape { op, cause: format!("{:?} is not a matrix", self.shape()) }),
+        }
     }
 
+    /// The same elements in another shape.
     pub fn reshape(&self, shape: impl Into<Shape>) -> Result<Self> {
         let shape = shape.into();
-        if shape.elem_count() != self.shape().elem_count() {
-            bail!("{:?} cannot become {shape:?}", self.shape());
-        }
+        let fits = shape.elem_count() == self.shape().elem_count();
+        ensure_shape!(fits, "reshape", "{:?} cannot become {shape:?}", self.shape());
         Ok(match &self.0 {
-            Place::Plain(tensor) => tensor.reshape(shape)?.into(),
-            Place::Fused(value) => value.reshaped(shape).into(),
-            Place::Gpu(value) => value.reshaped(shape).into(),
+            Elements::Plain(tensor) => tensor.reshape(shape)?.into(),
+            Elements::Cpu(value) => value.reshaped(shape).into(),
+            Elements::Cuda(value) => value.reshaped(shape).into(),
         })
     }
 
-    /// Frees what earlier ops saved for a backward pass, if nothing else leads to them.
+    /// The same elements, through which no gradient flows.
+    ///
+    /// In evaluation this frees what earlier ops saved for a backward pass.
     #[must_use]
     pub fn detach(&self) -> Self {
         match &self.0 {
-            Place::Plain(tensor) => tensor.detach().into(),
-            Place::Fused(value) => value.detached().into(),
-            Place::Gpu(value) => value.detached().into(),
+            Elements::Plain(tensor) => tensor.detach().into(),
+            Elements::Cpu(value) => value.detached().into(),
+            Elements::Cuda(value) => value.detached().into(),
         }
     }
 
-    /// Rows of a matrix, where no row stands for zeros.
+    /// The given rows of a matrix, in the given order. `None` gives a row of zeros.
     pub fn take_rows(&self, rows: &[Option<usize>]) -> Result<Self> {
-        let (count, _) = self.dims2()?;
-        if rows.iter().flatten().any(|&row| row >= count) {
-            bail!("a matrix of {count} rows was asked for a later one");
+        let (count, _) = self.matrix_sides("take_rows")?;
+        for &row in rows.iter().flatten() {
+            ensure_shape!(row < count, "take_rows", "{:?} has no row {row}", self.shape());
         }
         Ok(match &self.0 {
-            Place::Plain(tensor) => {
-                let padded =
-                    if rows.contains(&None) { &tensor.pad_with_zeros(0, 0, 1)? } else { tensor };
-                let rows = rows.iter().map(|row| row.unwrap_or(count) as u32);
-                padded.index_select(&Tensor::from_iter(rows, &Device::Cpu)?, 0)?.into()
-            }
-            Place::Fused(value) => value.take_rows(rows.to_vec()),
-            Place::Gpu(value) => value.take_rows(rows.iter().copied())?.into(),
+            Elements::Plain(tensor) => plain::take_rows(tensor, rows)?.into(),
+            Elements::Cpu(value) => cpu::take_rows(value, rows.to_vec()).into(),
+            Elements::Cuda(value) => cuda::take_rows(value, rows)?.into(),
         })
     }
 
-    /// The rows of this matrix and then those of the other, detached.
+    /// The rows of this matrix and then those of the other. The result is detached.
     pub fn concat_rows(&self, other: &Self) -> Result<Self> {
-        let [(rows, width), (more, other_width)] = [self.dims2()?, other.dims2()?];
-        if width != other_width {
-            bail!("{:?} cannot go above {:?}", self.shape(), other.shape());
-        }
+        let (_, width) = self.matrix_sides("concat_rows")?;
+        let (_, other_width) = other.matrix_sides("concat_rows")?;
+        ensure_shape!(
+            width == other_width,
+            "concat_rows",
+            "{:?} and {:?} differ in width",
+            self.shape(),
+            other.shape()
+        );
         Ok(match &self.0 {
-            Place::Plain(tensor) => Tensor::cat(&[tensor, other.plain()?], 0)?.detach().into(),
-            Place::Fused(value) => {
-                fused::Value::constant(value.followed_by(other.fused()?), (rows + more, width))
-                    .into()
-            }
-            Place::Gpu(value) => {
-                cuda::Value::constant(value.followed_by(other.gpu()?)?, (rows + more, width)).into()
-            }
+            Elements::Plain(tensor) => Tensor::cat(&[tensor, other.plain()?], 0)?.detach().into(),
+            Elements::Cpu(value) => cpu::concat_rows(value, other.cpu()?).into(),
+            Elements::Cuda(value) => cuda::concat_rows(value, other.cuda()?)?.into(),
         })
     }
 
-    /// The place of the largest element in each row. This and the next two wait for a GPU.
+    /// The column of the first largest element in each row. It waits for a GPU.
     pub fn argmax(&self) -> Result<Vec<u32>> {
         match &self.0 {
-            Place::Plain(tensor) => Ok(tensor.argmax(1)?.to_vec1()?),
-            Place::Fused(value) => Ok(value.argmax()),
-            Place::Gpu(value) => value.argmax(),
+            Elements::Plain(tensor) => Ok(tensor.argmax(1)?.to_vec1()?),
+            Elements::Cpu(value) => Ok(cpu::argmax(value)),
+            Elements::Cuda(value) => cuda::argmax(value),
         }
     }
 
+    /// Whether no element is NaN or infinite. It waits for a GPU.
     pub fn is_finite(&self) -> Result<bool> {
         let sum: f64 = match &self.0 {
-            Place::Plain(tensor) => tensor.sum_all()?.to_dtype(DType::F64)?.to_scalar()?,
-            Place::Fused(value) => trainmark_kernels::lamb::squared_norm(&value.array),
-            Place::Gpu(value) => cuda::squared_norm(&value.array.to_f32()?)?.read()?[0],
+            Elements::Plain(tensor) => tensor.sum_all()?.to_dtype(DType::F64)?.to_scalar()?,
+            Elements::Cpu(value) => trainmark_kernels::lamb::squared_norm(&value.array),
+            Elements::Cuda(value) => cuda::squared_norm(&value.array.to_f32()?)?.read()?[0],
         };
         Ok(sum.is_finite())
     }
 
-    /// The values, on the host and detached.
+    /// A detached copy on the host. It waits for a GPU.
     pub fn to_tensor(&self) -> Result<Tensor> {
         Ok(match &self.0 {
-            Place::Plain(tensor) => tensor.detach(),
-            Place::Fused(value) => Tensor::from_slice(&value.array, &value.shape, &Device::Cpu)?,
-            Place::Gpu(value) => {
+            Elements::Plain(tensor) => tensor.detach(),
+            Elements::Cpu(value) => Tensor::from_slice(&value.array, &value.shape, &Device::Cpu)?,
+            Elements::Cuda(value) => {
                 Tensor::from_vec(value.array.to_f32()?.read()?, &value.shape, &Device::Cpu)?
             }
         })
     }
 
-    /// The elements, in order.
-    pub fn to_vec<T: candle_core::WithDType>(&self) -> Result<Vec<T>> {
-        if let Place::Fused(value) = &self.0 {
-            return Ok(value.array.iter().map(|&element| T::from_f64(element.into())).collect());
+    /// The elements, in order. It waits for a GPU.
+    pub fn to_vec<T: WithDType>(&self) -> Result<Vec<T>> {
+        match &self.0 {
+            Elements::Cpu(value) => {
+                Ok(value.array.iter().map(|&element| T::from_f64(element.into())).collect())
+            }
+            Elements::Plain(_) | Elements::Cuda(_) => {
+                Ok(self.to_tensor()?.flatten_all()?.to_dtype(T::DTYPE)?.to_vec1()?)
+            }
         }
-        Ok(self.to_tensor()?.flatten_all()?.to_dtype(T::DTYPE)?.to_vec1()?)
     }
 }

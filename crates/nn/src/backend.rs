@@ -5,36 +5,47 @@ use trainmark_cuda::Gpu;
 
 use crate::Result;
 
+/// The form of the ops, with its device and precision.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Backend {
-    /// On the CPU, in f32.
+    /// trainmark's own kernels, on the CPU and in f32.
     Fused,
-    /// On the CPU.
+    /// Stock candle ops, on the CPU and in this type.
     Plain(DType),
+    /// CUDA kernels on this GPU, in its precision.
     Cuda(Gpu),
 }
 
 impl Backend {
+    /// Whether this is the plain form, which keeps many more activations than the others.
     pub fn is_plain(&self) -> bool {
         matches!(self, Self::Plain(_))
     }
 
+    /// The GPU, if the ops run on one.
     pub fn gpu(&self) -> Option<&Gpu> {
-        if let Self::Cuda(gpu) = self { Some(gpu) } else { None }
-    }
-
-    /// Of one element.
-    pub fn activation_bytes(&self) -> f64 {
         match self {
-            Self::Fused => 4.0,
-            Self::Plain(dtype) => dtype.size_in_bytes() as f64,
-            Self::Cuda(gpu) => gpu.precision().activation_bytes() as f64,
+            Self::Cuda(gpu) => Some(gpu),
+            Self::Fused | Self::Plain(_) => None,
         }
     }
 
-    /// Waits for the work that was queued.
+    /// The size of one element of an activation, for estimates of memory.
+    pub fn activation_bytes(&self) -> f64 {
+        let bytes = match self {
+            Self::Fused => size_of::<f32>(),
+            Self::Plain(dtype) => dtype.size_in_bytes(),
+            Self::Cuda(gpu) => gpu.precision().activation_bytes(),
+        };
+        bytes as f64
+    }
+
+    /// Waits for the work that was queued on the GPU, if there is one.
     pub fn synchronise(&self) -> Result<()> {
-        Ok(self.gpu().map_or(Ok(()), Gpu::synchronise)?)
+        if let Some(gpu) = self.gpu() {
+            gpu.synchronise()?;
+        }
+        Ok(())
     }
 }

@@ -1,36 +1,73 @@
-//! Ops, parameters and optimisers.
+//! The ops, parameters and optimisers of trainmark's own training engine.
 //!
-//! Every op has three forms. The plain one is composed of stock candle ops, and is the reference:
-//! it runs in f64 too. The fused one and the one in `cuda` have hand-written backward passes,
-//! which add their parameters' gradients straight to a flat buffer.
-//! A model is written once, against [`Params`], and runs in whichever form those were allocated.
+//! A model declares its parameters in a [`Layout`] and is written once from the [`ops`]. It then
+//! runs in whichever of three forms its [`Params`] were allocated:
+//!
+//! | [`Backend`] | Made of |
+//! |---|---|
+//! | `Plain` | Stock candle and candle-nn ops. It runs in f64 too, and is the others' reference. |
+//! | `Fused` | Vectorised, threaded kernels for the CPU, with hand-written backward passes |
+//! | `Cuda` | CUDA kernels, cuBLAS and cuDNN, with hand-written backward passes |
+//!
+//! ```
+//! use trainmark_nn::ops::{Linear, binary_cross_entropy};
+//! use trainmark_nn::{Backend, Init, Layout, Optimiser, Params, Seed, Sgd};
+//!
+//! # fn main() -> trainmark_nn::Result<()> {
+//! let mut layout = Layout::default();
+//! let layer = Linear::new(&mut layout, "layer", [1, 1], [Init::Constant(0.0); 2]);
+//! let mut params = Params::new(layout, &Backend::Fused, Seed::new(1))?;
+//!
+//! let x = params.input(vec![-1.0, 1.0], (2, 1))?;
+//! let logits = layer.forward(&params, &x)?;
+//! let objective = binary_cross_entropy(&params, &logits, vec![0.0, 1.0])?;
+//! let loss = params.backward(objective)?.value()?;
+//! assert!((loss - 2_f64.ln()).abs() < 1e-6);
+//!
+//! let (share_of_batch, learning_rate) = (1.0, 2.0);
+//! Sgd::default().update(&mut params, share_of_batch, learning_rate)?;
+//! assert_eq!(params.get("layer.weight")?.to_vec2::<f32>()?, [[1.0]]);
+//! # Ok(())
+//! # }
+//! ```
+
+#![deny(missing_docs)]
 
 mod activation;
 mod backend;
 mod compat;
+mod cpu;
 mod cuda;
 mod error;
-mod fused;
-mod lamb;
+mod form;
+mod init;
+mod layout;
 mod loss;
-mod nesterov;
 pub mod ops;
+mod optim;
 mod params;
+mod plain;
 mod random;
 mod ranks;
-mod sgd;
+mod save;
+mod sharded;
 mod tape;
 
 pub use activation::Activation;
 pub use backend::Backend;
 pub use candle_core::{DType, Device, Tensor};
+#[allow(deprecated)]
+pub use compat::sgd_step;
 pub use error::{Error, Result};
-pub use lamb::{Clipping, Lamb, LambSettings};
+pub use init::Init;
+pub use layout::{Layout, Param};
 pub use loss::{Loss, Objective};
-pub use nesterov::Nesterov;
-pub use params::{Init, Layout, Param, Params};
+pub use optim::{
+    Accumulator, AdamW, AdamWSettings, Clipping, Gradient, Lamb, LambSettings, Nesterov, Optimiser,
+    Sgd,
+};
+pub use params::Params;
 pub use random::{Draws, Seed};
 pub use ranks::Ranks;
-pub use sgd::sgd_step;
 pub use trainmark_cuda::{Error as GpuError, Gpu, Precision};
 pub use trainmark_kernels::{instruction_set, keep_freed_memory};

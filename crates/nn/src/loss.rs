@@ -5,19 +5,18 @@ use std::ops::{AddAssign, Mul};
 use candle_core::Tensor;
 use trainmark_cuda::{Array, Readback};
 
-use crate::Result;
-use crate::cuda::Resident;
-use crate::error::bail;
-use crate::params::flat::Flat;
-use crate::tape::Term;
+use crate::cpu::Cpu;
+use crate::cuda::Cuda;
+use crate::tape::{Taped, Term};
+use crate::{Error, Result};
 
-/// A number with the way back to the parameters, for [`Params::backward`](crate::Params::backward).
+/// A weighted sum of losses, which [`Params::backward`](crate::Params::backward) differentiates.
 pub struct Objective(pub(crate) Terms);
 
 pub(crate) enum Terms {
     Plain(Tensor),
-    Fused(Vec<Term<Flat>>),
-    Gpu(Vec<Term<Resident>>),
+    Cpu(Vec<Term<Cpu>>),
+    Cuda(Vec<Term<Cuda>>),
 }
 
 impl From<Tensor> for Objective {
@@ -26,67 +25,89 @@ impl From<Tensor> for Objective {
     }
 }
 
-impl From<Term<Flat>> for Objective {
-    fn from(term: Term<Flat>) -> Self {
-        Self(Terms::Fused(vec![term]))
+impl From<Term<Cpu>> for Objective {
+    fn from(term: Term<Cpu>) -> Self {
+        Self(Terms::Cpu(vec![term]))
     }
 }
 
-impl From<Term<Resident>> for Objective {
-    fn from(term: Term<Resident>) -> Self {
-        Self(Terms::Gpu(vec![term]))
+impl From<Term<Cuda>> for Objective {
+    fn from(term: Term<Cuda>) -> Self {
+        Self(Terms::Cuda(vec![term]))
     }
 }
 
 impl Objective {
-    pub fn plus(self, other: Self) -> Result<Self> {
-        match (self.0, other.0) {
-            (Terms::Plain(a), Terms::Plain(b)) => Ok((a + b)?.into()),
-            (Terms::Gpu(a), Terms::Gpu(b)) => {
-                Ok(Self(Terms::Gpu(a.into_iter().chain(b).collect())))
+    /// The sum of two objectives.
+    pub fn plus(mut self, other: Self) -> Result<Self> {
+        match (&mut self.0, other.0) {
+            (Terms::Plain(own), Terms::Plain(other)) => *own = (&*own + other)?,
+            (Terms::Cpu(own), Terms::Cpu(other)) => own.extend(other),
+            (Terms::Cuda(own), Terms::Cuda(other)) => own.extend(other),
+            (Terms::Plain(_) | Terms::Cpu(_) | Terms::Cuda(_), _) => {
+                return Err(Error::OtherParams);
             }
-            (Terms::Fused(a), Terms::Fused(b)) => {
-                Ok(Self(Terms::Fused(a.into_iter().chain(b).collect())))
-            }
-            _ => bail!("losses in different forms cannot be added"),
         }
+        Ok(self)
     }
 
+    /// This objective, multiplied by a number.
     pub fn times(mut self, factor: f64) -> Result<Self> {
         match &mut self.0 {
-            // A tensor, since candle would cut a product with the number 0 from the graph.
             Terms::Plain(scalar) => {
-                *scalar =
-                    (&*scalar * Tensor::new(factor, scalar.device())?.to_dtype(scalar.dtype())?)?
+                // candle would cut a product with the number 0 from its graph, but not a tensor.
+                let factor = Tensor::new(factor, scalar.device())?.to_dtype(scalar.dtype())?;
+                *scalar = (&*scalar * factor)?;
             }
-            Terms::Fused(terms) => terms.iter_mut().for_each(|term| term.weight *= factor),
-            Terms::Gpu(terms) => terms.iter_mut().for_each(|term| term.weight *= factor),
+            Terms::Cpu(terms) => scale_weights(terms, factor),
+            Terms::Cuda(terms) => scale_weights(terms, factor),
         }
         Ok(self)
     }
 }
 
-/// A weighted sum of objectives' values, which a GPU may have yet to compute.
+fn scale_weights<F: Taped>(terms: &mut [Term<F>], factor: f64) {
+    for term in terms {
+        term.weight *= factor;
+    }
+}
+
+/// The value of an objective, or a weighted sum of such values.
+///
+/// On a GPU it may not be computed yet, and only [`value`](Self::value) waits for it. A model that
+/// has its loss as a number makes one with `Loss::from`.
 #[derive(Default)]
 pub struct Loss {
     known: f64,
-    pending: Vec<(f64, Readback<f64>)>,
+    pending: Vec<PendingLoss>,
+}
+
+/// A term that is on its way from the GPU.
+struct PendingLoss {
+    weight: f64,
+    value: Readback<f64>,
+}
+
+impl From<f64> for Loss {
+    fn from(value: f64) -> Self {
+        Self { known: value, pending: Vec::new() }
+    }
 }
 
 impl Loss {
-    pub(crate) fn known(value: f64) -> Self {
-        Self { known: value, pending: Vec::new() }
+    /// The single element of `total`, as it will be once the work queued so far is done.
+    pub(crate) fn on_gpu(total: &Array<f64>) -> Result<Self> {
+        let pending = PendingLoss { weight: 1.0, value: total.read_later()? };
+        Ok(Self { known: 0.0, pending: vec![pending] })
     }
 
-    pub(crate) fn awaited(value: &Array<f64>) -> Result<Self> {
-        Ok(Self { known: 0.0, pending: vec![(1.0, value.read_later()?)] })
-    }
-
-    /// Waits for those values, but not for work that was queued after them.
+    /// The number. It waits for a GPU to compute it, but not for work that was queued later.
     pub fn value(self) -> Result<f64> {
-        self.pending
-            .into_iter()
-            .try_fold(self.known, |sum, (weight, value)| Ok(sum + weight * value.wait()?[0]))
+        let mut sum = self.known;
+        for term in self.pending {
+            sum += term.weight * term.value.wait()?[0];
+        }
+        Ok(sum)
     }
 }
 
@@ -102,7 +123,9 @@ impl Mul<f64> for Loss {
 
     fn mul(mut self, factor: f64) -> Self {
         self.known *= factor;
-        self.pending.iter_mut().for_each(|(weight, _)| *weight *= factor);
+        for term in &mut self.pending {
+            term.weight *= factor;
+        }
         self
     }
 }

@@ -3,10 +3,20 @@
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 
+/// A random seed, from which any number of independent seeds follow.
+///
+/// ```
+/// use trainmark_nn::Seed;
+///
+/// let order = Seed::new(7).named("order");
+/// assert_ne!(order.at(0), order.at(1));
+/// assert!(order.at(0).below(10) < 10);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Seed(u64);
 
 impl Seed {
+    /// The seed with this value.
     pub const fn new(value: u64) -> Self {
         Self(value)
     }
@@ -35,18 +45,20 @@ impl Seed {
         self.0
     }
 
-    /// Fisher–Yates. Unlike `rand`'s, the order is the same in every release, so it may be stored.
+    /// Shuffles by Fisher–Yates. Unlike `rand`'s, the order is the same in every release, so
+    /// stored data may depend on it.
     pub fn shuffle<T>(self, items: &mut [T]) {
         for last in (1..items.len()).rev() {
             items.swap(last, self.at(last as u64).below(last + 1));
         }
     }
 
-    /// Fast, but free to change between releases.
+    /// A generator from `rand`. It is fast, but its numbers may change between releases.
     pub fn rng(self) -> SmallRng {
         SmallRng::seed_from_u64(self.0)
     }
 
+    /// A sequence of draws that never changes between releases.
     pub fn draws(self) -> Draws {
         Draws { seed: self, count: 0 }
     }
@@ -60,20 +72,25 @@ pub struct Draws {
 }
 
 impl Draws {
+    /// The next draw, as a seed.
     pub fn seed(&mut self) -> Seed {
         self.count += 1;
         self.seed.at(self.count)
     }
 
-    /// 0 if the bound is.
+    /// A draw from `0..bound`, or 0 if the bound is 0.
     pub fn below(&mut self, bound: usize) -> usize {
         self.seed().below(bound)
     }
 
+    /// A uniform draw from `low..high`.
     pub fn between(&mut self, low: f64, high: f64) -> f64 {
-        low + (high - low) * (self.seed().0 >> 11) as f64 / (1_u64 << 53) as f64
+        // An f64 holds 53 bits exactly.
+        let top_bits = self.seed().0 >> 11;
+        low + (high - low) * top_bits as f64 / (1_u64 << 53) as f64
     }
 
+    /// True with this probability.
     pub fn chance(&mut self, probability: f64) -> bool {
         self.between(0.0, 1.0) < probability
     }

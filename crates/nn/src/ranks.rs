@@ -1,12 +1,13 @@
-//! The processes that train one model together.
+//! The processes that train one model together, and their collectives over MPI.
 //!
-//! Each collective begins by asking whether any rank has failed. A rank that fails takes part in that
-//! one question, so the others learn its reason in whichever collective they are, and none waits for ever.
+//! Each collective begins by asking whether any rank has failed. A rank that fails takes part in
+//! just that question. So the others learn its reason in whichever collective they are in, and none
+//! waits for ever.
 
 use std::fmt::{self, Debug, Formatter};
 use std::ops::Range;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bytemuck::Pod;
@@ -14,20 +15,68 @@ use trainmark_kernels::mpi::{World, launched_processes};
 
 use crate::{Error, Result};
 
-/// 16 MiB of gradients: enough to hide latency, and a bound on the library's own buffers.
+/// The floats in one message of gradients. 16 MiB hide the latency, and bound MPI's own buffers.
 const BUCKET_ELEMENTS: usize = 1 << 22;
 
 /// How long a rank that has failed waits for the others. Their GPUs may be waiting for its own.
 const PATIENCE: Duration = Duration::from_secs(300);
 
+/// This process's connection to the others.
 struct Link {
     /// `None` once this process has left.
     world: Option<World>,
+    /// The reason of the first rank that failed. Every later collective fails with it.
     failure: Option<String>,
 }
 
-/// The default is a process that trains alone, for which every collective is trivial.
-/// Otherwise all ranks must call the same collectives in the same order, until one fails.
+impl Link {
+    /// Asks all ranks whether one has failed, and returns the world for a collective if none has.
+    fn check_in(&mut self, own_failure: Option<&str>) -> Result<&mut World> {
+        let Some(world) = &mut self.world else {
+            return Err(Error::Ranks("this rank has left".to_owned()));
+        };
+        if self.failure.is_none() && is_true_on_any_rank(world, own_failure.is_some()) {
+            let reasons = all_gather_parts(world, own_failure.unwrap_or_default().as_bytes())?;
+            let first = reasons.into_iter().find(|reason| !reason.is_empty()).unwrap_or_default();
+            self.failure = Some(String::from_utf8_lossy(&first).into_owned());
+        }
+        match &self.failure {
+            Some(reason) => Err(Error::Ranks(reason.clone())),
+            None => Ok(world),
+        }
+    }
+}
+
+fn is_true_on_any_rank(world: &mut World, own: bool) -> bool {
+    let mut count = [f32::from(own)];
+    world.sum(&mut count);
+    count[0] > 0.0
+}
+
+fn all_gather_parts<T: Pod>(world: &mut World, own: &[T]) -> Result<Vec<Vec<T>>> {
+    let lengths = world.gather(&[own.len()], &vec![1; world.count]).map_err(Error::Ranks)?;
+    let all = world.gather(own, &lengths).map_err(Error::Ranks)?;
+    let mut parts = Vec::new();
+    let mut start = 0;
+    for length in lengths {
+        parts.push(all[start..start + length].to_vec());
+        start += length;
+    }
+    Ok(parts)
+}
+
+/// What [`Ranks::all_to_all`] brought to this rank.
+pub(crate) struct Received<T> {
+    /// The parts of all ranks, one after another.
+    pub values: Vec<T>,
+    /// The length of each part.
+    pub lengths: Vec<usize>,
+}
+
+/// The processes that train one model together, as one of them sees them.
+///
+/// The default is a process that trains alone, for which every collective is trivial. Otherwise all
+/// ranks must call the same collectives in the same order, until one fails.
 #[derive(Clone)]
 pub struct Ranks {
     index: usize,
@@ -48,16 +97,6 @@ impl Debug for Ranks {
     }
 }
 
-fn gather_parts<T: Pod>(world: &mut World, own: &[T]) -> std::result::Result<Vec<Vec<T>>, String> {
-    let lengths = world.gather(&[own.len()], &vec![1; world.count])?;
-    let all = world.gather(own, &lengths)?;
-    let mut rest = &all[..];
-    Ok(lengths
-        .iter()
-        .map(|&length| rest.split_off(..length).unwrap_or_default().to_vec())
-        .collect())
-}
-
 impl Ranks {
     /// How many processes `mpirun` or `srun` started along with this one, itself included.
     pub fn launched() -> usize {
@@ -65,154 +104,145 @@ impl Ranks {
     }
 
     /// Joins those processes. MPI is loaded only if there are others.
-    /// `give_up` is told of a failure that the others do not come to hear. It should end the process.
+    ///
+    /// `give_up` is called if this rank has failed and the others have not come to hear of it in
+    /// five minutes. It should end the process.
     pub fn join(give_up: fn(&str)) -> Result<Self> {
-        if Self::launched() <= 1 {
+        let launched = Self::launched();
+        if launched <= 1 {
             return Ok(Self::default());
         }
-        let world = World::join().map_err(Error::Message)?;
-        let (index, count) = (world.index, world.count);
-        if count != Self::launched() {
+        let world = World::join().map_err(Error::Ranks)?;
+        let index = world.index;
+        let count = world.count;
+        if count != launched {
             world.leave();
-            return Err(Error::Message(format!(
-                "{} processes were launched, but MPI connected {count}",
-                Self::launched()
-            )));
+            let cause = format!("{launched} processes were launched, but MPI connected {count}");
+            return Err(Error::Ranks(cause));
         }
-        Ok(Self {
-            index,
-            count,
-            link: Some(Arc::new(Mutex::new(Link { world: Some(world), failure: None }))),
-            give_up: Some(give_up),
-        })
+        let link = Link { world: Some(world), failure: None };
+        Ok(Self { index, count, link: Some(Arc::new(Mutex::new(link))), give_up: Some(give_up) })
     }
 
+    /// The number of this rank, from 0.
     pub fn index(&self) -> usize {
         self.index
     }
 
+    /// The number of ranks.
     pub fn count(&self) -> usize {
         self.count
     }
 
-    /// The first rank alone writes the log.
+    /// Whether this is rank 0, which alone writes the log and the weights.
     pub fn is_first(&self) -> bool {
         self.index == 0
     }
 
     /// This rank's part of so many items. Parts differ by at most one item, and may be empty.
     pub fn share(&self, items: usize) -> Range<usize> {
-        (items * self.index).div_ceil(self.count)..(items * (self.index + 1)).div_ceil(self.count)
+        let start_of = |rank: usize| (items * rank).div_ceil(self.count);
+        start_of(self.index)..start_of(self.index + 1)
     }
 
     /// `None` if this process is alone.
-    fn collective<T>(
-        &self,
-        own_failure: Option<&str>,
-        work: impl FnOnce(&mut World) -> std::result::Result<T, String>,
-    ) -> Option<Result<T>> {
-        let Link { world, failure } =
-            &mut *self.link.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner);
-        let run = || {
-            let world = world.as_mut().ok_or("this rank has left")?;
-            let mut failed = [f32::from(own_failure.is_some())];
-            if failure.is_none() {
-                world.sum(&mut failed);
-            }
-            if failure.is_none() && failed[0] > 0.0 {
-                let own = own_failure
-                    .map_or(String::new(), |reason| format!("rank {}: {reason}", self.index));
-                let first = gather_parts(world, own.as_bytes())?
-                    .into_iter()
-                    .find(|reason| !reason.is_empty());
-                *failure = Some(String::from_utf8_lossy(&first.unwrap_or_default()).into_owned());
-            }
-            failure.clone().map_or_else(|| work(world), Err)
-        };
-        Some(run().map_err(Error::Message))
+    fn link(&self) -> Option<MutexGuard<'_, Link>> {
+        Some(self.link.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// Waits for all ranks. It fails if any of them has.
     pub fn barrier(&self) -> Result<()> {
-        self.collective(None, |_| Ok(())).unwrap_or(Ok(()))
+        if let Some(mut link) = self.link() {
+            link.check_in(None)?;
+        }
+        Ok(())
     }
 
-    /// Makes the collective that the others are in or come to next fail with this reason, and all later ones.
+    /// Tells the other ranks that this one has failed. The collective that they are in or come to
+    /// next fails with this reason, and so do all later ones.
     pub fn fail(&self, reason: &str) {
         let Some(give_up) = self.give_up else { return };
-        let (waiting, answered) = mpsc::channel::<()>();
+        let reason = &format!("rank {}: {reason}", self.index);
+        let (done, watchdog) = mpsc::channel::<()>();
         std::thread::scope(|scope| {
             scope.spawn(move || {
-                if answered.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
-                    give_up(&format!("rank {}: {reason}", self.index));
+                if watchdog.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
+                    give_up(reason);
                 }
             });
-            self.collective(Some(reason), |_| Ok(()));
-            drop(waiting);
+            if let Some(mut link) = self.link() {
+                // The answer is always an error: this reason, or that of an earlier failure.
+                let _ = link.check_in(Some(reason));
+            }
+            drop(done);
         });
     }
 
-    /// The last call of every rank, after `meet` or `fail`. None returns before all have made it.
+    /// Leaves MPI. It is the last call of every rank, after `barrier` or `fail`, and returns once
+    /// all have made it.
     pub fn leave(&self) {
-        let world = self
-            .link
-            .as_ref()
-            .and_then(|link| link.lock().unwrap_or_else(PoisonError::into_inner).world.take());
+        let world = self.link().and_then(|mut link| link.world.take());
         if let Some(mut world) = world {
+            // A sum serves as a barrier that does not ask about failures.
             world.sum(&mut [0.0]);
             world.leave();
         }
     }
 
-    /// Each rank's values, on all of them.
+    /// Returns each rank's values, on all of them.
     pub fn all_gather<T: Pod>(&self, own: &[T]) -> Result<Vec<Vec<T>>> {
-        self.collective(None, |world| gather_parts(world, own))
-            .unwrap_or_else(|| Ok(vec![own.to_vec()]))
+        let Some(mut link) = self.link() else { return Ok(vec![own.to_vec()]) };
+        all_gather_parts(link.check_in(None)?, own)
     }
 
-    /// Sums that are the same on every rank, and exact for counts.
+    /// Sums each number over the ranks. The sums are the same on every rank, and exact for counts.
     pub fn all_reduce<const N: usize>(&self, own: [f64; N]) -> Result<[f64; N]> {
-        let gather = |world: &mut World| world.gather(&own, &vec![N; self.count]);
-        let Some(all) = self.collective(None, gather).transpose()? else { return Ok(own) };
+        let Some(mut link) = self.link() else { return Ok(own) };
+        let world = link.check_in(None)?;
+        let all = world.gather(&own, &vec![N; self.count]).map_err(Error::Ranks)?;
         Ok(std::array::from_fn(|column| all.iter().skip(column).step_by(N).sum()))
     }
 
-    pub(crate) fn sum(&self, gradients: &mut [f32]) -> Result<()> {
-        let reduce = |world: &mut World| {
-            gradients.chunks_mut(BUCKET_ELEMENTS).for_each(|bucket| world.sum(bucket));
-            Ok(())
-        };
-        self.collective(None, reduce).unwrap_or(Ok(()))
+    /// Sums a large buffer over the ranks, in place.
+    pub(crate) fn all_reduce_in_place(&self, values: &mut [f32]) -> Result<()> {
+        let Some(mut link) = self.link() else { return Ok(()) };
+        let world = link.check_in(None)?;
+        for bucket in values.chunks_mut(BUCKET_ELEMENTS) {
+            world.sum(bucket);
+        }
+        Ok(())
     }
 
-    /// Sends each rank its consecutive part of the values. Returns what came here, and how much from each.
-    pub(crate) fn exchange<T: Pod>(
+    /// Cuts `values` into consecutive parts of these lengths, and sends one to each rank.
+    pub(crate) fn all_to_all<T: Pod>(
         &self,
         values: &[T],
         lengths: &[usize],
-    ) -> Result<(Vec<T>, Vec<usize>)> {
-        let swap = |world: &mut World| {
-            let ones = vec![1; self.count];
-            let received = world.exchange(lengths, &ones, &ones)?;
-            // All must refuse together, or the others would wait in the exchange.
-            let largest = size_of_val(values).max(size_of::<T>() * received.iter().sum::<usize>());
-            let mut too_large = [f32::from(largest > i32::MAX as usize)];
-            world.sum(&mut too_large);
-            if too_large[0] > 0.0 {
-                return Err("a message between ranks exceeds 2 GiB; use a smaller batch".to_owned());
-            }
-            Ok((world.exchange(values, lengths, &received)?, received))
+    ) -> Result<Received<T>> {
+        let Some(mut link) = self.link() else {
+            return Ok(Received { values: values.to_vec(), lengths: lengths.to_vec() });
         };
-        self.collective(None, swap).unwrap_or_else(|| Ok((values.to_vec(), lengths.to_vec())))
+        let world = link.check_in(None)?;
+        let ones = vec![1; self.count];
+        let received_lengths = world.exchange(lengths, &ones, &ones).map_err(Error::Ranks)?;
+
+        // All ranks must refuse together, or the others would wait in the exchange.
+        let received_bytes = size_of::<T>() * received_lengths.iter().sum::<usize>();
+        let is_too_large = size_of_val(values).max(received_bytes) > i32::MAX as usize;
+        if is_true_on_any_rank(world, is_too_large) {
+            let cause = "a message between ranks exceeds 2 GiB; use a smaller batch";
+            return Err(Error::Ranks(cause.to_owned()));
+        }
+        let values = world.exchange(values, lengths, &received_lengths).map_err(Error::Ranks)?;
+        Ok(Received { values, lengths: received_lengths })
     }
 }
 
 #[test]
 fn shares_cover_everything_once_and_the_first_is_never_smaller() {
     for (items, count) in [(0, 3), (2, 3), (42, 8), (2703, 1024)] {
-        let shares = Vec::from_iter(
-            (0..count).map(|index| Ranks { index, count, ..Ranks::default() }.share(items)),
-        );
+        let share_of = |index| Ranks { index, count, ..Ranks::default() }.share(items);
+        let shares: Vec<_> = (0..count).map(share_of).collect();
         assert!(shares.iter().cloned().flatten().eq(0..items));
         assert!(shares.iter().all(|share| shares[0].len() - share.len() <= 1));
     }

@@ -1,4 +1,4 @@
-//! Remembers how values came about, and walks back through that.
+//! Automatic differentiation for the two fast forms: each op records its backward pass here.
 //!
 //! candle's own would zero and add a copy of every gradient, on threads that spin beside ours.
 
@@ -6,136 +6,235 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use candle_core::Shape;
+use candle_core::{Device, Shape, Tensor};
 
-use crate::error::bail;
-use crate::{Loss, Result};
+use crate::ops::{CustomOp, Recomputed};
+use crate::{Activation, Error, Loss, Param, Params, Result};
 
-/// The parameters of a form whose ops have hand-written backward passes.
-pub(crate) trait Form: Sized + 'static {
-    /// Clones share their elements.
-    type Array: Clone;
+/// A form whose ops have hand-written backward passes.
+pub(crate) trait Taped: Sized + 'static {
+    /// The elements of an activation. Clones share them.
+    type Array: Clone + From<Self::Gradient>;
+    /// The elements of a gradient. It has one owner, who may overwrite it.
     type Gradient;
 
-    fn add(sum: &mut Self::Gradient, term: Self::Gradient) -> Result<()>;
+    fn add_gradient(sum: &mut Self::Gradient, term: Self::Gradient) -> Result<()>;
+    fn value_of(activation: &Activation) -> Result<&Value<Self>>;
+    fn to_host(gradient: &Self::Gradient) -> Result<Vec<f32>>;
+    fn to_device(&self, values: &[f32]) -> Result<Self::Gradient>;
 }
 
-/// Owns what the forward pass saved, and returns the gradients of the inputs in their order.
-/// Those at the end that lead nowhere may be left out.
-type Backward<F, Seed> = Box<dyn FnOnce(&F, Seed) -> Result<Vec<<F as Form>::Gradient>> + Send>;
+/// An op's backward pass. It owns what the forward pass saved. It is given the gradient of the
+/// op's output, or the weight of a loss.
+type Backward<F, Given> = Box<dyn FnOnce(&mut Pass<F>, Given) -> Result<()> + Send>;
 
-type Inputs<F> = Vec<Option<Arc<Origin<F>>>>;
+/// The node of each input of an op. An input that needs no gradient has none.
+type Inputs<F> = Vec<Option<Arc<Node<F>>>>;
 
-pub(crate) struct Origin<F: Form> {
-    /// Greater than that of any input.
+/// The op that made a value.
+struct Node<F: Taped> {
+    /// Counts up as ops run, so it is greater than that of any input.
     order: u64,
     inputs: Inputs<F>,
-    /// Nothing else reads the gradient that it is given.
+    /// `None` once it has run.
     backward: Mutex<Option<Backward<F, F::Gradient>>>,
 }
 
-pub(crate) struct Value<F: Form> {
+/// An activation in a fast form.
+pub(crate) struct Value<F: Taped> {
     pub array: F::Array,
     pub shape: Shape,
-    pub origin: Option<Arc<Origin<F>>>,
+    /// `None` if no trained parameter has a part in this value.
+    node: Option<Arc<Node<F>>>,
 }
 
-impl<F: Form> Clone for Value<F> {
+impl<F: Taped> Clone for Value<F> {
     fn clone(&self) -> Self {
         self.reshaped(self.shape.clone())
     }
 }
 
-fn origins<F: Form>(inputs: &[&Value<F>]) -> Inputs<F> {
-    inputs.iter().map(|input| input.origin.clone()).collect()
+fn nodes_of<F: Taped>(inputs: &[&Value<F>]) -> Inputs<F> {
+    inputs.iter().map(|input| input.node.clone()).collect()
 }
 
-impl<F: Form> Value<F> {
+impl<F: Taped> Value<F> {
+    /// A value that needs no gradient.
     pub fn constant(array: impl Into<F::Array>, shape: impl Into<Shape>) -> Self {
-        Self { array: array.into(), shape: shape.into(), origin: None }
+        Self { array: array.into(), shape: shape.into(), node: None }
     }
 
-    pub fn derived(
-        array: F::Array,
-        shape: impl Into<Shape>,
+    /// Records that an op made this value from these inputs and parameters.
+    ///
+    /// If none of them needs a gradient, `backward` is dropped at once with all that it saved.
+    pub fn recorded(
+        self,
         inputs: &[&Self],
-        backward: impl FnOnce(&F, F::Gradient) -> Result<Vec<F::Gradient>> + Send + 'static,
+        params: &[Param],
+        backward: impl FnOnce(&mut Pass<F>, F::Gradient) -> Result<()> + Send + 'static,
     ) -> Self {
-        static MADE: AtomicU64 = AtomicU64::new(0);
-        let origin = Origin {
-            order: MADE.fetch_add(1, Ordering::Relaxed),
-            inputs: origins(inputs),
-            backward: Mutex::new(Some(Box::new(backward))),
-        };
-        Self { array, shape: shape.into(), origin: Some(Arc::new(origin)) }
+        let needs_gradient = inputs.iter().any(|input| input.needs_gradient())
+            || params.iter().any(|param| !param.is_frozen);
+        if needs_gradient { self.with_node(nodes_of(inputs), Box::new(backward)) } else { self }
+    }
+
+    fn with_node(self, inputs: Inputs<F>, backward: Backward<F, F::Gradient>) -> Self {
+        static NEXT_ORDER: AtomicU64 = AtomicU64::new(0);
+        let order = NEXT_ORDER.fetch_add(1, Ordering::Relaxed);
+        let node = Node { order, inputs, backward: Mutex::new(Some(backward)) };
+        Self { node: Some(Arc::new(node)), ..self }
+    }
+
+    pub fn needs_gradient(&self) -> bool {
+        self.node.is_some()
     }
 
     pub fn reshaped(&self, shape: Shape) -> Self {
-        Self { array: self.array.clone(), shape, origin: self.origin.clone() }
+        Self { array: self.array.clone(), shape, node: self.node.clone() }
     }
 
     pub fn detached(&self) -> Self {
         Self::constant(self.array.clone(), &self.shape)
     }
 
-    /// As a matrix whose rows run along the last axis.
-    pub fn rows_and_width(&self) -> (usize, usize) {
-        let width = self.shape.dims().last().copied().unwrap_or(1);
-        (self.shape.elem_count() / width, width)
+    /// The length of the last axis.
+    pub fn width(&self) -> usize {
+        self.shape.dims().last().copied().unwrap_or(1)
     }
 
+    /// The product of all other axes.
+    pub fn rows(&self) -> usize {
+        self.shape.dims().iter().rev().skip(1).product()
+    }
+
+    /// This value's shape, with another length of the last axis.
     pub fn shape_with_width(&self, width: usize) -> Vec<usize> {
-        [&self.shape.dims()[..self.shape.rank() - 1], &[width]].concat()
+        let mut sides = self.shape.dims().to_vec();
+        sides.pop();
+        sides.push(width);
+        sides
     }
 }
 
-/// One loss in an objective. Its backward pass is told its weight.
-pub(crate) struct Term<F: Form> {
+/// One loss in an objective.
+pub(crate) struct Term<F: Taped> {
     pub weight: f64,
+    /// The loss before it is weighed.
     total: Loss,
     inputs: Inputs<F>,
     backward: Backward<F, f64>,
 }
 
-impl<F: Form> Term<F> {
+impl<F: Taped> Term<F> {
+    /// A loss of weight 1. Its backward pass is given the weight that it has by then.
     pub fn new(
-        weight: f64,
         total: Loss,
         inputs: &[&Value<F>],
-        backward: impl FnOnce(&F, f64) -> Result<Vec<F::Gradient>> + Send + 'static,
+        backward: impl FnOnce(&mut Pass<F>, f64) -> Result<()> + Send + 'static,
     ) -> Self {
-        Self { weight, total, inputs: origins(inputs), backward: Box::new(backward) }
+        Self { weight: 1.0, total, inputs: nodes_of(inputs), backward: Box::new(backward) }
     }
 }
 
-/// Values with a part of their gradient. The latest has all of it.
-struct Frontier<F: Form>(BTreeMap<u64, (Arc<Origin<F>>, F::Gradient)>);
+/// A node whose backward pass has yet to run, with the sum of the gradients that it has got so far.
+struct Waiting<F: Taped> {
+    node: Arc<Node<F>>,
+    gradient: F::Gradient,
+}
 
-impl<F: Form> Frontier<F> {
-    fn add(&mut self, inputs: &Inputs<F>, gradients: Vec<F::Gradient>) -> Result<()> {
-        for (origin, gradient) in inputs.iter().zip(gradients) {
-            let Some(origin) = origin else { continue };
-            match self.0.get_mut(&origin.order) {
-                Some((_, sum)) => F::add(sum, gradient)?,
-                None => drop(self.0.insert(origin.order, (Arc::clone(origin), gradient))),
-            }
+/// What an op's backward pass works with. It names its inputs by their place in its forward pass.
+pub(crate) struct Pass<'a, F: Taped> {
+    pub form: &'a F,
+    params: &'a Params,
+    /// Those of the op whose backward pass is running.
+    inputs: Inputs<F>,
+    /// By their order. The last has all of its gradient, since whatever used it came later.
+    waiting: BTreeMap<u64, Waiting<F>>,
+}
+
+impl<F: Taped> Pass<'_, F> {
+    /// Whether the gradient of an input is needed, and so worth computing.
+    pub fn wants(&self, input: usize) -> bool {
+        self.inputs[input].is_some()
+    }
+
+    /// Adds to the gradient of an input.
+    pub fn add(&mut self, input: usize, gradient: F::Gradient) -> Result<()> {
+        self.add_to_node(self.inputs[input].clone(), gradient)
+    }
+
+    /// Takes what other ops have added to an input's gradient so far. A matrix product can add to
+    /// that at no cost, and then give the sum back through [`add`](Self::add).
+    pub fn take_partial_sum(&mut self, input: usize) -> Option<F::Gradient> {
+        let order = self.inputs[input].as_ref()?.order;
+        Some(self.waiting.remove(&order)?.gradient)
+    }
+
+    fn add_to_node(&mut self, node: Option<Arc<Node<F>>>, gradient: F::Gradient) -> Result<()> {
+        let Some(node) = node else { return Ok(()) };
+        if let Some(waiting) = self.waiting.get_mut(&node.order) {
+            return F::add_gradient(&mut waiting.gradient, gradient);
         }
+        self.waiting.insert(node.order, Waiting { node, gradient });
         Ok(())
     }
 }
 
-pub(crate) fn backward<F: Form>(on: &F, terms: Vec<Term<F>>) -> Result<Loss> {
-    let (mut loss, mut frontier) = (Loss::default(), Frontier(BTreeMap::new()));
-    for Term { weight, total, inputs, backward } in terms {
-        loss += total * weight;
-        frontier.add(&inputs, backward(on, weight)?)?;
+/// Runs the backward pass of every op that the terms depend on, the latest first.
+pub(crate) fn backward<F: Taped>(form: &F, params: &Params, terms: Vec<Term<F>>) -> Result<Loss> {
+    let mut pass = Pass { form, params, inputs: Vec::new(), waiting: BTreeMap::new() };
+    let mut loss = Loss::default();
+    for term in terms {
+        loss += term.total * term.weight;
+        pass.inputs = term.inputs;
+        (term.backward)(&mut pass, term.weight)?;
     }
-    while let Some((_, (origin, gradient))) = frontier.0.pop_last() {
-        let Some(backward) = origin.backward.lock().unwrap_or_else(PoisonError::into_inner).take()
-        else {
-            bail!("an op runs once in each direction")
+    while let Some((_, Waiting { node, gradient })) = pass.waiting.pop_last() {
+        let backward = node.backward.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let Some(backward) = backward else {
+            return Err(Error::Unsupported("an activation can be part of only one backward pass"));
         };
-        frontier.add(&origin.inputs, backward(on, gradient)?)?;
+        pass.inputs.clone_from(&node.inputs);
+        backward(&mut pass, gradient)?;
     }
     Ok(loss)
+}
+
+/// Runs the function and forgets what its ops saved. The backward pass runs it again.
+///
+/// The ops of that second run are then the latest on the tape, so their backward passes come next.
+/// Their gradients flow on into the activations that the function captured.
+pub(crate) fn recompute<F: Taped>(params: &Params, function: Recomputed) -> Result<Value<F>> {
+    let output = function(params)?;
+    let output = F::value_of(&output)?;
+    if !output.needs_gradient() {
+        return Ok(output.clone());
+    }
+    let backward = move |pass: &mut Pass<F>, dy| {
+        let again = function(pass.params)?;
+        pass.add_to_node(F::value_of(&again)?.node.clone(), dy)
+    };
+    Ok(output.detached().with_node(Vec::new(), Box::new(backward)))
+}
+
+/// Runs a custom op in candle on the host, and puts candle's backward pass on the tape.
+pub(crate) fn custom<F: Taped>(form: &F, op: CustomOp, inputs: &[&Activation]) -> Result<Value<F>> {
+    let mut values = Vec::new();
+    let mut tensors = Vec::new();
+    for input in inputs {
+        values.push(F::value_of(input)?);
+        tensors.push(input.to_tensor()?);
+    }
+    let needs_gradient: Vec<_> = values.iter().map(|value| value.needs_gradient()).collect();
+    let trace = op.trace(&tensors, &needs_gradient)?;
+
+    let to_device = |form: &F, tensor: &Tensor| form.to_device(&crate::plain::to_f32_vec(tensor)?);
+    let output = Value::constant(to_device(form, &trace.output)?, trace.output.shape());
+    Ok(output.recorded(&values, &[], move |pass, dy| {
+        let dy = Tensor::from_vec(F::to_host(&dy)?, trace.output.shape(), &Device::Cpu)?;
+        for (input, gradient) in trace.input_gradients(&dy)? {
+            pass.add(input, to_device(pass.form, &gradient)?)?;
+        }
+        Ok(())
+    }))
 }

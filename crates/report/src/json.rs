@@ -43,6 +43,7 @@ pub fn check(judgement: &Judgement) -> Value {
         json!({
             "path": text(&set.path), "benchmark": set.benchmark, "ruleset": set.ruleset.name,
             "official": verdict(set.passes_officially), "verdict": verdict(set.passes()),
+            "mlperf": set.non_mlperf_preset.is_none(),
             "findings": findings(&set.findings), "rcp": set.rcp.as_ref().map(rcp),
         })
     };

@@ -95,22 +95,20 @@ fn ratios([a, b]: [(f64, Option<f64>); 2]) -> [Option<f64>; 3] {
 
 /// `None` if either set has no score. The same logs always give the same intervals.
 pub fn compare<'a>(a: &'a SetReport, b: &'a SetReport) -> Option<SetComparison<'a>> {
-    let facts = Facts::of(&a.benchmark)?;
+    let facts = [a.ruleset.facts(&a.benchmark)?, b.ruleset.facts(&b.benchmark)?];
     a.score.minutes.and(b.score.minutes)?;
-    let runs = [a, b].map(|set| runs_of(set, facts));
-    let observed = [means(&runs[0], facts.dropped)?, means(&runs[1], facts.dropped)?];
+    let runs = [runs_of(a, facts[0]), runs_of(b, facts[1])];
+    let observed = [means(&runs[0], facts[0].dropped)?, means(&runs[1], facts[1].dropped)?];
 
     let mut rng = StdRng::seed_from_u64(0);
-    let mut resample = |runs: &[Run]| {
-        means(
-            &Vec::from_iter(runs.iter().map(|_| runs[rng.random_range(0..runs.len())])),
-            facts.dropped,
-        )
+    let mut resample = |side: usize| {
+        let runs = &runs[side];
+        let drawn: Vec<_> = runs.iter().map(|_| runs[rng.random_range(0..runs.len())]).collect();
+        means(&drawn, facts[side].dropped)
     };
     // A resample with too many failed runs has no score, and is left out.
-    let resampled: Vec<_> = (0..RESAMPLES)
-        .filter_map(|_| Some(ratios([resample(&runs[0])?, resample(&runs[1])?])))
-        .collect();
+    let resampled: Vec<_> =
+        (0..RESAMPLES).filter_map(|_| Some(ratios([resample(0)?, resample(1)?]))).collect();
     let [time, work, throughput] = [0, 1, 2].map(|part| {
         let mut values: Vec<_> = resampled.iter().filter_map(|ratios| ratios[part]).collect();
         values.sort_by(f64::total_cmp);
@@ -123,7 +121,7 @@ pub fn compare<'a>(a: &'a SetReport, b: &'a SetReport) -> Option<SetComparison<'
     Some(SetComparison {
         sets: [a, b],
         minutes: observed.map(|(minutes, _)| minutes),
-        is_same_task: task(a) == task(b),
+        is_same_task: task(a) == task(b) && measure(a) == measure(b),
         time: time?,
         work,
         throughput,
@@ -134,6 +132,20 @@ pub fn compare<'a>(a: &'a SetReport, b: &'a SetReport) -> Option<SetComparison<'
 
 fn task(set: &SetReport) -> (Option<f64>, &Option<String>) {
     (set.typical_run().and_then(|run| run.curve.target), &set.non_mlperf_preset)
+}
+
+/// What a user's own benchmark measures. Two definitions of one name may differ in it.
+fn measure(set: &SetReport) -> Stated {
+    let mut stated = Stated::new();
+    if let Some(definition) = set.ruleset.definition() {
+        let better = if definition.goal.lower_is_better() { "lower" } else { "higher" };
+        stated.insert("metric".to_owned(), definition.metric.as_str().into());
+        stated.insert("better".to_owned(), better.into());
+        if let Some(work) = &definition.work {
+            stated.insert("work".to_owned(), work.as_str().into());
+        }
+    }
+    stated
 }
 
 type Stated = BTreeMap<String, Value>;
@@ -162,6 +174,7 @@ fn hyperparameters(set: &SetReport) -> Stated {
 fn environment(set: &SetReport) -> Stated {
     let mut stated = logged(set, |key| ENVIRONMENT_KEYS.contains(&key));
     stated.extend(task(set).0.map(|target| ("target".to_owned(), target.into())));
+    stated.extend(measure(set));
     stated.insert("ruleset".to_owned(), set.ruleset.name.into());
     for part in ["version", "profile", "target", "kernels", "threads", "ranks"] {
         let value = set.setting("trainmark_build").and_then(|build| build.get(part));

@@ -12,6 +12,7 @@ use trainmark_mllog::Log;
 use trainmark_rcp::{Point, Pruning};
 use trainmark_rules::{Code, Ruleset};
 
+use crate::definition::stated_ruleset;
 use crate::discover::{Found, NothingToCheck, discover, run_files};
 use crate::files::open_log;
 use crate::set::{Place, check_set, judge_runs};
@@ -39,7 +40,7 @@ pub enum LooseLogs {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
-    /// Inferred where it is `None`.
+    /// Where it is `None`, that of a definition in the run folder applies, or else it is inferred.
     pub ruleset: Option<&'static Ruleset>,
     pub loose_logs: LooseLogs,
     pub warnings_fail: bool,
@@ -120,10 +121,12 @@ pub fn judge(paths: &[PathBuf], options: &Options) -> (Judgement, Vec<NothingToC
     {
         match report {
             Ok(report) if options.loose_logs == LooseLogs::Together => {
-                by_benchmark
-                    .entry(report.run.benchmark().map(str::to_owned))
-                    .or_default()
-                    .push((path.clone(), report));
+                // The logs of a user's own benchmark need not name it.
+                let benchmark = match report.ruleset.definition() {
+                    Some(definition) => Some(definition.to_string()),
+                    None => report.run.benchmark().map(str::to_owned),
+                };
+                by_benchmark.entry(benchmark).or_default().push((path.clone(), report));
             }
             Ok(report) => judgement.logs.push(CheckedRun::new(path.clone(), report, options)),
             Err(refusal) => refusals.push(refusal),
@@ -141,7 +144,10 @@ pub fn judge(paths: &[PathBuf], options: &Options) -> (Judgement, Vec<NothingToC
     for found in found {
         match found {
             Found::Package(path) => judgement.packages.push(judge_package(&path, options)),
-            Found::Set(path) => judgement.sets.push(judge_folder(&path, options)),
+            Found::Set(path) => match stated_ruleset(&path, options) {
+                Ok(_) => judgement.sets.push(judge_folder(&path, options)),
+                Err(error) => refusals.push(error.into()),
+            },
             Found::Unreadable(path, error) => judgement.findings.push(unreadable(&path, &error)),
         }
     }
@@ -162,10 +168,14 @@ pub fn judge_log(path: &Path, options: &Options) -> Result<CheckedRun, NothingTo
 
 fn read_log(path: &Path, options: &Options) -> Result<LogReport, NothingToCheck> {
     let is_stdin = path == Path::new("-");
+    let stated = match path.parent() {
+        Some(folder) if !is_stdin => stated_ruleset(folder, options)?,
+        _ => options.ruleset,
+    };
     let read = || {
         let mut log =
             if is_stdin { Log::from_stream(io::stdin().lock())? } else { Log::open(path)? };
-        if let Some(ruleset) = options.ruleset {
+        if let Some(ruleset) = stated {
             return check_log(&mut log, ruleset);
         }
         let inferred =
@@ -179,7 +189,11 @@ fn read_log(path: &Path, options: &Options) -> Result<LogReport, NothingToCheck>
 
 /// Judges one folder of runs. If it lies in a package, its system description is taken into account.
 pub fn judge_folder(folder: &Path, options: &Options) -> SetReport {
-    let (ruleset, note) = choose_ruleset(folder, &[folder.to_owned()], options);
+    let (ruleset, note) = match stated_ruleset(folder, options) {
+        Ok(Some(ruleset)) => (ruleset, None),
+        Ok(None) => choose_ruleset(folder, &[folder.to_owned()], options),
+        Err(error) => (Ruleset::latest(), Some(error.finding())),
+    };
     let mut set = check_set(folder, ruleset, &package::place_of(folder, ruleset), options);
     set.findings.extend(note);
     set

@@ -3,6 +3,7 @@
 
 mod compare;
 mod consistency;
+mod definition;
 mod discover;
 mod files;
 mod judge;
@@ -18,6 +19,7 @@ mod system;
 mod table;
 
 pub use compare::{Difference, Ratio, SetComparison, compare};
+pub use definition::{BadDefinition, read_definition};
 pub use discover::NothingToCheck;
 pub use files::read_small_text;
 pub use judge::{

@@ -35,6 +35,8 @@ pub enum RcpBuildError {
     Repeated(PathBuf),
     #[error("an RCP needs {needed} converged runs, but batch size {batch_size} has {found}")]
     TooFew { batch_size: u64, found: usize, needed: usize },
+    #[error("{} is a run of a custom benchmark, and RCPs are only for those of a ruleset", .0.display())]
+    Custom(PathBuf),
 }
 
 /// Runs that failed are left out. The others must be of one benchmark, with one setting for each batch size.
@@ -43,6 +45,9 @@ pub fn build_rcps<'a>(
 ) -> Result<Vec<BuiltPoint>, RcpBuildError> {
     let runs: Vec<_> = runs.into_iter().filter(|run| run.minutes.is_ok()).collect();
     let first = *runs.first().ok_or(RcpBuildError::NoRuns)?;
+    if first.ruleset.definition().is_some() {
+        return Err(RcpBuildError::Custom(first.path.clone()));
+    }
     let text = |run: &CheckedRun, key: &str| {
         run.settings.get(key).and_then(Value::as_str).unwrap_or_default().to_owned()
     };

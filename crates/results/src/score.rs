@@ -152,6 +152,7 @@ pub(crate) fn compute(set: &Set, rcp: Option<&RcpReport>, findings: &mut Vec<Fin
         ));
     }
     let summarizer_survives = energies.is_ok()
+        && set.ruleset.definition().is_none()
         && set.official_runs().all(|(_, log)| log.official != Official::Crash)
         && (set.ruleset.lists(set.benchmark)
             || set.benchmark == "mask"

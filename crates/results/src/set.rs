@@ -79,7 +79,8 @@ pub struct SetReport {
     pub division: Option<Division>,
     /// What the logs give as organisation and platform.
     pub submitter: [String; 2],
-    /// The trainmark preset, if it is one whose figures are no MLPerf result.
+    /// The trainmark preset, if it is one whose figures are no MLPerf result. For a benchmark that
+    /// a user defined, it is `custom`.
     pub non_mlperf_preset: Option<String>,
     pub system: Option<Arc<System>>,
     pub runs: Vec<CheckedRun>,
@@ -134,9 +135,9 @@ pub(crate) struct Set<'a> {
 impl Set<'_> {
     /// The runs that the official tools would read.
     pub fn official_runs(&self) -> impl Iterator<Item = &(PathBuf, LogReport)> + Clone {
-        self.runs
-            .iter()
-            .filter(|(path, _)| matches!(self.place, Place::Loose) || has_result_name(path))
+        let takes_any_name =
+            matches!(self.place, Place::Loose) || self.ruleset.definition().is_some();
+        self.runs.iter().filter(move |(path, _)| takes_any_name || has_result_name(path))
     }
 
     pub fn is_weak_scaling(&self) -> bool {
@@ -223,12 +224,23 @@ pub(crate) fn judge_runs(
         Place::Package { system, .. } => (folder_name.as_str(), system.clone()),
         _ => (logged("submission_benchmark").unwrap_or(&folder_name), None),
     };
+    let definition = ruleset.definition();
+    let benchmark = definition.map_or(benchmark, |definition| &definition.name);
     let unknown = Facts::default();
-    let facts = Facts::of(benchmark)
+    let facts = ruleset
+        .facts(benchmark)
         .or(logged("submission_benchmark").and_then(Facts::of))
         .unwrap_or(&unknown);
     let set = Set { folder, place, benchmark, facts, ruleset, runs: &runs, options };
-    let division = logged("submission_division").and_then(Division::named);
+    // Divisions are MLPerf's, whatever a custom benchmark's log claims.
+    let division = match definition {
+        Some(_) => None,
+        None => logged("submission_division").and_then(Division::named),
+    };
+    let non_mlperf_preset = match definition {
+        Some(_) => Some(ruleset.name),
+        None => runs.iter().find_map(|(_, log)| log.run.non_mlperf_preset()),
+    };
     let closed_logs = division == Some(Division::Closed);
     let officially_closed =
         system.as_ref().map_or(closed_logs, |system| system.text("division") == Some("closed"));
@@ -252,7 +264,7 @@ pub(crate) fn judge_runs(
                 ((officially_closed || options.always_rcp).then_some(report), passes);
         }
         passes_officially &= !officially_closed || (seeds_pass && rcp_passes);
-    } else if !ruleset.is_mlperf() && runs.len() >= facts.runs {
+    } else if !ruleset.is_mlperf() && facts.has_rcps && runs.len() >= facts.runs {
         rcp = rcp::advise(&set, &mut findings);
     }
     findings.extend(consistency::check(&set, &folder_name, system.as_deref()));
@@ -266,10 +278,7 @@ pub(crate) fn judge_runs(
         division,
         submitter: ["submission_org", "submission_platform"]
             .map(|key| logged(key).unwrap_or_default().to_owned()),
-        non_mlperf_preset: runs
-            .iter()
-            .find_map(|(_, log)| log.run.non_mlperf_preset())
-            .map(str::to_owned),
+        non_mlperf_preset: non_mlperf_preset.map(str::to_owned),
         system,
         passes_officially,
         findings,

@@ -176,11 +176,11 @@ fn system_cells(sets: &[&SetReport], whose: Whose) -> [Cell; SYSTEM_COLUMNS.len(
         framework.truncate(start);
     }
     let mut notes = vec![text("hw_notes"), text("sw_notes")];
-    notes.extend(
-        sets.iter()
-            .find_map(|set| set.non_mlperf_preset.as_ref())
-            .map(|preset| format!("trainmark {preset} preset: not an MLPerf result")),
-    );
+    if sets.iter().any(|set| set.ruleset.definition().is_some()) {
+        notes.push("custom benchmark: not an MLPerf result".to_owned());
+    } else if let Some(preset) = sets.iter().find_map(|set| set.non_mlperf_preset.as_ref()) {
+        notes.push(format!("trainmark {preset} preset: not an MLPerf result"));
+    }
     let provisional = sets.iter().filter(|set| set.score.provisional && whose == Whose::Trainmark);
     notes.extend(provisional.map(|set| format!("{} is provisional", set.benchmark)));
     notes.retain(|note| !note.is_empty());

@@ -78,7 +78,7 @@ codes! {
     // The official rules for one log.
     UnknownBenchmark "unknown-benchmark" Error
         "The round has no rules for this benchmark in this division."
-        "correct `submission_benchmark`, or name the round with --ruleset"
+        "correct `submission_benchmark`, name the round with --ruleset, or give your own benchmark with --define"
     RunIncomplete "run-incomplete" Error
         "The log has no `run_stop`."
         "find out why the run ended, and repeat it"
@@ -175,7 +175,7 @@ codes! {
         "trainmark logged that this run cannot be submitted as closed: its data is not the official data, or its seed was typed."
         "use the official data, and let trainmark draw the seed"
     NotMlperf "not-mlperf" Note
-        "The run used one of trainmark's mini or probe presets."
+        "The run used one of trainmark's mini or probe presets, or a benchmark that its user defined."
         "never quote it as an MLPerf result"
     RulesetInferred "ruleset-inferred" Note
         "No ruleset was given, so it was taken from the path or the log."

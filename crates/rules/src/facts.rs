@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
+use crate::{Definition, Target};
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -56,6 +58,17 @@ impl Facts {
                 .expect("tested to be well formed")
         });
         TABLE.get(benchmark)
+    }
+
+    pub(crate) fn of_definition(definition: &Definition) -> Self {
+        Self {
+            runs: definition.runs,
+            dropped: definition.dropped_runs(),
+            work: Target::of_definition(definition).progress,
+            has_rcps: false,
+            fraction: false,
+            ..Self::default()
+        }
     }
 
     /// On the official data, padded to whole batches.

@@ -1,4 +1,5 @@
-//! The rules of every MLPerf Training and HPC round, and of trainmark's mini presets, as data.
+//! The rules of every MLPerf Training and HPC round, of trainmark's mini presets and of users' own
+//! benchmarks, as data.
 //!
 //! ```
 //! use trainmark_rules::{Division, Ruleset};
@@ -10,20 +11,24 @@
 
 mod braces;
 mod codes;
+mod definition;
 mod facts;
 mod formula;
+mod preset;
 mod rule;
 mod ruleset;
 mod section;
 mod target;
 
 pub use codes::{Code, Level};
+pub use definition::{Definition, DefinitionError};
 pub use facts::{Cadence, Facts};
 pub use formula::Formula;
+pub use preset::PresetKind;
 pub use rule::{Constant, Count, KeyRule, Sequence, Shape, Test};
 pub use ruleset::{Division, Ruleset, UnknownRuleset};
 pub use section::Rules;
-pub use target::{Range, Target};
+pub use target::{Goal, Range, Target};
 
 /// The candidate that `word` is most likely a misspelling of, if any is close.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {

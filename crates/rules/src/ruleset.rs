@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use serde::Deserialize;
 use serde::de::Error;
 
 use crate::braces::expand;
 use crate::section::{Change, Rules, Section};
+use crate::{Definition, Facts};
 
 macro_rules! rounds {
     ($($name:literal),* $(,)?) => {
@@ -36,6 +37,9 @@ const ROUNDS: &[(&str, &str)] = &rounds![
     "hpc-3.0.0",
     "mini-1",
 ];
+
+/// The name of every ruleset that comes from a user's definition.
+const CUSTOM: &str = "custom";
 
 /// In a division's table, the section that applies to every benchmark.
 const ALL: &str = "all";
@@ -89,7 +93,7 @@ struct RoundFile {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Ruleset {
-    /// Such as `1.0.0`, `hpc-2.0.0` or `mini-1`.
+    /// Such as `1.0.0`, `hpc-2.0.0` or `mini-1`. That of a [`Definition`] is `custom`.
     pub name: &'static str,
     /// The month in which the results came out, as `2021-06`.
     pub published: Option<String>,
@@ -105,6 +109,14 @@ pub struct Ruleset {
     either: Vec<Vec<String>>,
     common: Section,
     sections: BTreeMap<(Division, String), Arc<Section>>,
+    custom: Option<Custom>,
+}
+
+/// The one benchmark of a ruleset that a user has defined.
+#[derive(Clone, Debug)]
+struct Custom {
+    definition: Definition,
+    facts: Facts,
 }
 
 impl Ruleset {
@@ -131,6 +143,35 @@ impl Ruleset {
     /// The newest round of MLPerf Training.
     pub fn latest() -> &'static Self {
         Self::load(ROUNDS.iter().rposition(|(name, _)| !name.contains('-')).unwrap_or_default())
+    }
+
+    /// Each distinct definition gets one ruleset, which lives as long as the built-in ones.
+    pub(crate) fn for_definition(definition: &Definition) -> &'static Self {
+        static KNOWN: Mutex<BTreeMap<String, &'static Ruleset>> = Mutex::new(BTreeMap::new());
+        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        known.entry(definition.to_string()).or_insert_with(|| {
+            let facts = Facts::of_definition(definition);
+            Box::leak(Box::new(Self {
+                name: CUSTOM,
+                benchmarks: vec![definition.name.clone()],
+                custom: Some(Custom { definition: definition.clone(), facts }),
+                ..Self::default()
+            }))
+        })
+    }
+
+    /// The user's definition that this ruleset comes from, if it does.
+    pub fn definition(&self) -> Option<&Definition> {
+        self.custom.as_ref().map(|custom| &custom.definition)
+    }
+
+    /// A benchmark's number of runs, unit of work and other facts, under this ruleset.
+    pub fn facts(&self, benchmark: &str) -> Option<&Facts> {
+        match &self.custom {
+            Some(custom) if self.lists(benchmark) => Some(&custom.facts),
+            Some(_) => None,
+            None => Facts::of(benchmark),
+        }
     }
 
     fn load(index: usize) -> &'static Self {
@@ -199,7 +240,7 @@ impl Ruleset {
         self.name.starts_with("hpc-")
     }
 
-    /// Whether this is a round of MLPerf, and not a ruleset of trainmark's own.
+    /// Whether this is a round of MLPerf, and not a ruleset of trainmark's or a user's own.
     pub fn is_mlperf(&self) -> bool {
         self.published.is_some()
     }
@@ -210,7 +251,8 @@ impl Ruleset {
 
     /// Whether a log of this benchmark can pass in this division.
     pub fn covers(&self, division: Division, benchmark: &str) -> bool {
-        self.lists(benchmark) && self.section(division, benchmark).is_some()
+        let has_rules = self.custom.is_some() || self.section(division, benchmark).is_some();
+        self.lists(benchmark) && has_rules
     }
 
     /// The rules for a log, as far as its division and benchmark are known.
@@ -221,6 +263,9 @@ impl Ruleset {
         benchmark: Option<&str>,
         logged: impl Fn(&str) -> Option<&'a str>,
     ) -> Rules {
+        if let Some(definition) = self.definition() {
+            return Rules::of_definition(definition);
+        }
         let mut rules = Rules { either: self.either.clone(), ..Rules::default() };
         self.common.lay_over(&mut rules, &logged);
         for name in [ALL].into_iter().chain(benchmark.filter(|name| self.lists(name))) {
@@ -241,7 +286,7 @@ impl Ruleset {
 
 impl PartialEq for Ruleset {
     fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
+        self.name == other.name && self.definition() == other.definition()
     }
 }
 

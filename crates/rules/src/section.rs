@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::Error;
 
 use crate::braces::expand;
-use crate::{Constant, Count, KeyRule, Target, Test};
+use crate::{Constant, Count, Definition, KeyRule, Target, Test};
 
 /// Everything that is asked of one log.
 #[derive(Clone, Debug, Default)]
@@ -18,6 +18,30 @@ pub struct Rules {
     pub target: Option<Target>,
     /// The names that `weights_initialization` has to log, each once. Empty if it need not.
     pub tensors: BTreeSet<String>,
+}
+
+impl Rules {
+    /// A user's own benchmark needs only a start, evaluations and a stop.
+    pub(crate) fn of_definition(definition: &Definition) -> Self {
+        let target = Target::of_definition(definition);
+        let after_start = Test::After(vec!["run_start".to_owned()]);
+        let own_name = Test::Equals(Constant::Text(definition.name.clone()));
+        let mut evaluation_tests = Vec::new();
+        if let Some(work) = &definition.work {
+            evaluation_tests.push(Test::Metadata(vec![work.clone()]));
+        }
+        let keys = [
+            ("run_start", KeyRule { count: Count::Once, tests: Vec::new() }),
+            (&target.key, KeyRule { count: Count::Some, tests: evaluation_tests }),
+            ("run_stop", KeyRule { count: Count::Once, tests: vec![after_start] }),
+            ("submission_benchmark", KeyRule { count: Count::Any, tests: vec![own_name] }),
+        ];
+        Self {
+            keys: keys.into_iter().map(|(key, rule)| (key.to_owned(), rule)).collect(),
+            target: Some(target),
+            ..Self::default()
+        }
+    }
 }
 
 /// What a round changes in one group of rules. Names may use braces.

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use trainmark_results::SetReport;
+use trainmark_rules::PresetKind;
 use trainmark_trials::{LEDGER_FILE, Plan};
 
 use crate::tree::Tree;
@@ -40,6 +41,7 @@ pub(crate) fn own_version(set: &SetReport) -> Option<&str> {
 fn own_recipe(set: &SetReport, version: &str) -> Recipe {
     let (benchmark, preset) =
         (quoted(&set.benchmark), text(set, "trainmark_preset").unwrap_or("mini"));
+    let kind = PresetKind::of_logged(preset, text(set, "trainmark_preset_kind"));
     let built =
         |part| set.setting("trainmark_build").and_then(|build| build.get(part)?.to_integer());
     let launcher = built("ranks")
@@ -55,8 +57,8 @@ fn own_recipe(set: &SetReport, version: &str) -> Recipe {
             "wanted={}\n[ \"$(trainmark --version 2>/dev/null)\" = \"$wanted\" ] ||\n    cargo install --locked --path \"$(dirname \"$0\")/../{OWN_NAME}/crates/cli\"",
             quoted(&format!("trainmark {version}"))
         ),
-        init_datasets: match preset {
-            "mini" => format!(
+        init_datasets: match kind {
+            Some(PresetKind::Mini) => format!(
                 "# The data is part of the program; a dry run unpacks it.\nexec {run} --dry-run"
             ),
             _ => format!(

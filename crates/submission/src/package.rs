@@ -150,6 +150,12 @@ fn valid_sets(folders: &[PathBuf], options: &Options) -> Result<Vec<SetReport>, 
     let sets: Vec<_> = judgement.all_sets().cloned().collect();
     for (index, set) in sets.iter().enumerate() {
         let path = set.path.display();
+        if set.ruleset.definition().is_some() {
+            return Err(Error::new(
+                format!("{path} holds runs of a custom benchmark, which MLPerf does not have"),
+                "share them with `trainmark summarize --html`",
+            ));
+        }
         // Whether another fault counts depends on the package's division and bypasses.
         if !set.ruleset.lists(&set.benchmark) || set.score.minutes.is_none() {
             let error = set.findings.iter().find(|finding| finding.level == Level::Error);

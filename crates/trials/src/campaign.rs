@@ -16,7 +16,7 @@ use crate::exit::Exit;
 use crate::ledger::{ATTEMPTS_FOLDER, End, Entry, History, Ledger, Start, Verdict, history_in};
 use crate::process::{Supervision, kill_marked};
 use crate::record::sha256;
-use crate::{DRAWN_SEED_VARIABLE, Error, Plan, window};
+use crate::{DRAWN_SEED_VARIABLE, Error, Plan, definition, window};
 
 /// A disk that cannot take this much is taken to have cut the log short.
 const SPARE_BYTES: usize = 64 << 10;
@@ -55,6 +55,8 @@ pub enum Errors {
 pub struct Campaign {
     folder: PathBuf,
     plan: Plan,
+    /// `None` if it is inferred from each log.
+    ruleset: Option<&'static Ruleset>,
     facts: &'static Facts,
     ledger: Ledger,
 }
@@ -62,12 +64,23 @@ pub struct Campaign {
 impl Campaign {
     /// Refuses what `open` would, as far as that can be known without writing.
     pub fn check(folder: &Path, plan: &Plan) -> Result<(), Error> {
-        is_new(folder, plan, &history_in(folder)?.unwrap_or_default()).map(drop)
+        let history = history_in(folder)?.unwrap_or_default();
+        is_new(folder, plan, &history)?;
+        definition::check_copy(folder, plan, &history)
     }
 
     /// Begins the plan in the folder, or takes it up again there.
     pub fn open(folder: &Path, plan: Plan) -> Result<Self, Error> {
-        let facts = Facts::of(&plan.benchmark)
+        let definition = definition::of_plan(&plan)?;
+        let ruleset = match &definition {
+            Some(definition) => Some(definition.ruleset()),
+            None => plan.ruleset.as_deref().and_then(|name| Ruleset::named(name).ok()),
+        };
+        let facts = match ruleset {
+            Some(ruleset) => ruleset.facts(&plan.benchmark),
+            None => Facts::of(&plan.benchmark),
+        };
+        let facts = facts
             .filter(|_| plan.runs > 0)
             .ok_or_else(|| Error::UnknownBenchmark(plan.benchmark.clone()))?;
         Self::check(folder, &plan)?;
@@ -76,7 +89,8 @@ impl Campaign {
         if is_new(folder, &plan, &ledger.history)? {
             ledger.begin(plan.clone(), seeds(&plan)?)?;
         }
-        let mut campaign = Self { folder: folder.to_owned(), plan, facts, ledger };
+        definition::keep_copy(folder, definition.as_ref())?;
+        let mut campaign = Self { folder: folder.to_owned(), plan, ruleset, facts, ledger };
         if let Some((start, None)) = campaign.ledger.history.attempts.last().cloned() {
             kill_marked(&start.mark);
             campaign.end(&start, Exit::Unknown)?;
@@ -237,7 +251,7 @@ impl Campaign {
     fn options(&self) -> Options {
         let mut options = Options::default();
         options.loose_logs = LooseLogs::Together;
-        options.ruleset = self.plan.ruleset.as_deref().and_then(|name| Ruleset::named(name).ok());
+        options.ruleset = self.ruleset;
         options
     }
 

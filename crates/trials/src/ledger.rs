@@ -31,6 +31,9 @@ pub struct Plan {
     pub before: Option<String>,
     /// Inferred from each log where it is `None`.
     pub ruleset: Option<String>,
+    /// The text of the definition, if the benchmark is the user's own. It replaces the ruleset.
+    #[serde(default)]
+    pub definition: Option<String>,
     pub time_limit_seconds: Option<f64>,
     pub silence_limit_seconds: Option<f64>,
 }

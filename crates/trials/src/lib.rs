@@ -3,6 +3,7 @@
 //! Every step is in a ledger before it takes effect, so a campaign resumes after any fault.
 
 mod campaign;
+mod definition;
 mod exit;
 mod ledger;
 mod process;
@@ -46,6 +47,10 @@ pub enum Error {
     UnknownBenchmark(String),
     #[error("cannot draw a seed: {0}")]
     Entropy(#[from] getrandom::Error),
+    #[error("the plan's definition is faulty: {0}")]
+    Definition(#[from] trainmark_rules::DefinitionError),
+    #[error("{} is not the definition of this campaign", .0.display())]
+    OtherDefinition(PathBuf),
 }
 
 impl Error {
@@ -54,7 +59,9 @@ impl Error {
             Self::Occupied(_) => "choose another folder",
             Self::Busy(_) => "wait for it, or choose another folder",
             Self::PlanChanged { .. } => "repeat the first command, or choose another folder",
-            Self::Ledger { .. } | Self::Altered(_) => "restore the file, or choose another folder",
+            Self::Ledger { .. } | Self::Altered(_) | Self::OtherDefinition(_) => {
+                "restore the file, or choose another folder"
+            }
             Self::UnknownBenchmark(_) => "`trainmark rules` lists them",
             _ => "mend that and repeat the command; finished runs are kept",
         }

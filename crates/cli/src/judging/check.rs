@@ -11,8 +11,8 @@ use trainmark_results::{
 };
 use trainmark_rules::{Code, Ruleset};
 
-use super::parse_ruleset;
 use crate::console::{CannotRun, Outcome, print, print_json, say, write_file};
+use crate::rules_choice::RulesChoice;
 
 /// Each thread holds one log's records, so this bounds memory on a machine with many cores.
 const MAX_THREADS: usize = 8;
@@ -53,9 +53,8 @@ struct Subject {
     /// Logs (`-` for standard input), system descriptions, or folders at any level
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// The round, such as 1.0, v5.1, hpc-3.0 or mini-1 [default: inferred]
-    #[arg(long, value_parser = parse_ruleset)]
-    ruleset: Option<&'static Ruleset>,
+    #[command(flatten)]
+    rules: RulesChoice,
     #[command(flatten)]
     rcps: RcpChoice,
 }
@@ -64,7 +63,12 @@ impl Subject {
     fn options(&self) -> Result<Options, CannotRun> {
         limit_threads();
         let mut options = self.rcps.options()?;
-        options.ruleset = self.ruleset;
+        options.ruleset = self.rules.ruleset()?;
+        if options.custom_rcps.is_some() && options.ruleset.and_then(Ruleset::definition).is_some()
+        {
+            let cause = "a benchmark of your own has no test of convergence";
+            return Err(CannotRun::new(cause).remedy("leave out --custom-rcps"));
+        }
         Ok(options)
     }
 }

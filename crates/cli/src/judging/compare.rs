@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use trainmark_report::{json, terminal};
 use trainmark_results::{LooseLogs, Options, SetReport, compare, judge};
-use trainmark_rules::Ruleset;
 
-use super::{limit_threads, parse_ruleset};
+use super::limit_threads;
 use crate::console::{CannotRun, Outcome, print, print_json, say};
+use crate::rules_choice::RulesChoice;
 
 #[derive(Args)]
 pub struct Compare {
@@ -17,9 +17,8 @@ pub struct Compare {
     a: PathBuf,
     /// Likewise; ratios are A over B
     b: PathBuf,
-    /// The round [default: inferred for each]
-    #[arg(long, value_parser = parse_ruleset)]
-    ruleset: Option<&'static Ruleset>,
+    #[command(flatten)]
+    rules: RulesChoice,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -71,7 +70,8 @@ impl Compare {
 
     fn sets_in(&self, path: &Path) -> Result<BTreeMap<String, Vec<SetReport>>, CannotRun> {
         let mut options = Options::default();
-        (options.ruleset, options.loose_logs) = (self.ruleset, LooseLogs::Together);
+        options.ruleset = self.rules.ruleset()?;
+        options.loose_logs = LooseLogs::Together;
         let (judgement, refusals) = judge(&[path.to_owned()], &options);
         CannotRun::if_any(refusals)?;
         let mut sets = BTreeMap::<_, Vec<_>>::new();

@@ -6,8 +6,8 @@ use trainmark_results::rcp_reference;
 use trainmark_rules::{Code, Division, Ruleset, nearest};
 
 use super::check::RcpChoice;
-use super::parse_ruleset;
 use crate::console::{Answer, CannotRun, Outcome, print, print_json};
+use crate::rules_choice::parse_ruleset;
 
 /// The round whose benchmarks trainmark trains.
 const OWN_ROUND: &str = "1.0.0";

@@ -7,7 +7,6 @@ mod lookup;
 mod rcp_build;
 
 use clap::Subcommand;
-use trainmark_rules::Ruleset;
 
 pub use self::check::{limit_threads, read_custom_rcps, write_workbook};
 use crate::console::Outcome;
@@ -62,8 +61,4 @@ impl Command {
             Self::Explain { code } => lookup::explain(&code),
         }
     }
-}
-
-pub fn parse_ruleset(name: &str) -> Result<&'static Ruleset, String> {
-    Ruleset::named(name).map_err(|error| error.to_string())
 }

@@ -8,8 +8,9 @@ use trainmark_results::{Options, build_rcps, judge};
 use trainmark_rules::Ruleset;
 use trainmark_trials::Record;
 
-use super::{limit_threads, parse_ruleset};
+use super::limit_threads;
 use crate::console::{Answer, CannotRun, Outcome, print, say, write_new_file};
+use crate::rules_choice::parse_ruleset;
 
 #[derive(Args)]
 pub struct Build {

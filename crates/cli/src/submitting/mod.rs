@@ -5,15 +5,13 @@ mod trials;
 
 use clap::Subcommand;
 
-#[cfg(feature = "train")]
-pub use self::trials::Trainer;
 use crate::console::{CannotRun, Outcome};
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Make the runs that a score needs, then check and score them; repeat the command to resume
     #[command(
-        after_help = "Examples:\n  trainmark trials dlrm --out runs/dlrm\n  trainmark trials bert --out runs/bert -- srun ./run_and_time.sh --seed {seed}"
+        after_help = "Examples:\n  trainmark trials dlrm --out runs/dlrm\n  trainmark trials bert --out runs/bert -- srun ./run_and_time.sh --seed {seed}\n  trainmark trials my_llm --define my_llm.toml --out runs/my_llm -- python train.py"
     )]
     Trials(Box<trials::Trials>),
     /// Describe this machine in the 33 fields of a submission, for you to amend

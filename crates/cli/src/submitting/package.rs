@@ -8,7 +8,7 @@ use trainmark_rules::{Division, Level, Ruleset};
 use trainmark_submission::{Description, Request, package};
 
 use crate::console::{Answer, CannotRun, Outcome, print, say, write_new_file};
-use crate::judging::parse_ruleset;
+use crate::rules_choice::parse_ruleset;
 
 /// What the rules want a real answer for.
 const NEEDED_FIELDS: [&str; 10] = [

@@ -70,9 +70,13 @@ impl Data {
                 sequence_length,
             } => {
                 let mut request = Preparation::default();
-                (request.inputs, request.out, request.seed) = (inputs, out.clone(), seed);
-                (request.vocabulary, request.sequence_length) = (vocab, sequence_length);
-                (request.held_out, request.word_pieces) = (eval, word_pieces);
+                request.inputs = inputs;
+                request.out.clone_from(&out);
+                request.seed = seed;
+                request.vocabulary = vocab;
+                request.sequence_length = sequence_length;
+                request.held_out = eval;
+                request.word_pieces = word_pieces;
                 request.spacing = spacing.and_then(|sizes| sizes.try_into().ok());
                 (out, Ok((benchmark.prepare_data)(&request, &progress)?))
             }

@@ -7,6 +7,9 @@ mod progress;
 mod ranks;
 mod run;
 
+use std::ffi::OsString;
+use std::sync::OnceLock;
+
 use clap::Subcommand;
 use trainmark_harness::{Briefing, Entry, Ranks, Refusal};
 
@@ -14,9 +17,9 @@ pub use self::ranks::share_usage_error;
 pub use self::run::Run;
 use crate::console::{CannotRun, Outcome};
 use crate::options::TrainerOptions;
-use crate::submitting::Trainer;
+use crate::trainer::{Preflight, Trainer};
 
-const BENCHMARKS: &[Entry] = &[
+const BUILT_IN: &[Entry] = &[
     Entry::of::<trainmark_bert::Bert>(),
     Entry::of::<trainmark_dlrm::Dlrm>(),
     Entry::of::<trainmark_rnnt::Rnnt>(),
@@ -24,6 +27,23 @@ const BENCHMARKS: &[Entry] = &[
     #[cfg(feature = "toy")]
     Entry::of::<trainmark_toy::Toy>(),
 ];
+
+/// It is a static because clap's parsers of values take no context.
+static BENCHMARKS: OnceLock<Vec<Entry>> = OnceLock::new();
+
+/// Adds a program's own benchmarks. Only the first call counts.
+pub fn register(own: &[Entry]) {
+    BENCHMARKS.get_or_init(|| {
+        let mut all = BUILT_IN.to_vec();
+        all.retain(|built_in| own.iter().all(|entry| entry.name != built_in.name));
+        all.extend(own);
+        all
+    });
+}
+
+fn benchmarks() -> &'static [Entry] {
+    BENCHMARKS.get().map_or(BUILT_IN, Vec::as_slice)
+}
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -49,12 +69,11 @@ impl Command {
 }
 
 fn parse_benchmark(name: &str) -> Result<Entry, String> {
-    let names: Vec<_> = BENCHMARKS.iter().map(|entry| entry.name).collect();
-    BENCHMARKS
-        .iter()
-        .copied()
-        .find(|entry| entry.name == name)
-        .ok_or_else(|| format!("trainmark trains {}", names.join(", ")))
+    if let Some(entry) = benchmarks().iter().find(|entry| entry.name == name) {
+        return Ok(*entry);
+    }
+    let names: Vec<_> = benchmarks().iter().map(|entry| entry.name).collect();
+    Err(format!("trainmark trains {}", names.join(", ")))
 }
 
 impl From<Refusal> for CannotRun {
@@ -70,16 +89,19 @@ fn resources(Briefing { kernels, threads, ranks, .. }: &Briefing) -> String {
 
 fn briefing_lines(briefing: &Briefing) -> Vec<String> {
     let Briefing { benchmark, preset, target, parameters, total_steps, .. } = briefing;
-    let headline = format!(
-        "{benchmark} {preset}, {} division: target {target} within {total_steps} steps; {parameters} parameters, \
-         about {:.2} GB; {}",
-        briefing.division.name(),
+    let standing = match briefing.ruleset.definition() {
+        Some(_) => "not an MLPerf benchmark".to_owned(),
+        None => format!("{} division", briefing.division.name()),
+    };
+    let mut lines = vec![format!(
+        "{benchmark} {preset}, {standing}: target {target} within {total_steps} steps; \
+         {parameters} parameters, about {:.2} GB; {}",
         briefing.memory_bytes / 1e9,
         resources(briefing)
-    );
-    let notes = briefing.notes.iter().map(|note| format!("note: {note}"));
-    let warnings = briefing.warnings.iter().map(|warning| format!("warning: {warning}"));
-    [headline].into_iter().chain(notes).chain(warnings).collect()
+    )];
+    lines.extend(briefing.notes.iter().map(|note| format!("note: {note}")));
+    lines.extend(briefing.warnings.iter().map(|warning| format!("warning: {warning}")));
+    lines
 }
 
 /// The commands with which `trials` starts one benchmark, or each, once it has passed preflight.
@@ -89,35 +111,49 @@ pub fn trainers(
     first_seed: Option<u64>,
 ) -> Result<Vec<Trainer>, CannotRun> {
     if Ranks::launched() > 1 {
-        return Err(CannotRun::new("`trials` was started once for each rank")
-            .remedy("start it once, with the launcher after `--`: trials BENCH --out DIR -- mpirun run_and_time BENCH"));
+        let remedy = "start it once, with the launcher after `--`: \
+                      trials BENCH --out DIR -- mpirun run_and_time BENCH";
+        return Err(CannotRun::new("`trials` was started once for each rank").remedy(remedy));
     }
-    let unknown =
-        |cause| CannotRun::new(cause).remedy("name one of these, or give a trainer after `--`");
-    let named = benchmark.map(parse_benchmark).transpose().map_err(unknown)?;
+    if let Some(name) = benchmark {
+        let entry = parse_benchmark(name).map_err(|cause| {
+            CannotRun::new(cause).remedy("name one of these, or give a trainer after `--`")
+        })?;
+        return Ok(vec![trainer(&entry, options, first_seed)?]);
+    }
+    let mut trainers = Vec::new();
+    for entry in benchmarks() {
+        // The suite keeps each benchmark's data in a folder of its name.
+        let mut options = options.clone();
+        options.data = options.data.map(|folder| folder.join(entry.name));
+        trainers.push(trainer(entry, &options, first_seed)?);
+    }
+    Ok(trainers)
+}
+
+fn trainer(
+    entry: &Entry,
+    options: &TrainerOptions,
+    first_seed: Option<u64>,
+) -> Result<Trainer, CannotRun> {
     let program = std::env::current_exe()
         .map_err(|error| CannotRun::new(format!("cannot find this program: {error}")))?;
-    let trainer = |entry: &Entry| {
-        let mut own = options.clone();
-        // The suite keeps each benchmark's data in a folder of its name.
-        own.data = own.data.map(|data| if named.is_some() { data } else { data.join(entry.name) });
-        let briefing = entry.preflight(&options::request(&own, first_seed)?)?.briefing().clone();
-
-        let arguments = [
-            vec!["run".into(), entry.name.into()],
-            own.training_arguments(),
-            own.naming_arguments(),
-            vec!["--as-trial".into(), "--seed".into()],
-        ];
-        Ok(Trainer {
-            benchmark: entry.name.to_owned(),
-            program: program.clone(),
-            arguments: arguments.concat(),
-            settings: Some(briefing.settings.clone()),
-            ruleset: Some(briefing.ruleset),
-            is_open: briefing.division == trainmark_rules::Division::Open,
-            briefing: briefing_lines(&briefing),
-        })
+    let job = entry.preflight(&options::request(options, first_seed)?)?;
+    let briefing = job.briefing();
+    let mut arguments: Vec<OsString> = vec!["run".into(), entry.name.into()];
+    arguments.extend(options.training_arguments());
+    arguments.extend(options.naming_arguments());
+    arguments.extend(["--as-trial".into(), "--seed".into()]);
+    let preflight = Preflight {
+        settings: briefing.settings.clone(),
+        division: briefing.division,
+        briefing: briefing_lines(briefing),
     };
-    named.as_ref().map_or(BENCHMARKS, std::slice::from_ref).iter().map(trainer).collect()
+    Ok(Trainer {
+        benchmark: entry.name.to_owned(),
+        program,
+        arguments,
+        ruleset: Some(briefing.ruleset),
+        preflight: Some(preflight),
+    })
 }

@@ -66,6 +66,7 @@ pub fn request(options: &TrainerOptions, seed: Option<u64>) -> Result<Request, C
     };
     request.nvidia_variables =
         options.nvidia_env.then(|| std::env::vars_os().filter_map(text).collect());
-    (request.threads, request.max_steps) = (options.threads, options.max_steps);
+    request.threads = options.threads;
+    request.max_steps = options.max_steps;
     Ok(request)
 }

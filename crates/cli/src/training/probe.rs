@@ -1,9 +1,9 @@
 //! `probe`.
 
 use clap::Args;
-use trainmark_harness::{Briefing, Ranks};
+use trainmark_harness::{Briefing, PresetKind, Ranks};
 use trainmark_results::{Options, rcp_reference};
-use trainmark_rules::{Division, Facts};
+use trainmark_rules::Division;
 
 use super::options::RunOptions;
 use super::ranks::together;
@@ -26,7 +26,8 @@ const PROJECTION_NOTE: &str =
 
 /// The samples that the reference needs on average, if an RCP covers this configuration.
 fn expected_samples(briefing: &Briefing) -> Option<f64> {
-    let (facts, batch_size) = (Facts::of(briefing.benchmark)?, briefing.batch_size as f64);
+    let facts = briefing.ruleset.facts(briefing.benchmark)?;
+    let batch_size = briefing.batch_size as f64;
     let reference = rcp_reference(briefing.ruleset, briefing.benchmark, &Options::default());
     let mean = reference.filter(|_| briefing.division == Division::Closed)?.at(batch_size)?.mean;
     Some((mean - facts.work_at_start) * facts.samples_in_epoch(batch_size).unwrap_or(1.0))
@@ -80,7 +81,7 @@ impl Probe {
                     "projected time to train: {minutes:.0} min ({:.1} days) for the RCP's mean of {samples:.0} samples\n{PROJECTION_NOTE}\n",
                     minutes / 1440.0
                 ))?,
-                None if briefing.preset.starts_with("reference") => {
+                None if briefing.kind == PresetKind::Reference => {
                     say("note: no RCP covers this configuration, so there is no projection")
                 }
                 None => {}

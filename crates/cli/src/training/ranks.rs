@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use trainmark_harness::Ranks;
+use trainmark_harness::{Ranks, keep_freed_memory};
 
 use crate::console::{Answer, CannotRun, Outcome, mute};
 
@@ -15,6 +15,8 @@ fn give_up(reason: &str) {
 /// The first rank speaks for all. It learns of another's failure, and has finished speaking before
 /// any rank exits, since a launcher then kills the rest.
 pub fn together(command: impl FnOnce(&Ranks) -> Outcome) -> Outcome {
+    // This must come before any other thread starts, and MPI starts some.
+    keep_freed_memory();
     let ranks = Ranks::join(give_up).map_err(|error| {
         CannotRun::new(format!("cannot join the other processes: {error}")).remedy(
             "use the MPI library that belongs to the launcher; srun needs --mpi=pmix or --mpi=pmi2",

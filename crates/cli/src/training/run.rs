@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::Args;
-use trainmark_harness::{Progress, Ranks, check_new_file};
+use trainmark_harness::{Briefing, Progress, Ranks, check_new_file};
 
 use super::briefing_lines;
 use super::options::RunOptions;
@@ -78,18 +78,23 @@ fn describe(progress: &Progress) -> String {
 impl Run {
     pub fn execute(mut self) -> Outcome {
         together(|ranks| {
-            self.log.take_if(|_| !ranks.is_first());
+            if !ranks.is_first() {
+                self.log = None;
+            }
             self.train(ranks)
         })
     }
 
     fn train(&self, ranks: &Ranks) -> Outcome {
-        let (began, start) = (Instant::now(), local_time());
+        let began = Instant::now();
+        let start = local_time();
         let interrupt = catch_interrupts()?;
         let mut request =
             self.options.request(ranks, if self.dry_run { "dry run" } else { "run" })?;
         request.save.clone_from(&self.save);
-        self.log.as_deref().map(check_new_file).transpose()?;
+        if let Some(log) = &self.log {
+            check_new_file(log)?;
+        }
         if self.log.is_some() && self.log == self.save {
             return Err(
                 CannotRun::new("--log and --save name the same file").remedy("name two files")
@@ -98,17 +103,18 @@ impl Run {
         let job = self.options.benchmark.preflight(&request)?;
         let briefing = job.briefing().clone();
         if !self.as_trial {
-            briefing_lines(&briefing).iter().for_each(say);
+            for line in briefing_lines(&briefing) {
+                say(line);
+            }
         }
         if self.dry_run {
             return print(&briefing.settings).map(|()| Answer::Yes);
         }
 
-        let file = self
-            .log
-            .as_deref()
-            .map(|path| File::create_new(path).map_err(CannotRun::file("write", path)))
-            .transpose()?;
+        let file = match &self.log {
+            Some(path) => Some(File::create_new(path).map_err(CannotRun::file("write", path))?),
+            None => None,
+        };
         let meter = Meter::new();
         let mut sink = Sink { file, meter: &meter, is_kept: ranks.is_first() };
         sink.banner(&format!("STARTING TIMING RUN AT {start}"))?;
@@ -122,15 +128,21 @@ impl Run {
         };
         let outcome = job.run(&mut sink, &mut observer, interrupt);
         let ending = sink.banner(&format!("ENDING TIMING RUN AT {}", local_time()));
-        let tell = |line: String| meter.suspend(|| (!self.as_trial).then(|| say(line)));
+        let tell = |line: String| {
+            if !self.as_trial {
+                meter.suspend(|| say(line));
+            }
+        };
         let quality = match outcome.result {
             Ok(quality) => quality,
             Err(abort) => {
-                outcome
-                    .save_error
-                    .into_iter()
-                    .for_each(|error| _ = tell(format!("error: {error}")));
+                if let Some(error) = outcome.save_error {
+                    tell(format!("error: {error}"));
+                }
                 tell(format!("aborted: {abort}"));
+                if let Some(remedy) = abort.remedy() {
+                    tell(format!("  help: {remedy}"));
+                }
                 return Ok(Answer::No);
             }
         };
@@ -140,16 +152,27 @@ impl Run {
             outcome.time_to_train.as_secs_f64(),
             briefing.seed
         ));
-        CannotRun::if_any(Vec::from_iter(outcome.save_error))?;
-        let user = std::env::var("USER")
-            .unwrap_or_default()
-            .replace(|c: char| c == ',' || c.is_control(), "_");
-        let fields =
-            (self.options.benchmark.result_fields.replace("{seed}", &briefing.seed.to_string()))
-                .replace("{seconds}", &format!("{:.0}", began.elapsed().as_secs_f64().ceil()))
-                .replace("{start}", &start)
-                .replace("{user}", if user.is_empty() { "unknown" } else { &user });
-        sink.banner(&format!("RESULT,{fields}"))?;
+        if let Some(error) = outcome.save_error {
+            return Err(CannotRun::new(error));
+        }
+        sink.banner(&self.result_line(&briefing, began, &start))?;
         Ok(Answer::Yes)
+    }
+
+    /// The last line of a run. Its seconds are those of the whole process, as in the reference.
+    fn result_line(&self, briefing: &Briefing, began: Instant, start: &str) -> String {
+        let user = std::env::var("USER").unwrap_or_default();
+        let user = user.replace(|letter: char| letter == ',' || letter.is_control(), "_");
+        let seconds = format!("{:.0}", began.elapsed().as_secs_f64().ceil());
+        let fields = self
+            .options
+            .benchmark
+            .result_fields
+            .replace("{benchmark}", briefing.benchmark)
+            .replace("{seed}", &briefing.seed.to_string())
+            .replace("{seconds}", &seconds)
+            .replace("{start}", start)
+            .replace("{user}", if user.is_empty() { "unknown" } else { &user });
+        format!("RESULT,{fields}")
     }
 }

@@ -6,7 +6,7 @@ mod records;
 mod settings;
 
 use trainmark_mllog::{Event, Record};
-use trainmark_rules::{Code, Division, Facts, Rules, Target};
+use trainmark_rules::{Code, Division, Facts, Rules, Ruleset, Target};
 
 use self::clock::Clock;
 use self::evaluations::Evaluations;
@@ -29,8 +29,13 @@ pub(crate) struct Audit<'a> {
 
 impl<'a> Audit<'a> {
     /// `goal` is the target that makes a time meaningful; the open division's own lets anything pass.
-    pub fn new(rules: &'a Rules, goal: Option<&'a Target>, outline: &Outline) -> Self {
-        let facts = outline.benchmark().and_then(Facts::of);
+    pub fn new(
+        ruleset: &'static Ruleset,
+        rules: &'a Rules,
+        goal: Option<&'a Target>,
+        outline: &Outline,
+    ) -> Self {
+        let facts = outline.benchmark().and_then(|name| ruleset.facts(name));
         let closed = outline.division() == Some(Division::Closed);
         let batch_size =
             outline.settings.get("global_batch_size").and_then(|batch| batch.value.as_f64());

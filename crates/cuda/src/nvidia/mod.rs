@@ -22,7 +22,7 @@ use self::nccl::Nccl;
 use self::staging::Staging;
 use crate::driver::{Address, Driver, Operand, Slot, Sought, Ticket};
 use crate::launch::BLOCK_THREADS;
-use crate::{Convolution, Error, MeetingPoint, Precision, Result};
+use crate::{Convolution, Error, NcclUniqueId, Precision, Result};
 
 const INSTALL_REMEDY: &str = "install it, or add its folder to LD_LIBRARY_PATH";
 const OLDEST_DRIVER: c_int = 12_000;
@@ -266,11 +266,11 @@ impl Driver for Nvidia {
         outcome.and(self.free(workspace))
     }
 
-    fn propose_meeting(&mut self) -> Result<MeetingPoint> {
-        self.nccl.insert(Nccl::load(self.work)?).propose_meeting()
+    fn nccl_unique_id(&mut self) -> Result<NcclUniqueId> {
+        self.nccl.insert(Nccl::load(self.work)?).nccl_unique_id()
     }
 
-    fn connect(&mut self, point: MeetingPoint, rank: usize, ranks: usize) -> Result<()> {
+    fn connect(&mut self, point: NcclUniqueId, rank: usize, ranks: usize) -> Result<()> {
         let nccl = self.nccl.take().map_or_else(|| Nccl::load(self.work), Ok)?;
         self.nccl.insert(nccl).connect(point, rank, ranks)
     }

@@ -10,7 +10,7 @@ use libloading::Library;
 
 use super::{INSTALL_REMEDY, int, unavailable};
 use crate::driver::Address;
-use crate::{Error, MeetingPoint, Result};
+use crate::{Error, NcclUniqueId, Result};
 
 const LIBRARY: &str = "libnccl.so.2";
 const FLOAT: ncclDataType_t = ncclDataType_t::ncclFloat32;
@@ -56,7 +56,7 @@ impl Nccl {
             .map_err(|_| Error::Failed(format!("{LIBRARY} lacks {name}")))
     }
 
-    pub fn propose_meeting(&self) -> Result<MeetingPoint> {
+    pub fn nccl_unique_id(&self) -> Result<NcclUniqueId> {
         let mut id = ncclUniqueId { internal: [0; 128] };
         // SAFETY: the type is that of `nccl.h`, and the pointer is to a live id.
         check(unsafe {
@@ -67,7 +67,7 @@ impl Nccl {
         Ok(bytemuck::cast(id.internal))
     }
 
-    pub fn connect(&mut self, point: MeetingPoint, rank: usize, ranks: usize) -> Result<()> {
+    pub fn connect(&mut self, point: NcclUniqueId, rank: usize, ranks: usize) -> Result<()> {
         type Connect = unsafe extern "C" fn(*mut ncclComm_t, c_int, ncclUniqueId, c_int) -> c_int;
         let id = ncclUniqueId { internal: bytemuck::cast(point) };
         // SAFETY: the type is that of `nccl.h`, and the pointer is to a live handle.

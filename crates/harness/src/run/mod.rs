@@ -1,186 +1,161 @@
-//! The training loop.
+//! One run, from the first record to the saved weights, on the clock of `trainmark-clock`.
 
-mod journal;
 mod outcome;
+mod records;
+mod training;
 
+use std::fs::{self, Permissions};
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::time::Duration;
 
+use trainmark_clock::Initialising;
 use trainmark_nn::Ranks;
 
-use self::journal::{Account, Initialising, OnClock};
-pub(crate) use self::outcome::Goal;
-use self::outcome::Reached;
+pub(crate) use self::outcome::Observer;
+use self::outcome::from_clock;
 pub use self::outcome::{Abort, Outcome, Progress};
-use crate::preflight::Cleared;
-use crate::{Benchmark, Context, Failure, Interrupt, Plan, Running, Schedule, Update};
-
-pub(crate) type Observer<'a> = &'a mut (dyn FnMut(&Progress) + Send);
+use self::training::{Course, Training};
+use crate::benchmark::{Benchmark, Plan};
+use crate::context::{Context, Interrupt, Running};
+use crate::files::folder_of;
+use crate::preflight::CheckedRun;
+use crate::refusal::Failure;
+use crate::workload::Workload;
 
 pub(crate) fn execute<B: Benchmark>(
-    run: Cleared<B>,
+    run: CheckedRun<B>,
     sink: &mut (dyn Write + Send),
     observer: Observer,
     interrupt: Interrupt,
 ) -> Outcome {
-    let failed =
-        |abort| Outcome { result: Err(abort), time_to_train: Duration::ZERO, save_error: None };
-    let journal = match Initialising::begin(sink, &run) {
-        Ok(journal) => journal,
-        Err(error) => return failed(error.into()),
-    };
-    let Plan { blueprint, source, workload } = run.plan;
-    let model = surviving_panics(|| Ok(B::build(blueprint, &run.context)?));
-    let ranks = &run.context.ranks;
-    model.as_ref().err().into_iter().for_each(|abort| ranks.fail(&abort.to_string()));
-    // Even a model that could not be built gets a start and an aborted stop, so that the log says so.
-    let journal = match journal.start_clock(workload.schedule) {
-        Ok(journal) => journal,
-        Err(abort) => return failed(abort),
-    };
-    let mut training = Training {
-        journal,
-        clock: Running { interrupt },
-        schedule: workload.schedule,
-        goal: run.goal,
-        max_steps: run.max_steps.unwrap_or(u64::MAX),
-        progress: Progress::default(),
-        in_flight: None,
-        observer,
-    };
-    let (model, ending) = match model {
-        Ok(mut model) => {
-            let ending =
-                surviving_panics(|| training.until_the_end(&mut model, source, &run.context));
-            (Some(model), ending)
+    run_on_clock(run, sink, observer, interrupt).unwrap_or_else(|abort| Outcome {
+        result: Err(abort),
+        time_to_train: Duration::ZERO,
+        save_error: None,
+    })
+}
+
+/// Returns an error only if the clock itself failed. Any other abort is in the log and the outcome.
+fn run_on_clock<B: Benchmark, W: Write>(
+    run: CheckedRun<B>,
+    sink: W,
+    observer: Observer,
+    interrupt: Interrupt,
+) -> Result<Outcome, Abort> {
+    let setup = begin_log(&run, sink)?;
+    let CheckedRun { plan, context, task, max_steps, has_generated_inputs, save, .. } = run;
+    let Plan { blueprint, source, workload } = plan;
+    let built = catching_panics(|| Ok(B::build(blueprint, &context)?));
+    tell_other_ranks(&built, &context.ranks);
+
+    // Even a model that could not be built gets a start and an aborted stop, so the log says why.
+    let clock = start_clock(setup, &context)?;
+    let course = Course { task, schedule: workload.schedule, max_steps, has_generated_inputs };
+    let mut training = Training::new(clock, Running { interrupt }, course, &context, observer);
+    let mut trained_model = None;
+    let ending = built.and_then(|model| {
+        let model = trained_model.insert(model);
+        catching_panics(|| training.train_to_goal(model, source))
+    });
+    tell_other_ranks(&ending, &context.ranks);
+    let mut outcome = stop_clock(training, ending, &workload, &context)?;
+
+    let are_weights_spoilt = outcome.result.as_ref().is_err_and(Abort::spoils_weights);
+    if let (Some(model), Some(path)) = (trained_model, save)
+        && !are_weights_spoilt
+        && let Err(error) = save_weights(&model, &path, &context.ranks)
+    {
+        outcome.save_error = Some(format!("cannot write {}: {error}", path.display()));
+    }
+    Ok(outcome)
+}
+
+fn begin_log<B: Benchmark, W: Write>(
+    run: &CheckedRun<B>,
+    sink: W,
+) -> Result<Initialising<W>, Abort> {
+    let workload = &run.plan.workload;
+    let mut entries = vec![records::clear_cache(&workload.files, &run.context.ranks)];
+    entries.extend(records::identity(&run.briefing, &run.common));
+    entries.extend(records::settings(workload, &run.irregularities));
+
+    let backend = run.context.backend.clone();
+    let mut setup = Initialising::begin(sink, run.task.clone())
+        .map_err(from_clock)?
+        .synchronising_with(move || Ok(backend.synchronise()?));
+    for entry in entries {
+        setup.record(entry).map_err(from_clock)?;
+    }
+    Ok(setup)
+}
+
+/// Starts the clock once every rank's model is built, and before any rank opens its data.
+fn start_clock<W: Write>(
+    setup: Initialising<W>,
+    context: &Context,
+) -> Result<trainmark_clock::Running<W>, Abort> {
+    context.backend.synchronise().map_err(Failure::from)?;
+    // A barrier fails if another rank has. The first update will then say why, in the log.
+    let _ = context.ranks.barrier();
+    let clock = setup.start().map_err(from_clock)?;
+    let _ = context.ranks.barrier();
+    Ok(clock)
+}
+
+fn stop_clock<W: Write>(
+    mut training: Training<W>,
+    ending: Result<(), Abort>,
+    workload: &Workload,
+    context: &Context,
+) -> Result<Outcome, Abort> {
+    training.stop_block()?;
+    let mut stopped = training.clock.freeze();
+    let time_to_train = stopped.time();
+    let samples = training.progress.samples;
+    for entry in records::statistics(workload, &context.backend, samples, time_to_train) {
+        stopped.record(entry).map_err(from_clock)?;
+    }
+    let result = match ending {
+        Ok(()) => Ok(stopped.finish().map_err(from_clock)?.quality),
+        Err(abort) => {
+            // An interrupt also makes evaluations and other ranks fail. It is the true cause.
+            let abort = if training.running.is_interrupted() { Abort::Interrupted } else { abort };
+            stopped.abort(&abort.to_string()).map_err(from_clock)?;
+            Err(abort)
         }
-        Err(abort) => (None, Err(abort)),
     };
-    // The other aborts come to all ranks at once.
-    if let Err(abort @ (Abort::Failed(_) | Abort::Log(_))) = &ending {
+    Ok(Outcome { result, time_to_train, save_error: None })
+}
+
+/// Without this, the other ranks would wait for ever in their next collective.
+fn tell_other_ranks<T>(result: &Result<T, Abort>, ranks: &Ranks) {
+    if let Err(abort) = result
+        && abort.is_local()
+    {
         ranks.fail(&abort.to_string());
     }
-    let ending = ending
-        .map_err(|abort| if training.clock.is_interrupted() { Abort::Interrupted } else { abort });
-    let time_to_train =
-        match training.journal.stop(ending.as_ref(), training.progress.samples, &workload.files) {
-            Ok(elapsed) => elapsed,
-            Err(abort) => return failed(abort),
-        };
-    let is_sound = !matches!(ending, Err(Abort::Diverged { .. } | Abort::Failed(_)));
-    let saved = model.zip(run.save).filter(|_| is_sound).map(|(model, path)| {
-        save(&model, &path).map_err(|error| format!("cannot write {}: {error}", path.display()))
-    });
-    Outcome {
-        result: ending.map(|reached| reached.quality()),
-        time_to_train,
-        save_error: saved.and_then(Result::err),
+}
+
+/// A bug in a benchmark must end in `aborted` too.
+fn catching_panics<T>(work: impl FnOnce() -> Result<T, Abort>) -> Result<T, Abort> {
+    match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(result) => result,
+        Err(_) => Err(Abort::Failed("the trainer panicked".into())),
     }
 }
 
-/// A bug must end in `aborted` too.
-fn surviving_panics<T>(work: impl FnOnce() -> Result<T, Abort>) -> Result<T, Abort> {
-    catch_unwind(AssertUnwindSafe(work))
-        .unwrap_or_else(|_| Err(Abort::Failed("the trainer panicked".into())))
-}
-
-fn save(model: &impl Benchmark, path: &Path) -> Result<(), Failure> {
-    if !model.params().ranks().is_first() {
-        return Ok(model.params().save(path)?);
+/// The file appears whole or not at all, and never replaces another.
+fn save_weights(model: &impl Benchmark, path: &Path, ranks: &Ranks) -> Result<(), Failure> {
+    if !ranks.is_first() {
+        // This rank only hands over its part.
+        return model.save(path);
     }
-    let staging =
-        tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?.into_temp_path();
-    model.params().save(&staging)?;
+    let staging = tempfile::NamedTempFile::new_in(folder_of(path))?.into_temp_path();
+    model.save(&staging)?;
     // Temporary files are private, but weights are made to be shared.
-    std::fs::set_permissions(&staging, std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
+    fs::set_permissions(&staging, Permissions::from_mode(0o644))?;
     Ok(staging.persist_noclobber(path)?)
-}
-
-struct Training<'a, 'b> {
-    journal: OnClock<'a>,
-    clock: Running,
-    schedule: Schedule,
-    goal: Option<Goal>,
-    max_steps: u64,
-    progress: Progress,
-    /// The last update on a GPU. It is taken in once the next is queued, so that the GPU never idles.
-    in_flight: Option<Update>,
-    observer: Observer<'b>,
-}
-
-impl Training<'_, '_> {
-    fn until_the_end<B: Benchmark>(
-        &mut self,
-        model: &mut B,
-        source: B::Source,
-        context: &Context,
-    ) -> Result<Reached, Abort> {
-        let mut data = B::open(source, context, &self.clock)?;
-        loop {
-            let due = self.schedule.next_evaluation(self.progress.steps);
-            self.journal.start_block(self.progress.steps..due)?;
-            while self.progress.steps < due {
-                self.step(model, &mut data, context)?;
-            }
-            self.catch_up(&context.ranks)?;
-            let (goal, steps) = (self.goal.ok_or(Abort::GeneratedInputs)?, due);
-            let quality = self
-                .journal
-                .evaluation(steps, self.progress.loss, || model.evaluate(&mut data, &self.clock))?;
-            self.journal.stop_block()?;
-            self.progress.quality = Some(quality);
-            (self.observer)(&self.progress);
-            match goal.judge(quality) {
-                Some(reached) => {
-                    return Ok(context.ranks.barrier().map(|()| reached).map_err(Failure::from)?);
-                }
-                None if !quality.is_finite() => {
-                    return Err(Abort::Diverged { what: "quality", value: quality, steps });
-                }
-                None if steps == self.schedule.total_steps => {
-                    return Err(Abort::TargetMissed { quality, target: goal.threshold() });
-                }
-                None => {}
-            }
-        }
-    }
-
-    fn step<B: Benchmark>(
-        &mut self,
-        model: &mut B,
-        data: &mut B::Data,
-        context: &Context,
-    ) -> Result<(), Abort> {
-        let ranks = &context.ranks;
-        // All ranks stop after the same step, so that they can still save together.
-        if ranks.all_reduce([self.clock.is_interrupted().into()]).map_err(Failure::from)? != [0.0] {
-            return self.catch_up(ranks).and(Err(Abort::Interrupted));
-        }
-        if self.progress.steps >= self.max_steps {
-            return self.catch_up(ranks).and(Err(Abort::StepLimit(self.max_steps)));
-        }
-        let batch = B::next_batch(data)?;
-        self.journal.book(Account::Data);
-        let update = model.train(batch, self.progress.steps)?;
-        self.catch_up(ranks)?;
-        (self.in_flight, self.progress.steps) = (Some(update), self.progress.steps + 1);
-        if context.backend.gpu().is_none() {
-            self.catch_up(ranks)?;
-        }
-        (self.observer)(&self.progress);
-        self.progress.elapsed = self.journal.book(Account::Training);
-        Ok(())
-    }
-
-    fn catch_up(&mut self, ranks: &Ranks) -> Result<(), Abort> {
-        let Some(update) = self.in_flight.take() else { return Ok(()) };
-        let (loss, samples) = update.over(ranks)?;
-        (self.progress.loss, self.progress.samples) = (loss, self.progress.samples + samples);
-        if loss.is_finite() {
-            return Ok(());
-        }
-        Err(Abort::Diverged { what: "loss", value: loss, steps: self.progress.steps })
-    }
 }

@@ -99,7 +99,7 @@ pub(super) fn all_tiles(a: Matrix, threaded: bool) -> Buffer {
     /// Tiles filled in one sweep: three whole cache lines of each column.
     const GROUP: usize = 8;
     let (columns, tile_len) = (a.transposed(), TILE_ROWS * a.columns);
-    let mut packed = Buffer::stale(a.rows.div_ceil(TILE_ROWS) * tile_len);
+    let mut packed = Buffer::uninit(a.rows.div_ceil(TILE_ROWS) * tile_len);
     let fill = |(group, tiles): (usize, &mut [f32])| {
         for first in (0..a.columns).step_by(16) {
             for (index, tile) in tiles.chunks_exact_mut(tile_len).enumerate() {

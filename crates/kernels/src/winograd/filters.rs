@@ -34,7 +34,7 @@ impl Winograd {
 
     pub(super) fn transform_filters(&self, weights: Weights) -> Buffer {
         let panels = self.filter_panels();
-        let mut filters = Buffer::stale(panels.len());
+        let mut filters = Buffer::uninit(panels.len());
         let tasks = filters
             .par_chunks_mut(panels.panel_len())
             .enumerate()

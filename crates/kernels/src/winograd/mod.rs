@@ -128,7 +128,7 @@ impl Winograd {
         let tasks = self.tiling.tasks();
         let shares = tasks.par_chunks(tasks.len().div_ceil(rayon::current_num_threads()));
         let sum = |tasks: &[Vec<_>]| {
-            let mut sums = Buffer::stale(self.filter_panels().len());
+            let mut sums = Buffer::uninit(self.filter_panels().len());
             for (index, stacks) in tasks.iter().enumerate() {
                 let sought = Sought::FilterSums { dy, sums: &mut sums, are_stale: index == 0 };
                 self.simd.dispatch(Task { of: self, x, border: 1, stacks, sought });

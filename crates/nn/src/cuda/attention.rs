@@ -1,107 +1,128 @@
 //! Attention as batched products. Only here are sequences padded, to the longest of their batch.
+//!
+//! A part is one query head on one sequence. Each product has one matrix for each part.
 
 use std::ops::Range;
 
 use trainmark_cuda::Threads::{Stripes, Warps};
-use trainmark_cuda::{Array, Matrix, Real};
+use trainmark_cuda::{Array, Gpu, Matrix, Real};
 
-use super::{Resident, Value};
+use super::weights::Value;
 use crate::Result;
-use crate::ops::Attention;
+use crate::ops::AttentionCall;
 
-/// The queries, or the keys, of every head on every sequence.
-struct Parts {
+/// How the queries, or the keys and values, are laid out as padded parts.
+struct Padding {
+    /// The first row of each sequence, and then the number of rows.
     starts: Array<u32>,
     heads: usize,
+    /// The parts that share one head of the unpadded matrix.
+    group: usize,
+    /// The rows of a part.
     longest: usize,
-    width: usize,
-    /// Of all parts, with their padding.
-    rows: usize,
-    tokens: usize,
+    head_width: usize,
+    /// The rows of all parts together.
+    padded_rows: usize,
+    unpadded_len: usize,
 }
 
-impl Parts {
-    fn new(on: &Resident, attention: &Attention, sequences: &[Range<usize>]) -> Result<Self> {
+impl Padding {
+    fn new(
+        gpu: &Gpu,
+        call: &AttentionCall,
+        sequences: &[Range<usize>],
+        group: usize,
+    ) -> Result<Self> {
+        let mut starts = vec![0];
+        starts.extend(sequences.iter().map(|rows| rows.end as u32));
+        let tokens = starts[sequences.len()] as usize;
         // Tensor cores need rows of whole multiples of 16 bytes.
         let longest = sequences.iter().map(Range::len).max().unwrap_or(0).next_multiple_of(8);
-        let starts =
-            Vec::from_iter([0].into_iter().chain(sequences.iter().map(|rows| rows.end as u32)));
-        let (heads, width, tokens) =
-            (attention.heads, attention.head_width(), starts[sequences.len()] as usize);
         Ok(Self {
-            starts: on.gpu.upload(&starts)?,
-            heads,
+            starts: gpu.upload(&starts)?,
+            heads: call.heads,
+            group,
             longest,
-            width,
-            rows: sequences.len() * heads * longest,
-            tokens,
+            head_width: call.head_width,
+            padded_rows: sequences.len() * call.heads * longest,
+            unpadded_len: tokens * call.heads / group * call.head_width,
         })
     }
 
     fn rearrange(&self, kernel: &str, source: &Array<Real>, len: usize) -> Result<Array<Real>> {
-        let (&Self { rows, heads, longest, width, .. }, gpu) = (self, source.gpu());
-        let target = gpu.stale(len)?;
-        gpu.launch(
+        let Self { heads, group, longest, head_width: width, padded_rows: rows, .. } = *self;
+        let target = source.gpu().uninit(len)?;
+        source.gpu().launch(
             kernel,
             Stripes { rows, width },
-            &[&target, source, &self.starts, &rows, &heads, &longest, &width],
+            &[&target, source, &self.starts, &rows, &heads, &group, &longest, &width],
         )?;
         Ok(target)
     }
 
     fn split(&self, x: &Array<Real>) -> Result<Array<Real>> {
-        self.rearrange("split_heads", x, self.rows * self.width)
+        self.rearrange("split_grouped_heads", x, self.padded_rows * self.head_width)
     }
 
-    fn of<'a>(&self, parts: &'a Array<Real>) -> Matrix<'a> {
-        parts.matrices(self.longest, self.width)
+    fn matrices<'a>(&self, parts: &'a Array<Real>) -> Matrix<'a> {
+        parts.matrices(self.longest, self.head_width)
     }
 
-    fn join(&self, a: Matrix, b: Matrix) -> Result<Array<Real>> {
-        self.rearrange("join_heads", &a.times(b)?, self.tokens * self.heads * self.width)
+    /// The products of the parts, without their padding. Those of a group are summed.
+    fn joined_product(&self, a: Matrix, b: Matrix) -> Result<Array<Real>> {
+        self.rearrange("join_grouped_heads", &a.times(b)?, self.unpadded_len)
     }
 }
 
-impl Resident {
-    pub fn attend(&self, attention: &Attention, inputs: [&Value; 3]) -> Result<Value> {
-        let (asking, all) = (
-            Parts::new(self, attention, &attention.queries)?,
-            Parts::new(self, attention, &attention.sequences)?,
-        );
-        let (query, key, value) = (
-            asking.split(&inputs[0].array)?,
-            all.split(&inputs[1].array)?,
-            all.split(&inputs[2].array)?,
-        );
-        let (scale, mask, rows, heads) =
-            (attention.scale(), attention.dropout.gpu_mask(), asking.rows, all.heads);
-        let (starts, [down, across]) =
-            ([asking.starts.clone(), all.starts.clone()], [asking.longest, all.longest]);
-        let along_rows = move |kernel, a: &Array<Real>, b: &Array<Real>| {
-            a.gpu().launch(
-                kernel,
-                Warps(rows),
-                &[a, b, &starts[0], &starts[1], &rows, &heads, &down, &across, &scale, &mask],
-            )
-        };
-        let probabilities = asking.of(&query).times(all.of(&key).transposed())?;
-        let kept = if mask.threshold == 0 {
-            probabilities.clone()
-        } else {
-            self.gpu.stale(probabilities.len())?
-        };
-        along_rows("attention_softmax", &probabilities, &kept)?;
-        let context = asking.join(kept.matrices(down, across), all.of(&value))?;
-        Ok(Value::derived(context, &inputs[0].shape, &inputs, move |_, dy| {
-            let dy = asking.split(&dy)?;
-            let gradient = asking.of(&dy).times(all.of(&value).transposed())?;
-            along_rows("attention_softmax_backward", &gradient, &probabilities)?;
-            let [d_scores, kept] = [&gradient, &probabilities].map(|x| x.matrices(down, across));
-            Ok(vec![
-                asking.join(d_scores, all.of(&key))?,
-                all.join(d_scores.transposed(), asking.of(&query))?,
-                all.join(kept.transposed(), asking.of(&dy))?,
-            ])
-        }))
-    }
+pub(super) fn attention(
+    call: &AttentionCall,
+    query: &Value,
+    key: &Value,
+    value: &Value,
+) -> Result<Value> {
+    let gpu = query.array.gpu();
+    let of_queries = Padding::new(gpu, call, &call.packing.queries, 1)?;
+    let of_keys = Padding::new(gpu, call, &call.packing.keys, call.group)?;
+    let queries = of_queries.split(&query.array)?;
+    let keys = of_keys.split(&key.array)?;
+    let values = of_keys.split(&value.array)?;
+
+    let rows = of_queries.padded_rows;
+    let heads = call.heads;
+    let query_count = of_queries.longest;
+    let key_count = of_keys.longest;
+    let scale = call.scale();
+    let mask = call.dropout.gpu_mask();
+    // These are the scores until the softmax overwrites them.
+    let probabilities =
+        of_queries.matrices(&queries).times(of_keys.matrices(&keys).transposed())?;
+    let kept = if call.dropout.is_off() {
+        probabilities.clone()
+    } else {
+        gpu.uninit(probabilities.len())?
+    };
+    #[rustfmt::skip]
+    gpu.launch("masked_softmax", Warps(rows), &[
+        &probabilities, &kept, &of_queries.starts, &of_keys.starts, &rows, &heads, &query_count,
+        &key_count, &scale, &mask, &u32::from(call.is_causal),
+    ])?;
+    let kept = kept.matrices(query_count, key_count);
+    let context = of_queries.joined_product(kept, of_keys.matrices(&values))?;
+
+    let context = Value::constant(context, &query.shape);
+    Ok(context.recorded(&[query, key, value], &[], move |pass, dy| {
+        let dy = of_queries.split(&dy)?;
+        let dy = of_queries.matrices(&dy);
+        let gradient = dy.times(of_keys.matrices(&values).transposed())?;
+        #[rustfmt::skip]
+        pass.form.gpu.launch("attention_softmax_backward", Warps(rows), &[
+            &gradient, &probabilities, &of_queries.starts, &of_keys.starts, &rows, &heads,
+            &query_count, &key_count, &scale, &mask,
+        ])?;
+        let d_scores = gradient.matrices(query_count, key_count);
+        let kept = probabilities.matrices(query_count, key_count);
+        pass.add(0, of_queries.joined_product(d_scores, of_keys.matrices(&keys))?)?;
+        pass.add(1, of_keys.joined_product(d_scores.transposed(), of_queries.matrices(&queries))?)?;
+        pass.add(2, of_keys.joined_product(kept.transposed(), dy)?)
+    }))
 }

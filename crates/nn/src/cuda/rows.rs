@@ -1,112 +1,97 @@
-//! Ops that move rows or work element by element.
+//! Ops that move whole rows.
 
-use trainmark_cuda::Threads::{Each, Packs, Stripes, Warps};
+use trainmark_cuda::Threads::{Each, Stripes, Warps};
 use trainmark_cuda::{Array, Gpu, Real};
 
-use super::{Resident, Value};
-use crate::ops::Dropout;
-use crate::{Param, Result};
+use super::weights::{Cuda, Value};
+use crate::Result;
+use crate::ops::TableRows;
+use crate::tape::Taped;
 
-/// Rows to take from a matrix.
+/// What the kernels take for a row of zeros.
+const NO_ROW: u32 = u32::MAX;
+
+/// The rows to take from a matrix of this width.
 pub(super) struct Selection {
     rows: Array<u32>,
     width: usize,
 }
 
 impl Selection {
-    pub fn new(gpu: &Gpu, rows: impl Iterator<Item = Option<usize>>, width: usize) -> Result<Self> {
-        let rows = Vec::from_iter(rows.map(|row| row.map_or(u32::MAX, |row| row as u32)));
+    pub fn new(gpu: &Gpu, rows: &[Option<usize>], width: usize) -> Result<Self> {
+        let rows: Vec<_> = rows.iter().map(|row| row.map_or(NO_ROW, |row| row as u32)).collect();
         Ok(Self { rows: gpu.upload(&rows)?, width })
     }
 
-    fn shape(&self) -> (usize, usize) {
-        (self.rows.len(), self.width)
-    }
-
-    pub fn take(&self, x: &Array<Real>) -> Result<Array<Real>> {
-        let (rows, width) = self.shape();
-        let y = x.gpu().stale(rows * width)?;
-        x.gpu().launch(
+    pub fn take(&self, matrix: &Array<Real>) -> Result<Array<Real>> {
+        let rows = self.rows.len();
+        let width = self.width;
+        let taken = matrix.gpu().uninit(rows * width)?;
+        matrix.gpu().launch(
             "take_rows",
             Stripes { rows, width },
-            &[&y, x, &self.rows, &rows, &width],
+            &[&taken, matrix, &self.rows, &rows, &width],
         )?;
-        Ok(y)
+        Ok(taken)
     }
 
-    fn add_back(&self, sums: &Array<f32>, dy: &Array<Real>) -> Result<()> {
-        let (rows, width) = self.shape();
+    /// The backward pass of taking rows: adds each row of `dy` to the row that it came from.
+    fn scatter_add(&self, matrix: &Array<f32>, dy: &Array<Real>) -> Result<()> {
         Ok(dy.gpu().launch(
             "add_to_rows",
             Each(dy.len()),
-            &[sums, dy, &self.rows, &rows, &width],
+            &[matrix, dy, &self.rows, &self.rows.len(), &self.width],
         )?)
     }
 }
 
-impl Resident {
-    pub fn look_up(
-        &self,
-        table: Param,
-        width: usize,
-        rows: impl Iterator<Item = Option<usize>>,
-    ) -> Result<Value> {
-        let chosen = Selection::new(&self.gpu, rows, width)?;
-        Ok(Value::derived(
-            chosen.take(&self.working(table))?,
-            chosen.shape(),
-            &[],
-            move |on, dy| chosen.add_back(&on.gradient_of(table), &dy).map(|()| Vec::new()),
-        ))
+pub(super) fn gather(cuda: &Cuda, tables: Vec<TableRows>) -> Result<Value> {
+    let width = tables[0].lookup.width;
+    let mut params = Vec::new();
+    let mut selections = Vec::new();
+    for table in &tables {
+        params.push(table.lookup.table);
+        selections.push(Selection::new(&cuda.gpu, &table.rows, width)?);
     }
+    let mut sum = selections[0].take(&cuda.working(params[0]))?;
+    for (selection, &table) in selections.iter().zip(&params).skip(1) {
+        Cuda::add_gradient(&mut sum, selection.take(&cuda.working(table))?)?;
+    }
+
+    let sum = Value::constant(sum, (tables[0].rows.len(), width));
+    Ok(sum.recorded(&[], &params.clone(), move |pass, dy| {
+        for (selection, table) in selections.iter().zip(params) {
+            if let Some(gradient) = pass.form.gradient_of(table) {
+                selection.scatter_add(&gradient, &dy)?;
+            }
+        }
+        Ok(())
+    }))
 }
 
-impl Value {
-    pub fn take_rows(&self, rows: impl Iterator<Item = Option<usize>>) -> Result<Self> {
-        let (chosen, len) =
-            (Selection::new(self.array.gpu(), rows, self.rows_and_width().1)?, self.array.len());
-        Ok(Self::derived(chosen.take(&self.array)?, chosen.shape(), &[self], move |on, dy| {
-            let sums = on.gpu.zeros(len)?;
-            chosen.add_back(&sums, &dy)?;
-            Ok(vec![sums.to_real()?])
-        }))
-    }
+pub(crate) fn take_rows(x: &Value, rows: &[Option<usize>]) -> Result<Value> {
+    let selection = Selection::new(x.array.gpu(), rows, x.width())?;
+    let input_len = x.array.len();
+    let taken = Value::constant(selection.take(&x.array)?, (rows.len(), x.width()));
+    Ok(taken.recorded(&[x], &[], move |pass, dy| {
+        let dx = pass.form.gpu.zeros(input_len)?;
+        selection.scatter_add(&dx, &dy)?;
+        pass.add(0, dx.to_real()?)
+    }))
+}
 
-    pub fn plus(&self, other: &Self) -> Result<Self> {
-        let (gpu, len) = (self.array.gpu(), self.array.len());
-        let sum = gpu.stale::<Real>(len)?;
-        gpu.launch("add", Packs(len), &[&sum, &self.array, &other.array, &len])?;
-        Ok(Self::derived(sum, &self.shape, &[self, other], move |on, dy| {
-            let copy = on.gpu.stale(len)?;
-            copy.copy_from(&dy)?;
-            Ok(vec![dy, copy])
-        }))
-    }
+pub(crate) fn concat_rows(top: &Value, bottom: &Value) -> Result<Value> {
+    let top_len = top.array.len();
+    let both = top.array.gpu().uninit::<Real>(top_len + bottom.array.len())?;
+    both.slice(0..top_len).copy_from(&top.array)?;
+    both.slice(top_len..both.len()).copy_from(&bottom.array)?;
+    Ok(Value::constant(both, (top.rows() + bottom.rows(), top.width())))
+}
 
-    pub fn dropout(self, dropout: Dropout) -> Result<Self> {
-        let (gpu, len, mask) = (self.array.gpu(), self.array.len(), dropout.gpu_mask());
-        if mask.threshold == 0 {
-            return Ok(self);
-        }
-        let y = gpu.stale::<Real>(len)?;
-        gpu.launch("dropout", Packs(len), &[&y, &self.array, &len, &mask])?;
-        Ok(Self::derived(y, &self.shape, &[&self], move |on, dy| {
-            on.gpu.launch("dropout", Packs(len), &[&dy, &dy, &len, &mask])?;
-            Ok(vec![dy])
-        }))
-    }
-
-    pub fn followed_by(&self, other: &Self) -> Result<Array<Real>> {
-        let both = self.array.gpu().stale(self.array.len() + other.array.len())?;
-        both.slice(0..self.array.len()).copy_from(&self.array)?;
-        both.slice(self.array.len()..both.len()).copy_from(&other.array)?;
-        Ok(both)
-    }
-
-    pub fn argmax(&self) -> Result<Vec<u32>> {
-        let (gpu, (rows, width)) = (self.array.gpu(), self.rows_and_width());
-        let best = gpu.stale::<u32>(rows)?;
-        gpu.launch("argmax", Warps(rows), &[&best, &self.array, &rows, &width])?;
-        Ok(best.read()?)
-    }
+pub(crate) fn argmax(x: &Value) -> Result<Vec<u32>> {
+    let gpu = x.array.gpu();
+    let rows = x.rows();
+    let columns = gpu.uninit::<u32>(rows)?;
+    gpu.launch("argmax", Warps(rows), &[&columns, &x.array, &rows, &x.width()])?;
+    Ok(columns.read()?)
 }

@@ -1,129 +1,187 @@
-//! The joint network and its loss. All blocks but the last are computed again for the backward pass.
+//! The joint network and its loss, in blocks of cells.
+//!
+//! The backward pass computes every block again, except the last, which is still at hand.
 
 use std::ops::Range;
 
 use trainmark_cuda::Threads::{Blocks, Stripes, Warps};
 use trainmark_cuda::{Array, Mask, Real};
 
-use super::{Function, Resident, Term, Value};
-use crate::ops::{Dropout, Joint, Lattices, Linear};
+use super::linear;
+use super::weights::{Cuda, Term, Value};
+use crate::ops::{Dropout, Joint, JointInput, Linear};
 use crate::{Loss, Result};
 
 /// A GPU's blocks are so many times those of the CPU.
 const BLOCK_FACTOR: usize = 16;
+/// A cell's row of `encoded`, its row of `predicted`, and its next label.
+const CELL_FIELDS: usize = 3;
 
+/// The joint network on the cells of one batch.
 struct Cells {
     output: Linear,
-    sides: [Array<Real>; 2],
+    encoded: Array<Real>,
+    predicted: Array<Real>,
     table: Array<u32>,
     mask: Mask,
 }
 
+/// The activations of one block.
+struct Block {
+    hidden: Array<Real>,
+    logits: Array<Real>,
+}
+
+/// What the lattice kernel reads and writes, for each cell.
+struct Steps {
+    /// The log-probabilities of blank and of the next label, and afterwards their posteriors.
+    pairs: Array<f32>,
+    /// The softmax's normaliser.
+    log_sums: Array<f32>,
+}
+
 impl Cells {
-    /// The hidden layer and the logits.
-    fn forward(&self, on: &Resident, block: &Range<usize>) -> Result<[Array<Real>; 2]> {
-        let (rows, width, [encoded, predicted]) = (block.len(), self.output.inputs, &self.sides);
-        let (hidden, cells) = (on.gpu.stale(rows * width)?, self.table.rows(block, 3));
-        on.gpu.launch(
-            "joint_hidden",
-            Stripes { rows, width },
-            &[&hidden, encoded, predicted, &cells, &block.start, &rows, &width, &self.mask],
-        )?;
-        let (logits, _) = on.apply(self.output, &hidden, Function::Identity)?;
-        Ok([hidden, logits])
+    fn forward(&self, cuda: &Cuda, cells: &Range<usize>) -> Result<Block> {
+        let rows = cells.len();
+        let width = self.output.inputs;
+        let table = self.table.rows(cells, CELL_FIELDS);
+        let hidden = cuda.gpu.uninit(rows * width)?;
+        #[rustfmt::skip]
+        cuda.gpu.launch("joint_hidden", Stripes { rows, width }, &[
+            &hidden, &self.encoded, &self.predicted, &table, &cells.start, &rows, &width, &self.mask,
+        ])?;
+        Ok(Block { logits: linear::output(cuda, self.output, &hidden)?, hidden })
     }
 
+    fn fill_steps(&self, cells: &Range<usize>, block: &Block, steps: &Steps) -> Result<()> {
+        let pairs = steps.pairs.rows(cells, 2);
+        let log_sums = steps.log_sums.rows(cells, 1);
+        let table = self.table.rows(cells, CELL_FIELDS);
+        Ok(table.gpu().launch(
+            "joint_steps",
+            Warps(cells.len()),
+            &[&pairs, &log_sums, &block.logits, &table, &cells.len(), &self.output.outputs],
+        )?)
+    }
+
+    /// Turns a block's logits into their gradient, in place.
+    fn differentiate_logits(
+        &self,
+        cells: &Range<usize>,
+        block: &Block,
+        steps: &Steps,
+        weight: f64,
+    ) -> Result<()> {
+        let rows = cells.len();
+        let width = self.output.outputs;
+        let posteriors = steps.pairs.rows(cells, 2);
+        let log_sums = steps.log_sums.rows(cells, 1);
+        let table = self.table.rows(cells, CELL_FIELDS);
+        Ok(table.gpu().launch(
+            "joint_gradient",
+            Stripes { rows, width },
+            &[&block.logits, &log_sums, &posteriors, &table, &rows, &width, &weight],
+        )?)
+    }
+
+    /// The block's logits have become their gradient.
     fn backward(
         &self,
-        on: &Resident,
-        block: &Range<usize>,
-        [hidden, d_logits]: &[Array<Real>; 2],
-        [d_encoded, d_predicted]: &[Array<f32>; 2],
+        cuda: &Cuda,
+        cells: &Range<usize>,
+        block: &Block,
+        d_encoded: &Array<f32>,
+        d_predicted: &Array<f32>,
     ) -> Result<()> {
-        on.add_gradients(self.output, hidden, d_logits, (Function::Identity, None))?;
-        let (d_hidden, cells) =
-            (on.input_gradient(self.output, d_logits)?, self.table.rows(block, 3));
-        let (rows, width) = (block.len(), self.output.inputs);
-        Ok(on.gpu.launch(
+        linear::add_parameter_gradients(cuda, self.output, &block.hidden, &block.logits)?;
+        let d_hidden = linear::input_gradient(cuda, self.output, &block.logits)?;
+        let rows = cells.len();
+        let width = self.output.inputs;
+        let table = self.table.rows(cells, CELL_FIELDS);
+        Ok(cuda.gpu.launch(
             "joint_hidden_backward",
             Warps(rows),
-            &[d_encoded, d_predicted, &d_hidden, hidden, &cells, &rows, &width, &self.mask],
+            &[d_encoded, d_predicted, &d_hidden, &block.hidden, &table, &rows, &width, &self.mask],
         )?)
     }
 }
 
-impl Resident {
-    /// Of pairs of rows, outside any graph.
-    pub fn joint_logits(&self, output: Linear, sides: [&Value; 2]) -> Result<Value> {
-        let (rows, _) = sides[0].rows_and_width();
-        let table =
-            self.gpu.upload(&Vec::from_iter((0..rows as u32).flat_map(|row| [row, row, 0])))?;
-        let cells = Cells {
-            output,
-            sides: sides.map(|side| side.array.clone()),
-            table,
-            mask: Dropout::OFF.gpu_mask(),
-        };
-        let [_, logits] = cells.forward(self, &(0..rows))?;
-        Ok(Value::constant(logits, (rows, output.outputs)))
-    }
+pub(super) fn logits(
+    cuda: &Cuda,
+    joint: Joint,
+    encoded: &Value,
+    predicted: &Value,
+) -> Result<Value> {
+    let rows = encoded.rows();
+    let table: Vec<_> = (0..rows as u32).flat_map(|row| [row, row, 0]).collect();
+    let cells = Cells {
+        output: joint.output,
+        encoded: encoded.array.clone(),
+        predicted: predicted.array.clone(),
+        table: cuda.gpu.upload(&table)?,
+        mask: Dropout::OFF.gpu_mask(),
+    };
+    Ok(Value::constant(cells.forward(cuda, &(0..rows))?.logits, (rows, joint.output.outputs)))
+}
 
-    pub fn transducer_loss(
-        &self,
-        joint: Joint,
-        sides: [&Value; 2],
-        lattices: &Lattices,
-        dropout: Dropout,
-    ) -> Result<Term> {
-        let (gpu, count, width) = (&self.gpu, lattices.cells.len(), joint.output.outputs);
-        let table =
-            lattices.cells.iter().flat_map(|cell| [cell.encoded, cell.predicted, cell.next_label]);
-        let utterances = lattices
-            .utterances
-            .iter()
-            .flat_map(|(cells, columns)| [cells.start, cells.len() / columns, *columns]);
-        let table = gpu.upload(&Vec::from_iter(table.map(|index| index as u32)))?;
-        let utterances = gpu.upload(&Vec::from_iter(utterances.map(|index| index as u32)))?;
-        let cells = Cells {
-            output: joint.output,
-            sides: sides.map(|side| side.array.clone()),
-            table,
-            mask: dropout.gpu_mask(),
-        };
-        let limit = BLOCK_FACTOR * joint.block_cells;
-        let blocks =
-            Vec::from_iter((0..count).step_by(limit).map(|start| start..count.min(start + limit)));
-        let (steps, log_sums, mut last) =
-            (gpu.stale::<f32>(2 * count)?, gpu.stale::<f32>(count)?, None);
-        for block in &blocks {
-            drop(last.take());
-            let [_, logits] = &*last.insert(cells.forward(self, block)?);
-            let (steps, log_sums, table) =
-                (steps.rows(block, 2), log_sums.rows(block, 1), cells.table.rows(block, 3));
-            gpu.launch(
-                "joint_steps",
-                Warps(block.len()),
-                &[&steps, &log_sums, logits, &table, &block.len(), &width],
-            )?;
-        }
-        let (total, scratch, batch) =
-            (gpu.zeros::<f64>(1)?, gpu.stale::<f64>(2 * count)?, lattices.utterances.len());
-        gpu.launch("lattice", Blocks(batch), &[&total, &steps, &scratch, &utterances])?;
-        Ok(Term::new((batch as f64).recip(), Loss::awaited(&total)?, &sides, move |on, weight| {
-            let sums = [on.gpu.zeros(cells.sides[0].len())?, on.gpu.zeros(cells.sides[1].len())?];
-            for block in blocks.iter().rev() {
-                let (layers, rows) =
-                    (last.take().map_or_else(|| cells.forward(on, block), Ok)?, block.len());
-                let (shares, log_sums, table) =
-                    (steps.rows(block, 2), log_sums.rows(block, 1), cells.table.rows(block, 3));
-                on.gpu.launch(
-                    "joint_gradient",
-                    Stripes { rows, width },
-                    &[&layers[1], &log_sums, &shares, &table, &rows, &width, &weight],
-                )?;
-                cells.backward(on, block, &layers, &sums)?;
-            }
-            Ok(vec![sums[0].to_real()?, sums[1].to_real()?])
-        }))
+pub(super) fn loss(cuda: &Cuda, joint: Joint, input: &JointInput) -> Result<Term> {
+    let gpu = &cuda.gpu;
+    let encoded = input.encoded.cuda()?;
+    let predicted = input.predicted.cuda()?;
+    let mut table = Vec::new();
+    for cell in &input.cells {
+        table.extend([cell.encoded_row, cell.predicted_row, cell.next_label].map(|n| n as u32));
     }
+    let cells = Cells {
+        output: joint.output,
+        encoded: encoded.array.clone(),
+        predicted: predicted.array.clone(),
+        table: gpu.upload(&table)?,
+        mask: input.dropout.gpu_mask(),
+    };
+
+    let count = input.cells.len();
+    let block_len = BLOCK_FACTOR * joint.block_cells;
+    let ranges: Vec<_> =
+        (0..count).step_by(block_len).map(|start| start..count.min(start + block_len)).collect();
+    let steps = Steps { pairs: gpu.uninit(2 * count)?, log_sums: gpu.uninit(count)? };
+    let mut last_block = None;
+    for range in &ranges {
+        // Only one block is in memory at a time.
+        drop(last_block.take());
+        let block = cells.forward(cuda, range)?;
+        cells.fill_steps(range, &block, &steps)?;
+        last_block = Some(block);
+    }
+    let total = sum_over_paths(cuda, input, &steps)?;
+
+    Ok(Term::new(Loss::on_gpu(&total)?, &[encoded, predicted], move |pass, weight| {
+        let cuda = pass.form;
+        let d_encoded = cuda.gpu.zeros(cells.encoded.len())?;
+        let d_predicted = cuda.gpu.zeros(cells.predicted.len())?;
+        for range in ranges.iter().rev() {
+            let block = match last_block.take() {
+                Some(block) => block,
+                None => cells.forward(cuda, range)?,
+            };
+            cells.differentiate_logits(range, &block, &steps, weight)?;
+            cells.backward(cuda, range, &block, &d_encoded, &d_predicted)?;
+        }
+        pass.add(0, d_encoded.to_real()?)?;
+        pass.add(1, d_predicted.to_real()?)
+    }))
+}
+
+/// Returns the batch's negative log-likelihood, and turns the steps into their posteriors.
+fn sum_over_paths(cuda: &Cuda, input: &JointInput, steps: &Steps) -> Result<Array<f64>> {
+    let mut lattices = Vec::new();
+    for lattice in &input.lattices {
+        lattices.extend([lattice.cells.start, lattice.frames(), lattice.columns].map(|n| n as u32));
+    }
+    let lattices = cuda.gpu.upload(&lattices)?;
+    let total = cuda.gpu.zeros(1)?;
+    let scratch = cuda.gpu.uninit::<f64>(2 * input.cells.len())?;
+    let utterances = Blocks(input.lattices.len());
+    cuda.gpu.launch("lattice", utterances, &[&total, &steps.pairs, &scratch, &lattices])?;
+    Ok(total)
 }

@@ -1,12 +1,13 @@
-//! Dropout. All forms draw the same masks, so they can be compared with it switched on.
+//! Dropout.
 
-use candle_core::{Result, Tensor};
-use rayon::prelude::*;
-use trainmark_kernels::vector::TASK_ELEMENTS;
-use trainmark_kernels::{Mask, vectorized};
+use trainmark_kernels::Mask;
 
-use crate::Seed;
+use crate::{Activation, Params, Result, Seed};
 
+/// A dropout rate with the seed of its mask.
+///
+/// The mask is a function of the seed and an element's index. So it is never stored, a recomputed
+/// layer draws it again, and all forms draw the same one.
 #[derive(Clone, Copy, Debug)]
 pub struct Dropout {
     rate: f64,
@@ -14,19 +15,30 @@ pub struct Dropout {
 }
 
 impl Dropout {
+    /// Drops nothing, as in evaluation.
     pub const OFF: Self = Self::new(0.0, Seed::new(0));
 
+    /// Drops this share of the elements, which must be below 1, and scales the others up.
     pub const fn new(rate: f64, seed: Seed) -> Self {
         Self { rate, seed }
     }
 
-    /// The same rate, with masks of its own for each index.
+    /// The same rate with an independent mask. Use another index for each step and each layer.
     #[must_use]
     pub fn at(self, index: usize) -> Self {
         Self { seed: self.seed.at(index as u64), ..self }
     }
 
-    pub(super) fn mask(self) -> Mask {
+    /// Applies the mask to an activation of any shape.
+    pub fn forward(self, params: &Params, x: &Activation) -> Result<Activation> {
+        if self.is_off() { Ok(x.clone()) } else { params.form.dropout(self, x) }
+    }
+
+    pub(crate) fn is_off(self) -> bool {
+        self.mask().is_off()
+    }
+
+    pub(crate) fn mask(self) -> Mask {
         Mask::new(self.rate, self.seed.bits())
     }
 
@@ -39,32 +51,7 @@ impl Dropout {
     }
 
     /// What the elements that stay are multiplied by.
-    pub(super) fn kept_scale(self) -> f32 {
+    pub(crate) fn kept_scale(self) -> f32 {
         (1.0 / (1.0 - self.rate)) as f32
-    }
-
-    pub(super) fn apply(self, values: &mut [f32]) {
-        let mask = self.mask();
-        if mask.is_off() {
-            return;
-        }
-        values.par_chunks_mut(TASK_ELEMENTS).enumerate().for_each(|(task, values)| {
-            vectorized(
-                #[inline(always)]
-                || mask.apply(values, task * TASK_ELEMENTS),
-            );
-        });
-    }
-
-    pub(super) fn plain(self, x: &Tensor) -> Result<Tensor> {
-        let mask = self.mask();
-        if mask.is_off() {
-            return Ok(x.clone());
-        }
-        let factors = Tensor::from_iter(
-            (0..x.elem_count()).map(|index| mask.factor(index as u32)),
-            x.device(),
-        )?;
-        x * factors.reshape(x.shape())?.to_dtype(x.dtype())?
     }
 }

@@ -1,90 +1,121 @@
-//! A dense layer: the part that larger ops are built from.
+//! The matrix product, and what is fused to its end.
 
-use candle_core::Tensor;
-use trainmark_kernels::vector::{add_column_sums, add_scaled};
-use trainmark_kernels::{Buffer, Matrix, MatrixMut, Product, vectorized};
-
-use super::{LastActivation, Mlp};
-use crate::params::flat::{Gradients, Values};
-use crate::params::plain::Plain;
+use super::{Dropout, Lookup};
+use crate::error::ensure_shape;
 use crate::{Activation, Init, Layout, Param, Params, Result};
 
-/// `x · weightᵀ + bias`, with the weight stored as `[outputs, inputs]`.
+/// What a [`Linear`] layer does to its output while that is still in cache.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub enum Epilogue<'a> {
+    /// Nothing.
+    None,
+    /// `max(y, 0)`, with a slope of 0 at 0. A NaN stays a NaN.
+    Relu,
+    /// GELU in its tanh form.
+    Gelu,
+    /// `tanh(y)`
+    Tanh,
+    /// `skip + dropout(y)`, which ends a residual branch.
+    Residual {
+        /// What the branch is added to. It has the shape of the output.
+        skip: &'a Activation,
+        /// Applies to the branch alone.
+        dropout: Dropout,
+    },
+}
+
+/// A dense layer: `x · weightᵀ + bias`, with the weight stored as `[outputs, inputs]`.
+///
+/// ```
+/// use trainmark_nn::ops::{Epilogue, Linear};
+/// use trainmark_nn::{Backend, Init, Layout, Params, Seed};
+///
+/// # fn main() -> trainmark_nn::Result<()> {
+/// let mut layout = Layout::default();
+/// let layer = Linear::without_bias(&mut layout, "sum", [2, 1], Init::Constant(1.0));
+/// let params = Params::new(layout, &Backend::Fused, Seed::new(1))?;
+/// let x = params.input(vec![1.0, 2.0, -3.0, 1.0], (2, 2))?;
+/// assert_eq!(layer.forward(&params, &x)?.to_vec::<f32>()?, [3.0, -2.0]);
+/// assert_eq!(layer.forward_with(&params, &x, Epilogue::Relu)?.to_vec::<f32>()?, [3.0, 0.0]);
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Linear {
     pub(crate) weight: Param,
-    pub(crate) bias: Param,
+    pub(crate) bias: Option<Param>,
     pub(crate) inputs: usize,
     pub(crate) outputs: usize,
 }
 
 impl Linear {
+    /// Declares `{name}.weight` and `{name}.bias`, each with its own initialisation.
     pub fn new(
         layout: &mut Layout,
         name: &str,
         [inputs, outputs]: [usize; 2],
         [weight, bias]: [Init; 2],
     ) -> Self {
-        let weight = layout.add(format!("{name}.weight"), &[outputs, inputs], weight);
-        Self { weight, bias: layout.add(format!("{name}.bias"), &[outputs], bias), inputs, outputs }
+        let layer = Self::without_bias(layout, name, [inputs, outputs], weight);
+        layer.with_bias(layout, name, bias)
     }
 
-    /// A layer whose weight is an existing parameter.
-    pub(super) fn tied(weight: Param, bias: Param, [inputs, outputs]: [usize; 2]) -> Self {
-        Self { weight, bias, inputs, outputs }
+    /// Declares `{name}.weight` alone.
+    pub fn without_bias(
+        layout: &mut Layout,
+        name: &str,
+        [inputs, outputs]: [usize; 2],
+        init: Init,
+    ) -> Self {
+        let weight = layout.add(format!("{name}.weight"), &[outputs, inputs], init);
+        Self { weight, bias: None, inputs, outputs }
     }
 
-    /// `[row, input]` to `[row, output]`.
+    /// A layer without a bias whose weight is an embedding table, so it has an output for each row.
+    pub fn tied_to(table: &Lookup) -> Self {
+        Self { weight: table.table, bias: None, inputs: table.width, outputs: table.count }
+    }
+
+    /// Gives a layer that has none the bias `{name}.bias`.
+    #[must_use]
+    pub fn with_bias(self, layout: &mut Layout, name: &str, init: Init) -> Self {
+        Self { bias: Some(layout.add(format!("{name}.bias"), &[self.outputs], init)), ..self }
+    }
+
+    /// From `[row, input]` to `[row, output]`.
     pub fn forward(&self, params: &Params, x: &Activation) -> Result<Activation> {
-        Mlp::new(vec![*self], LastActivation::None).forward(params, x)
+        self.forward_with(params, x, Epilogue::None)
     }
 
-    pub(super) fn plain(&self, plain: &Plain, x: &Tensor) -> candle_core::Result<Tensor> {
-        x.matmul(&plain.tensor(self.weight).t()?)?.broadcast_add(plain.tensor(self.bias))
-    }
-
-    /// Sets `y`, and lets `then` change each stretch of it, given by its index, while it is in cache.
-    pub(super) fn apply(
+    /// As [`forward`](Self::forward), followed by the epilogue.
+    pub fn forward_with(
         &self,
-        values: &Values,
-        x: &[f32],
-        y: &mut [f32],
-        then: impl Fn(usize, &mut [f32]) + Sync,
-    ) {
-        let (weight, bias) =
-            (Matrix::new(values.of(self.weight), self.inputs), values.of(self.bias));
-        let finish = |row: usize, column: usize, sums: &mut [f32]| {
-            vectorized(
-                #[inline(always)]
-                || {
-                    add_scaled(sums, 1.0, &bias[column..]);
-                    then(row * self.outputs + column, sums);
-                },
+        params: &Params,
+        x: &Activation,
+        epilogue: Epilogue,
+    ) -> Result<Activation> {
+        let Self { inputs, outputs, .. } = *self;
+        let (rows, width) = x.matrix_sides("linear")?;
+        ensure_shape!(
+            width == inputs && outputs > 0,
+            "linear",
+            "a layer from {inputs} to {outputs} was given {:?}",
+            x.shape()
+        );
+        if let Epilogue::Residual { skip, .. } = epilogue {
+            ensure_shape!(
+                skip.shape().dims() == [rows, outputs],
+                "linear",
+                "{:?} cannot be added to an output of [{rows}, {outputs}]",
+                skip.shape()
             );
-        };
-        Product::new(Matrix::new(x, self.inputs), weight.transposed())
-            .then(&finish)
-            .store(MatrixMut::new(y, self.outputs));
+        }
+        params.form.linear(*self, x, epilogue)
     }
 
-    pub(super) fn output(&self, values: &Values, x: &[f32]) -> Buffer {
-        let mut y = Buffer::stale(x.len() / self.inputs * self.outputs);
-        self.apply(values, x, &mut y, |_, _| {});
-        y
-    }
-
-    pub(super) fn add_gradients(&self, gradients: &mut Gradients, x: &[f32], dy: &[f32]) {
-        let [weight, bias] = gradients.of([self.weight, self.bias]);
-        Product::new(Matrix::new(dy, self.outputs).transposed(), Matrix::new(x, self.inputs))
-            .add_to(MatrixMut::new(weight, self.inputs));
-        add_column_sums(bias, dy);
-    }
-
-    /// The gradient of `x`, for the caller to store or add.
-    pub(super) fn input_gradient<'a>(&self, values: &'a Values, dy: &'a [f32]) -> Product<'a> {
-        Product::new(
-            Matrix::new(dy, self.outputs),
-            Matrix::new(values.of(self.weight), self.inputs),
-        )
+    /// The weight, and the bias if there is one.
+    pub(crate) fn params(&self) -> Vec<Param> {
+        [self.weight].into_iter().chain(self.bias).collect()
     }
 }

@@ -1,67 +1,83 @@
-//! Sequences of uneven lengths as the rows of one matrix, with no padding.
+//! Sequences of uneven lengths for a recurrent layer, as the rows of one matrix.
 
 use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Arc;
 
-/// The rows go step by step. Within a step they go from the longest sequence to the shortest that still runs.
+/// Which row holds each step of each sequence, with no padding, as in PyTorch's `PackedSequence`.
+///
+/// The rows go step by step. Within a step they go from the longest sequence to the shortest that
+/// has not yet ended.
 #[derive(Clone, Debug)]
 pub struct Sequences {
     lengths: Arc<[usize]>,
-    ranks: Arc<[usize]>,
-    /// Of each step, and of the end.
+    /// Each sequence's place within a step. The longest has place 0.
+    places: Arc<[usize]>,
+    /// The first row of each step, and then the number of rows.
     starts: Arc<[usize]>,
 }
 
+/// The rows of one time step.
+pub(crate) struct Step {
+    pub rows: Range<usize>,
+    /// The rows of the same sequences one step earlier. The first step has none.
+    pub previous_rows: Option<Range<usize>>,
+}
+
 impl Sequences {
+    /// Sequences of these lengths.
     pub fn new(lengths: impl IntoIterator<Item = usize>) -> Self {
         let lengths: Arc<[usize]> = lengths.into_iter().collect();
-        let (mut order, mut ranks, mut starts) =
-            (Vec::from_iter(0..lengths.len()), vec![0; lengths.len()], vec![0]);
-        order.sort_by_key(|&sequence| Reverse(lengths[sequence]));
-        order.iter().enumerate().for_each(|(rank, &sequence)| ranks[sequence] = rank);
-        for step in 0..order.first().map_or(0, |&longest| lengths[longest]) {
-            starts.push(starts[step] + order.partition_point(|&sequence| lengths[sequence] > step));
+        let mut longest_first: Vec<_> = (0..lengths.len()).collect();
+        longest_first.sort_by_key(|&sequence| Reverse(lengths[sequence]));
+        let mut places = vec![0; lengths.len()];
+        for (place, &sequence) in longest_first.iter().enumerate() {
+            places[sequence] = place;
         }
-        Self { lengths, ranks: ranks.into(), starts: starts.into() }
+        let mut starts = vec![0];
+        for step in 0..lengths.iter().copied().max().unwrap_or(0) {
+            let running = longest_first.partition_point(|&sequence| lengths[sequence] > step);
+            starts.push(starts[step] + running);
+        }
+        Self { lengths, places: places.into(), starts: starts.into() }
     }
 
+    /// The length of each sequence.
     pub fn lengths(&self) -> &[usize] {
         &self.lengths
     }
 
+    /// The number of rows, which is the sum of the lengths.
     pub fn rows(&self) -> usize {
         self.starts[self.starts.len() - 1]
     }
 
-    /// `None` past the sequence's end.
+    /// The row of one step of one sequence. It is `None` past the sequence's end.
     pub fn row(&self, sequence: usize, step: usize) -> Option<usize> {
-        (step < self.lengths[sequence]).then(|| self.starts[step] + self.ranks[sequence])
+        (step < self.lengths[sequence]).then(|| self.starts[step] + self.places[sequence])
     }
 
-    /// The rows of one sequence.
+    /// The rows of one sequence, step by step.
     pub fn rows_of(&self, sequence: usize) -> impl Iterator<Item = usize> + Clone {
-        self.starts[..self.lengths[sequence]].iter().map(move |start| start + self.ranks[sequence])
+        self.starts[..self.lengths[sequence]].iter().map(move |start| start + self.places[sequence])
     }
 
-    /// A value for each row, from its sequence and step.
+    /// Makes a value for each row, from its sequence and its step.
     pub fn map<T: Clone + Default>(&self, value: impl Fn(usize, usize) -> T) -> Vec<T> {
         let mut values = vec![T::default(); self.rows()];
         for sequence in 0..self.lengths.len() {
-            self.rows_of(sequence)
-                .enumerate()
-                .for_each(|(step, row)| values[row] = value(sequence, step));
+            for (step, row) in self.rows_of(sequence).enumerate() {
+                values[row] = value(sequence, step);
+            }
         }
         values
     }
 
-    /// The rows of each step, and those of the same sequences a step earlier.
-    pub(crate) fn steps(
-        &self,
-    ) -> impl DoubleEndedIterator<Item = (Range<usize>, Option<Range<usize>>)> {
-        self.starts.windows(2).enumerate().map(|(step, ends)| {
-            let earlier = step.checked_sub(1).map(|earlier| self.starts[earlier]);
-            (ends[0]..ends[1], earlier.map(|start| start..start + ends[1] - ends[0]))
+    pub(crate) fn steps(&self) -> impl DoubleEndedIterator<Item = Step> {
+        (0..self.starts.len() - 1).map(|step| {
+            let rows = self.starts[step]..self.starts[step + 1];
+            let previous_start = step.checked_sub(1).map(|previous| self.starts[previous]);
+            Step { previous_rows: previous_start.map(|start| start..start + rows.len()), rows }
         })
     }
 }

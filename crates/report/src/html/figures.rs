@@ -23,7 +23,12 @@ pub(super) fn all(set: &SetReport) -> Markup {
     let (time_unit, per_minute) = if is_short { ("seconds", 60.0) } else { ("minutes", 1.0) };
     let evaluations = || set.runs.iter().flat_map(|run| &run.curve.evaluations);
     let counts_samples = evaluations().any(|point| point.work > Some(MAX_EPOCHS));
-    let work_unit = if counts_samples { "samples or tokens" } else { "work, as logged" };
+    let defined_unit = set.ruleset.definition().and_then(|definition| definition.work.as_deref());
+    let work_unit = match defined_unit {
+        Some(unit) => unit,
+        None if counts_samples => "samples or tokens",
+        None => "work, as logged",
+    };
     let is_off_clock = set
         .score
         .spread
@@ -65,8 +70,8 @@ fn quality(
     let values = |axis: usize| {
         curves.iter().flat_map(move |(_, _, points)| points.iter().map(move |point| point[axis]))
     };
-    let chart =
-        Chart([Axis::over(unit, values(0)), Axis::over("quality", values(1).chain(target))]);
+    let metric = set.ruleset.definition().map_or("quality", |definition| &definition.metric);
+    let chart = Chart([Axis::over(unit, values(0)), Axis::over(metric, values(1).chain(target))]);
     chart.figure(caption, "", html! {
         @for (run, standing, points) in &curves { (chart.curve(standing_name(*standing), &name(run, *standing), points)) }
         @if let Some(target) = target { (chart.level("target", &format!("target {target}"), target)) }

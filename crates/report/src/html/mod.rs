@@ -37,7 +37,7 @@ pub fn page(judgement: &Judgement) -> String {
             body {
                 h1 { "Time to train" }
                 @if sets.iter().any(|set| set.non_mlperf_preset.is_some()) {
-                    p.caveat { "Sets marked with a preset are trainmark's own small benchmarks: not an MLPerf result." }
+                    p.caveat { "A set marked with a preset, or as custom, is trainmark's or its user's own benchmark: not an MLPerf result." }
                 }
                 (scores(&sets))
                 @if !general.is_empty() {

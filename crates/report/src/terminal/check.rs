@@ -4,7 +4,7 @@ use std::path::Path;
 
 use trainmark_compliance::{Finding, Official};
 use trainmark_results::{CheckedRun, Judgement, SetReport};
-use trainmark_rules::Level;
+use trainmark_rules::{Level, Ruleset};
 
 use super::{Lines, printable, rcp};
 
@@ -95,6 +95,21 @@ fn verdict(path: &Path, passes: bool, official: Official, detail: &str) -> Strin
     )
 }
 
+/// As [`verdict`], but a user's own benchmark has no official one.
+fn verdict_under(
+    ruleset: &Ruleset,
+    path: &Path,
+    passes: bool,
+    official: Official,
+    detail: &str,
+) -> String {
+    if ruleset.definition().is_none() {
+        return verdict(path, passes, official, detail);
+    }
+    let word = if passes { "PASS" } else { "FAIL" };
+    format!("{word} {}: {detail} (not an MLPerf result)", path.display())
+}
+
 fn as_official(passes: bool) -> Official {
     if passes { Official::Pass } else { Official::Fail }
 }
@@ -109,7 +124,8 @@ fn describe_set(lines: &mut Lines, set: &SetReport) {
         set.runs.len(),
         set.ruleset
     );
-    lines.push(verdict(&set.path, set.passes(), as_official(set.passes_officially), &detail));
+    let official = as_official(set.passes_officially);
+    lines.push(verdict_under(set.ruleset, &set.path, set.passes(), official, &detail));
     if let Some(report) = &set.rcp {
         rcp::verdict(lines, report);
     }
@@ -120,7 +136,8 @@ pub fn check(judgement: &Judgement) -> String {
     let mut lines = Lines::default();
     for log in &judgement.logs {
         describe_all(&mut lines, &log.findings, &log.path);
-        lines.push(verdict(
+        lines.push(verdict_under(
+            log.ruleset,
             &log.path,
             log.passes(),
             log.official,

@@ -1,7 +1,7 @@
 //! Each set's runs and its score.
 
 use trainmark_results::{SetReport, Standing};
-use trainmark_rules::{Code, Facts, Level};
+use trainmark_rules::{Code, Level};
 
 use super::{Lines, figure, message_with_count, rcp};
 
@@ -15,6 +15,9 @@ pub(crate) fn standing_name(standing: Standing) -> &'static str {
 }
 
 pub(crate) fn preset_note(set: &SetReport) -> Option<String> {
+    if set.ruleset.definition().is_some() {
+        return Some("custom benchmark: not an MLPerf result".to_owned());
+    }
     set.non_mlperf_preset.as_ref().map(|preset| format!("{preset} preset: not an MLPerf result"))
 }
 
@@ -57,6 +60,11 @@ fn describe(lines: &mut Lines, set: &SetReport) {
         set.benchmark,
         set.ruleset
     ));
+    if let Some(definition) = set.ruleset.definition() {
+        let side = if definition.goal.lower_is_better() { "at most" } else { "at least" };
+        let threshold = definition.goal.threshold();
+        lines.push(format!("  target: {} of {side} {threshold}", definition.metric));
+    }
     let mut rows = vec![
         ["run", "seed", "minutes", "seconds", "work to converge", ""].map(str::to_owned).to_vec(),
     ];
@@ -125,12 +133,12 @@ fn describe_score(lines: &mut Lines, set: &SetReport) {
     if score.provisional {
         remarks.push(format!(
             "provisional: the rules ask for {} runs",
-            Facts::of(&set.benchmark).map_or(0, |facts| facts.runs)
+            set.ruleset.facts(&set.benchmark).map_or(0, |facts| facts.runs)
         ));
     }
     remarks.extend(preset_note(set));
     lines.push(format!("  {}", remarks.join("; ")));
-    if score.official_minutes != score.minutes {
+    if score.official_minutes != score.minutes && set.ruleset.definition().is_none() {
         lines.push(format!(
             "  the official summarizer gives {}",
             score.official_minutes.map_or("no score".to_owned(), duration)

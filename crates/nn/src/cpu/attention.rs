@@ -1,0 +1,233 @@
+//! Attention, with one task for each head of each sequence.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use trainmark_kernels::vector::add_scaled;
+use trainmark_kernels::{Buffer, Matrix, MatrixMut, Product, rows, vectorized};
+
+use super::weights::Value;
+use crate::ops::{AttentionCall, Dropout, HeadPart};
+
+/// One call with its inputs, which both passes read.
+struct Inputs {
+    call: AttentionCall,
+    parts: Vec<HeadPart>,
+    query: Arc<Buffer>,
+    key: Arc<Buffer>,
+    value: Arc<Buffer>,
+}
+
+/// Where one task writes its gradients, each as `[row, head width]`.
+struct PartGradients<'a> {
+    query: &'a mut [f32],
+    key: &'a mut [f32],
+    value: &'a mut [f32],
+}
+
+pub(super) fn attention(call: AttentionCall, query: &Value, key: &Value, value: &Value) -> Value {
+    let inputs = Inputs {
+        parts: call.parts(),
+        call,
+        query: Arc::clone(&query.array),
+        key: Arc::clone(&key.array),
+        value: Arc::clone(&value.array),
+    };
+    let mut probabilities = Buffer::uninit(inputs.parts.iter().map(HeadPart::score_count).sum());
+    let context = inputs.forward(&mut probabilities);
+    let output = Value::constant(context, &query.shape);
+    output.recorded(&[query, key, value], &[], move |pass, d_context| {
+        let gradients = inputs.backward(&mut probabilities, &d_context);
+        for (input, gradient) in gradients.into_iter().enumerate() {
+            pass.add(input, gradient)?;
+        }
+        Ok(())
+    })
+}
+
+/// The tasks already fill the threads, so each product stays on its own.
+fn product(a: Matrix, b: Matrix, result: &mut [f32], columns: usize) {
+    Product::new(a, b).on_this_thread().store(MatrixMut::new(result, columns));
+}
+
+impl Inputs {
+    /// A part's block of a matrix that is shaped like the query.
+    fn query_block<'a>(&self, part: &HeadPart, matrix: &'a [f32]) -> Matrix<'a> {
+        let width = self.call.heads * self.call.head_width;
+        Matrix::new(matrix, width).block(part.query_rows.clone(), part.query_columns.clone())
+    }
+
+    /// A part's block of the key or the value.
+    fn key_block<'a>(&self, part: &HeadPart, matrix: &'a [f32]) -> Matrix<'a> {
+        let width = self.call.heads / self.call.group * self.call.head_width;
+        Matrix::new(matrix, width).block(part.key_rows.clone(), part.key_columns.clone())
+    }
+
+    /// Cuts a buffer into a piece for each part.
+    fn split<'a>(
+        &self,
+        buffer: &'a mut [f32],
+        len_of: impl Fn(&HeadPart) -> usize,
+    ) -> Vec<&'a mut [f32]> {
+        let mut pieces = Vec::with_capacity(self.parts.len());
+        let mut rest = buffer;
+        for part in &self.parts {
+            let (piece, after) = rest.split_at_mut(len_of(part));
+            pieces.push(piece);
+            rest = after;
+        }
+        pieces
+    }
+
+    /// Returns the context, and sets each part's probabilities before dropout.
+    fn forward(&self, probabilities: &mut [f32]) -> Buffer {
+        let head_width = self.call.head_width;
+        let mut contexts = Buffer::uninit(self.query.len());
+        let tasks = (
+            &self.parts,
+            self.split(probabilities, HeadPart::score_count),
+            self.split(&mut contexts, |part| part.query_rows.len() * head_width),
+        );
+        tasks.into_par_iter().for_each_init(Vec::new, |scratch, (part, probabilities, context)| {
+            self.forward_part(part, probabilities, context, scratch);
+        });
+        self.join_heads(&contexts, &self.call.packing.queries, 1)
+    }
+
+    fn forward_part(
+        &self,
+        part: &HeadPart,
+        probabilities: &mut [f32],
+        context: &mut [f32],
+        scratch: &mut Vec<f32>,
+    ) {
+        let keys = part.key_rows.len();
+        let scale = self.call.scale() as f32;
+        let query = self.query_block(part, &self.query);
+        product(query, self.key_block(part, &self.key).transposed(), probabilities, keys);
+        vectorized(
+            #[inline(always)]
+            || {
+                for (query, row) in probabilities.chunks_exact_mut(keys).enumerate() {
+                    let (visible, hidden) = row.split_at_mut(part.visible_keys(query));
+                    let _ = rows::softmax(visible, scale);
+                    if !hidden.is_empty() {
+                        hidden.fill(0.0);
+                    }
+                }
+            },
+        );
+        let kept = Matrix::new(after_dropout(probabilities, part.dropout, scratch), keys);
+        product(kept, self.key_block(part, &self.value), context, self.call.head_width);
+    }
+
+    /// Returns the gradients of the query, the key and the value.
+    fn backward(&self, probabilities: &mut [f32], d_context: &[f32]) -> [Buffer; 3] {
+        let AttentionCall { head_width, group, ref packing, .. } = self.call;
+        // Each query head has its own share of the gradient of its key and value head.
+        let mut d_query = Buffer::uninit(self.query.len());
+        let mut d_key = Buffer::uninit(group * self.key.len());
+        let mut d_value = Buffer::uninit(group * self.value.len());
+        let tasks = (
+            &self.parts,
+            self.split(probabilities, HeadPart::score_count),
+            self.split(&mut d_query, |part| part.query_rows.len() * head_width),
+            self.split(&mut d_key, |part| part.key_rows.len() * head_width),
+            self.split(&mut d_value, |part| part.key_rows.len() * head_width),
+        );
+        tasks.into_par_iter().for_each_init(
+            Vec::new,
+            |scratch, (part, probabilities, query, key, value)| {
+                let gradients = PartGradients { query, key, value };
+                self.backward_part(part, probabilities, d_context, gradients, scratch);
+            },
+        );
+        [
+            self.join_heads(&d_query, &packing.queries, 1),
+            self.join_heads(&d_key, &packing.keys, group),
+            self.join_heads(&d_value, &packing.keys, group),
+        ]
+    }
+
+    fn backward_part(
+        &self,
+        part: &HeadPart,
+        probabilities: &[f32],
+        d_context: &[f32],
+        gradients: PartGradients,
+        scratch: &mut Vec<f32>,
+    ) {
+        let keys = part.key_rows.len();
+        let head_width = self.call.head_width;
+        let scale = self.call.scale() as f32;
+        let d_context = self.query_block(part, d_context);
+        let kept = Matrix::new(after_dropout(probabilities, part.dropout, scratch), keys);
+        product(kept.transposed(), d_context, gradients.value, head_width);
+
+        // The scratch space gets the gradient of the kept probabilities, and then of the scores.
+        scratch.resize(part.score_count(), 0.0);
+        product(d_context, self.key_block(part, &self.value).transposed(), scratch, keys);
+        let mask = part.dropout.mask();
+        vectorized(
+            #[inline(always)]
+            || {
+                mask.apply(scratch, 0);
+                let rows = scratch.chunks_exact_mut(keys).zip(probabilities.chunks_exact(keys));
+                for (gradient, probabilities) in rows {
+                    rows::softmax_backward(gradient, probabilities, scale);
+                }
+            },
+        );
+        let d_scores = Matrix::new(scratch, keys);
+        product(d_scores, self.key_block(part, &self.key), gradients.query, head_width);
+        let query = self.query_block(part, &self.query);
+        product(d_scores.transposed(), query, gradients.key, head_width);
+    }
+
+    /// From `[sequence, head, row, column]` to `[row, head, column]`, summing each group of heads.
+    fn join_heads(&self, by_part: &[f32], sequences: &[Range<usize>], group: usize) -> Buffer {
+        let head_width = self.call.head_width;
+        let width = self.call.heads / group * head_width;
+        let mut joined = Buffer::uninit(by_part.len() / group);
+        let mut targets = Vec::with_capacity(sequences.len());
+        let mut rest = &mut joined[..];
+        for rows in sequences {
+            let (target, after) = rest.split_at_mut(rows.len() * width);
+            targets.push(target);
+            rest = after;
+        }
+        targets.into_par_iter().zip(sequences).for_each(|(target, rows)| {
+            let source = &by_part[rows.start * group * width..];
+            for (row, target) in target.chunks_exact_mut(width).enumerate() {
+                let of_head =
+                    |head: usize| &source[(head * rows.len() + row) * head_width..][..head_width];
+                for (joined_head, target) in target.chunks_exact_mut(head_width).enumerate() {
+                    target.copy_from_slice(of_head(joined_head * group));
+                    for member in 1..group {
+                        add_scaled(target, 1.0, of_head(joined_head * group + member));
+                    }
+                }
+            }
+        });
+        joined
+    }
+}
+
+/// The probabilities themselves if there is no dropout, or else a masked copy in `scratch`.
+fn after_dropout<'a>(
+    probabilities: &'a [f32],
+    dropout: Dropout,
+    scratch: &'a mut Vec<f32>,
+) -> &'a [f32] {
+    let mask = dropout.mask();
+    if mask.is_off() {
+        return probabilities;
+    }
+    probabilities.clone_into(scratch);
+    vectorized(
+        #[inline(always)]
+        || mask.apply(scratch, 0),
+    );
+    scratch
+}

@@ -1,0 +1,182 @@
+//! Where the fused form keeps parameters and gradients: in flat buffers that ops use directly.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rayon::prelude::*;
+use trainmark_kernels::lamb::squared_norm;
+use trainmark_kernels::vector::{TASK_ELEMENTS, add_scaled};
+use trainmark_kernels::{Buffer, large_zeros};
+
+use super::tables::RowGradients;
+use crate::form::{Reached, State};
+use crate::layout::Storage;
+use crate::tape::{self, Taped};
+use crate::{Activation, Error, Layout, Param, Ranks, Result, Seed, sharded};
+
+pub(crate) type Value = tape::Value<Cpu>;
+pub(super) type Term = tape::Term<Cpu>;
+pub(super) type Pass<'a> = tape::Pass<'a, Cpu>;
+
+pub(crate) struct Cpu {
+    pub(super) weights: Weights,
+    pub(super) ranks: Ranks,
+    /// A backward pass adds to them while it reads the weights.
+    pub(super) gradients: Mutex<Gradients>,
+}
+
+impl Cpu {
+    pub fn new(layout: &Layout, seed: Seed) -> Self {
+        let mut weights = Weights {
+            trained: large_zeros(layout.trained_len),
+            frozen: large_zeros(layout.frozen_len),
+            sparse: large_zeros(layout.sparse_len),
+        };
+        for spec in &layout.specs {
+            let values = weights.of_mut(spec.param);
+            if layout.is_sharded(spec) {
+                sharded::initialise(&layout.ranks, values, 0, spec, seed);
+            } else {
+                spec.init.fill(values, spec.seed(seed));
+            }
+        }
+        let gradients = Gradients {
+            dense: large_zeros(layout.trained_len),
+            sparse: Vec::new(),
+            reached: Reached::default(),
+        };
+        Self { weights, ranks: layout.ranks.clone(), gradients: Mutex::new(gradients) }
+    }
+
+    pub(super) fn gradients(&self) -> MutexGuard<'_, Gradients> {
+        self.gradients.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The weights and the gradients together, for an update.
+    pub(super) fn parts_mut(&mut self) -> (&mut Weights, &mut Gradients) {
+        (&mut self.weights, self.gradients.get_mut().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub(super) fn floats_of<'a>(&self, state: &'a mut State) -> Result<&'a mut Vec<f32>> {
+        match state {
+            State::Cpu(floats) if floats.len() == self.weights.trained.len() => Ok(floats),
+            _ => Err(Error::OtherParams),
+        }
+    }
+}
+
+impl Taped for Cpu {
+    type Array = Arc<Buffer>;
+    type Gradient = Buffer;
+
+    fn add_gradient(sum: &mut Buffer, term: Buffer) -> Result<()> {
+        let tasks = sum.par_chunks_mut(TASK_ELEMENTS).zip(term.par_chunks(TASK_ELEMENTS));
+        tasks.for_each(|(sum, term)| add_scaled(sum, 1.0, term));
+        Ok(())
+    }
+
+    fn value_of(activation: &Activation) -> Result<&Value> {
+        activation.cpu()
+    }
+
+    fn to_host(gradient: &Buffer) -> Result<Vec<f32>> {
+        Ok(gradient.to_vec())
+    }
+
+    fn to_device(&self, values: &[f32]) -> Result<Buffer> {
+        Ok(Buffer::copy_of(values))
+    }
+}
+
+/// One buffer for each kind of [`Storage`].
+pub(super) struct Weights {
+    pub trained: Vec<f32>,
+    pub frozen: Vec<f32>,
+    pub sparse: Vec<f32>,
+}
+
+impl Weights {
+    pub fn of(&self, param: Param) -> &[f32] {
+        let buffer = match param.storage {
+            Storage::Trained => &self.trained,
+            Storage::Frozen => &self.frozen,
+            Storage::Sparse => &self.sparse,
+        };
+        &buffer[param.range()]
+    }
+
+    pub fn of_mut(&mut self, param: Param) -> &mut [f32] {
+        let buffer = match param.storage {
+            Storage::Trained => &mut self.trained,
+            Storage::Frozen => &mut self.frozen,
+            Storage::Sparse => &mut self.sparse,
+        };
+        &mut buffer[param.range()]
+    }
+}
+
+pub(super) struct Gradients {
+    /// Laid out like the trained weights. Ops add to it, and an update leaves it at zero.
+    pub dense: Vec<f32>,
+    /// One entry for each lookup in the sparse tables since the last update.
+    pub sparse: Vec<RowGradients>,
+    pub reached: Reached,
+}
+
+impl Gradients {
+    /// The gradient that an op adds to, or `None` if the parameter is frozen.
+    pub fn of(&mut self, param: Param) -> Option<&mut [f32]> {
+        if param.is_frozen {
+            return None;
+        }
+        self.reached.insert(param);
+        Some(&mut self.dense[param.range()])
+    }
+
+    /// As [`of`](Self::of), for several distinct parameters at once.
+    pub fn of_each(&mut self, params: &[Param]) -> Vec<Option<&mut [f32]>> {
+        let mut in_buffer_order: Vec<_> = params.iter().enumerate().collect();
+        in_buffer_order.sort_by_key(|(_, param)| param.index);
+
+        let mut gradients: Vec<_> = params.iter().map(|_| None).collect();
+        let mut rest = &mut self.dense[..];
+        let mut rest_start = 0;
+        for (place, param) in in_buffer_order {
+            if !param.is_frozen {
+                let range = param.range();
+                let (gradient, after) = rest[range.start - rest_start..].split_at_mut(range.len());
+                gradients[place] = Some(gradient);
+                rest = after;
+                rest_start = range.end;
+                self.reached.insert(*param);
+            }
+        }
+        gradients
+    }
+
+    pub fn add_sparse(&mut self, rows: RowGradients) {
+        for &table in &rows.tables {
+            self.reached.insert(table);
+        }
+        self.sparse.push(rows);
+    }
+
+    pub fn norm(&self) -> f64 {
+        squared_norm(&self.dense).sqrt()
+    }
+
+    pub fn dense_copy(&self, param: Param) -> Vec<f32> {
+        if param.storage != Storage::Sparse {
+            return self.dense[param.range()].to_vec();
+        }
+        let mut copy = vec![0.0; param.range().len()];
+        for batch in &self.sparse {
+            if let Some(table) = batch.tables.iter().position(|&table| table == param) {
+                for sample in 0..batch.samples() {
+                    let row = &mut copy[batch.row(sample, table) * batch.width..];
+                    add_scaled(row, 1.0, batch.gradient(sample, table));
+                }
+            }
+        }
+        copy
+    }
+}

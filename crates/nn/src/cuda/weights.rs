@@ -1,0 +1,181 @@
+//! Parameters and gradients on the GPU, laid out as in the fused form.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use trainmark_cuda::Threads::Packs;
+use trainmark_cuda::{Array, Gpu, Real};
+
+use super::optim::AdamPieces;
+use super::tables::RowGradients;
+use crate::form::{Reached, State};
+use crate::layout::{Spec, Storage};
+use crate::tape::{self, Taped};
+use crate::{Activation, Error, Layout, Param, Ranks, Result, Seed, sharded};
+
+pub(crate) type Value = tape::Value<Cuda>;
+pub(super) type Term = tape::Term<Cuda>;
+pub(super) type Pass<'a> = tape::Pass<'a, Cuda>;
+
+/// A sparse table is drawn in pieces of this size, so that the host never holds all of it.
+const PIECE_ELEMENTS: usize = 1 << 24;
+
+pub(crate) struct Cuda {
+    pub(super) gpu: Gpu,
+    pub(super) ranks: Ranks,
+    pub(super) trained: DenseWeights,
+    frozen: DenseWeights,
+    pub(super) sparse: Array<f32>,
+    /// Laid out like the trained weights. Ops add to it, and an update leaves it at zero.
+    pub(super) gradients: Array<f32>,
+    /// Made at the first update of AdamW or LAMB.
+    pub(super) adam_pieces: Option<AdamPieces>,
+    pending: Mutex<Pending>,
+}
+
+pub(super) struct DenseWeights {
+    pub master: Array<f32>,
+    /// The same in the precision of the activations. Unless that is bf16, it is the same memory.
+    working: Array<Real>,
+}
+
+impl DenseWeights {
+    fn zeros(gpu: &Gpu, len: usize) -> Result<Self> {
+        let master = gpu.zeros(len)?;
+        Ok(Self { working: master.to_real()?, master })
+    }
+
+    /// Must follow every change of the master weights.
+    pub fn refresh(&self) -> Result<()> {
+        Ok(self.working.refresh(&self.master)?)
+    }
+}
+
+/// What the host knows of the gradients that have not been applied.
+#[derive(Default)]
+pub(super) struct Pending {
+    pub reached: Reached,
+    /// One entry for each lookup in the sparse tables since the last update.
+    pub sparse: Vec<RowGradients>,
+}
+
+impl Cuda {
+    /// Draws the same initial values as the other forms.
+    pub fn new(layout: &Layout, seed: Seed, gpu: &Gpu) -> Result<Self> {
+        let cuda = Self {
+            gpu: gpu.clone(),
+            ranks: layout.ranks.clone(),
+            trained: DenseWeights::zeros(gpu, layout.trained_len)?,
+            frozen: DenseWeights::zeros(gpu, layout.frozen_len)?,
+            sparse: gpu.uninit(layout.sparse_len)?,
+            gradients: gpu.zeros(layout.trained_len)?,
+            adam_pieces: None,
+            pending: Mutex::default(),
+        };
+        for spec in &layout.specs {
+            if spec.param.storage == Storage::Sparse {
+                cuda.initialise_table(spec, seed)?;
+            } else {
+                cuda.set(spec.param, &spec.initial_values(seed))?;
+            }
+        }
+        Ok(cuda)
+    }
+
+    fn initialise_table(&self, spec: &Spec, seed: Seed) -> Result<()> {
+        let table = self.master(spec.param);
+        let width = spec.shape[1];
+        let piece_len = PIECE_ELEMENTS.next_multiple_of(width);
+        for start in (0..table.len()).step_by(piece_len) {
+            let mut values = vec![0.0; piece_len.min(table.len() - start)];
+            sharded::initialise(&self.ranks, &mut values, start / width, spec, seed);
+            table.slice(start..start + values.len()).write(&values)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn pending(&self) -> MutexGuard<'_, Pending> {
+        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A parameter in f32.
+    pub(super) fn master(&self, param: Param) -> Array<f32> {
+        let buffer = match param.storage {
+            Storage::Trained => &self.trained.master,
+            Storage::Frozen => &self.frozen.master,
+            Storage::Sparse => &self.sparse,
+        };
+        buffer.slice(param.range())
+    }
+
+    /// A dense parameter in the precision of the activations.
+    pub(super) fn working(&self, param: Param) -> Array<Real> {
+        let weights = if param.is_frozen { &self.frozen } else { &self.trained };
+        weights.working.slice(param.range())
+    }
+
+    pub(super) fn set(&self, param: Param, values: &[f32]) -> Result<()> {
+        let master = self.master(param);
+        master.write(values)?;
+        if param.storage != Storage::Sparse {
+            self.working(param).refresh(&master)?;
+        }
+        Ok(())
+    }
+
+    /// The gradient that an op adds to, or `None` if the parameter is frozen.
+    pub(super) fn gradient_of(&self, param: Param) -> Option<Array<f32>> {
+        if param.is_frozen {
+            return None;
+        }
+        self.pending().reached.insert(param);
+        Some(self.gradients.slice(param.range()))
+    }
+
+    /// As [`gradient_of`](Self::gradient_of), for a kernel that always writes a small gradient.
+    pub(super) fn gradient_or_scratch(&self, param: Param) -> Result<Array<f32>> {
+        match self.gradient_of(param) {
+            Some(gradient) => Ok(gradient),
+            None => Ok(self.gpu.zeros(param.range().len())?),
+        }
+    }
+
+    /// A dense copy, on the host, of the gradient that the next update would apply.
+    pub(super) fn dense_gradient(&self, param: Param) -> Result<Vec<f32>> {
+        if param.storage != Storage::Sparse {
+            return Ok(self.gradients.slice(param.range()).read()?);
+        }
+        let sums = self.gpu.zeros(self.sparse.len())?;
+        for batch in &self.pending().sparse {
+            batch.add_to(&self.ranks, &sums, 1.0)?;
+        }
+        Ok(sums.slice(param.range()).read()?)
+    }
+
+    pub(super) fn array_of<'a>(&self, state: &'a mut State) -> Result<&'a mut Array<f32>> {
+        match state {
+            State::Cuda(array) if array.len() == self.gradients.len() => Ok(array),
+            _ => Err(Error::OtherParams),
+        }
+    }
+}
+
+impl Taped for Cuda {
+    type Array = Array<Real>;
+    type Gradient = Array<Real>;
+
+    fn add_gradient(sum: &mut Array<Real>, term: Array<Real>) -> Result<()> {
+        Ok(term.gpu().launch("add", Packs(term.len()), &[sum, sum, &term, &term.len()])?)
+    }
+
+    fn value_of(activation: &Activation) -> Result<&Value> {
+        activation.cuda()
+    }
+
+    fn to_host(gradient: &Array<Real>) -> Result<Vec<f32>> {
+        Ok(gradient.to_f32()?.read()?)
+    }
+
+    fn to_device(&self, values: &[f32]) -> Result<Array<Real>> {
+        Ok(self.gpu.upload(values)?.to_real()?)
+    }
+}

@@ -1,0 +1,59 @@
+//! Rotary position embeddings.
+
+use std::sync::Arc;
+
+use super::Packing;
+use crate::error::ensure_shape;
+use crate::{Activation, Params, Result};
+
+/// Rotates the queries or keys of each head by angles that grow with the position.
+///
+/// Element `j` of a head is paired with element `j + head_width / 2`, as in Hugging Face's Llama.
+/// Make it once for a batch, and use it in every layer.
+#[derive(Clone, Debug)]
+pub struct Rotary {
+    /// Half the width of a head.
+    pub(crate) pairs: usize,
+    /// `[row, pair]`
+    pub(crate) cosines: Arc<[f64]>,
+    /// `[row, pair]`
+    pub(crate) sines: Arc<[f64]>,
+}
+
+impl Rotary {
+    /// The usual frequencies: `base` to the power of `−2j / head_width`, for each pair `j`.
+    pub fn frequencies(base: f64, head_width: usize) -> Vec<f64> {
+        let frequency = |pair| base.powf(-2.0 * pair as f64 / head_width as f64);
+        (0..head_width / 2).map(frequency).collect()
+    }
+
+    /// The rotations for these sequences, each of which starts at position 0. There is one
+    /// frequency for each pair of a head, in radians a position.
+    pub fn new(frequencies: &[f64], packing: &Packing) -> Self {
+        let mut cosines = Vec::new();
+        let mut sines = Vec::new();
+        for rows in packing.sequences() {
+            for position in 0..rows.len() {
+                for frequency in frequencies {
+                    let (sine, cosine) = (position as f64 * frequency).sin_cos();
+                    cosines.push(cosine);
+                    sines.push(sine);
+                }
+            }
+        }
+        Self { pairs: frequencies.len(), cosines: cosines.into(), sines: sines.into() }
+    }
+
+    /// Rotates every head of `[row, head × head width]`.
+    pub fn forward(&self, params: &Params, x: &Activation) -> Result<Activation> {
+        let (rows, width) = x.matrix_sides("rotary")?;
+        let head_width = 2 * self.pairs;
+        ensure_shape!(
+            width.is_multiple_of(head_width) && rows * self.pairs == self.cosines.len(),
+            "rotary",
+            "{:?} does not have the packing's rows, and heads of width {head_width}",
+            x.shape()
+        );
+        params.form.rotary(self, x)
+    }
+}

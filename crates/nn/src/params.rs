@@ -1,0 +1,128 @@
+//! A model's parameters, in any form.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use candle_core::{Device, Shape, Tensor};
+
+use crate::cpu::Cpu;
+use crate::cuda::Cuda;
+use crate::error::ensure_shape;
+use crate::form::{BackwardResult, Form};
+use crate::layout::{Spec, Storage};
+use crate::plain::Plain;
+use crate::{Activation, Backend, Error, Layout, Loss, Objective, Ranks, Result, Seed};
+
+/// The values and gradients of a model's parameters. Every op runs in their form.
+pub struct Params {
+    pub(crate) layout: Layout,
+    pub(crate) form: Box<dyn Form>,
+}
+
+impl Params {
+    /// Allocates and initialises the parameters. The same seed gives the same values in every form.
+    pub fn new(layout: Layout, backend: &Backend, seed: Seed) -> Result<Self> {
+        let mut names = HashSet::new();
+        for spec in &layout.specs {
+            if !names.insert(&spec.name) {
+                return Err(Error::DuplicateParameter(spec.name.clone()));
+            }
+        }
+        let form: Box<dyn Form> = match backend {
+            Backend::Plain(dtype) => Box::new(Plain::new(&layout, seed, *dtype)?),
+            Backend::Fused => Box::new(Cpu::new(&layout, seed)),
+            Backend::Cuda(gpu) => Box::new(Cuda::new(&layout, seed, gpu)?),
+        };
+        Ok(Self { layout, form })
+    }
+
+    /// The ranks that train these parameters together. The optimisers sum their gradients.
+    pub fn ranks(&self) -> &Ranks {
+        &self.layout.ranks
+    }
+
+    /// Makes an input for the model, on its device and in its precision.
+    pub fn input(&self, values: Vec<f32>, shape: impl Into<Shape>) -> Result<Activation> {
+        let shape = shape.into();
+        let count = values.len();
+        ensure_shape!(count == shape.elem_count(), "input", "{count} values do not fill {shape:?}");
+        self.form.input(values, shape)
+    }
+
+    /// Adds the objective's gradients to those not yet applied, and returns its value.
+    ///
+    /// It is an error if a parameter that is not frozen gets none, because several of candle's ops
+    /// drop gradients silently.
+    pub fn backward(&mut self, objective: Objective) -> Result<Loss> {
+        let BackwardResult { loss, reached } = self.form.backward(self, objective)?;
+        for spec in self.layout.trained() {
+            if !reached.contains(spec.param) {
+                return Err(Error::NoGradient(spec.name.clone()));
+            }
+        }
+        Ok(loss)
+    }
+
+    /// Refuses parameters with sparse tables, whose gradients cannot be summed, clipped or smoothed.
+    pub(crate) fn require_dense(&self) -> Result<()> {
+        if self.layout.trained().any(|spec| spec.param.storage == Storage::Sparse) {
+            let cause = "only plain SGD can update sparse tables, without accumulation or clipping";
+            return Err(Error::Unsupported(cause));
+        }
+        Ok(())
+    }
+
+    /// The names of all parameters, in the order of their declaration.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.layout.specs.iter().map(|spec| spec.name.as_str())
+    }
+
+    /// A copy of a parameter, on the host.
+    pub fn get(&self, name: &str) -> Result<Tensor> {
+        self.form.read(find(&self.layout, name)?)
+    }
+
+    /// Replaces the values of a parameter, as when loading a checkpoint.
+    pub fn set(&mut self, name: &str, values: &[f32]) -> Result<()> {
+        let spec = find(&self.layout, name)?;
+        ensure_shape!(
+            values.len() == spec.param.range().len(),
+            "set",
+            "`{name}` has the shape {:?}, which {} values do not fill",
+            spec.shape,
+            values.len()
+        );
+        self.form.write(spec, &Tensor::new(values, &Device::Cpu)?)
+    }
+
+    /// A dense copy of the gradient that has been neither accumulated nor applied, on the host.
+    ///
+    /// That of a frozen parameter is zero.
+    pub fn gradient(&self, name: &str) -> Result<Tensor> {
+        let spec = find(&self.layout, name)?;
+        if spec.param.is_frozen {
+            return Ok(self.form.read(spec)?.zeros_like()?);
+        }
+        self.form.read_gradient(spec)
+    }
+
+    /// Makes one step of an exponential moving average: each trained weight becomes `kept` times
+    /// itself plus `1 − kept` times that of `source`, which must have the same layout.
+    pub fn update_ema(&mut self, source: &Self, kept: f64) -> Result<()> {
+        let own_params = self.layout.specs.iter().map(|spec| spec.param);
+        if !own_params.eq(source.layout.specs.iter().map(|spec| spec.param)) {
+            return Err(Error::OtherParams);
+        }
+        self.form.update_ema(source.form.as_ref(), kept)
+    }
+
+    /// Writes the parameters as f32 safetensors. Every rank must call it, and the first writes.
+    pub fn save(&self, path: &Path) -> Result<()> {
+        self.form.save(&self.layout, path)
+    }
+}
+
+fn find<'a>(layout: &'a Layout, name: &str) -> Result<&'a Spec> {
+    let found = layout.specs.iter().find(|spec| spec.name == name);
+    found.ok_or_else(|| Error::UnknownParameter(name.to_owned()))
+}
