@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 use trainmark_harness::{Config, Invalid, NvidiaVariables, Refusal, Value, require};
-use trainmark_nn::LambSettings;
+use trainmark_nn::{Clipping, LambSettings};
 
 use crate::rate::RateSchedule;
 
+/// The keys that the closed division may change.
 pub const TUNABLE: &[&str] = &[
     "batch_size",
     "micro_batch_size",
@@ -24,34 +25,66 @@ pub const TUNABLE: &[&str] = &[
     "checkpoint",
 ];
 
+/// A bound far above the 24 layers of BERT-Large, so that a mistyped number is refused at once.
 const MAX_LAYERS: u32 = 256;
 
+/// The global norm to which the reference clips the gradients of each micro-batch.
+const CLIP_NORM: f64 = 1.0;
+
+/// The micro-batches of one GPU's batch when NVIDIA's `GRADIENT_STEPS` is not set.
+const NVIDIA_DEFAULT_GRADIENT_STEPS: f64 = 2.0;
+
+/// The settings of a run: batch sizes, optimiser, data and the shape of the model.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct BertConfig {
+    /// The examples of one update, over all ranks.
     pub(crate) batch_size: u32,
+    /// The examples of one forward and backward pass.
     pub(crate) micro_batch_size: u32,
+    /// The examples of one forward pass in an evaluation.
     pub(crate) eval_batch_size: u32,
+    /// The base rate, which the warm-up and the decay scale.
     pub(crate) learning_rate: f64,
+    /// The step at which the rate reaches 0 and the run gives up.
     pub(crate) training_steps: u32,
+    /// The length of the linear warm-up.
     pub(crate) warmup_steps: u32,
+    /// The step at which the warm-up begins. A negative one skips part of it.
     pub(crate) start_warmup_step: i32,
+    /// The decay of LAMB's first moment.
     pub(crate) beta_1: f64,
+    /// The decay of LAMB's second moment.
     pub(crate) beta_2: f64,
+    /// The term that keeps LAMB's denominator above 0.
     pub(crate) epsilon: f64,
+    /// The weight decay of all parameters but biases and layer norms.
     pub(crate) weight_decay: f64,
+    /// A file or folder of training examples, or empty to search the data folder.
     pub(crate) train_files: String,
+    /// A file or folder of evaluation examples, or empty to search the data folder.
     pub(crate) eval_files: String,
+    /// A path, `none`, `constructed`, or empty to search the data folder.
     pub(crate) checkpoint: String,
+    /// The lengths that generated examples take in turn, or empty for `positions`.
     pub(crate) generated_lengths: Vec<u32>,
+    /// The examples between two evaluations, or 0 for the interval of the rules.
     pub(crate) eval_every_samples: u32,
+    /// The number of encoder layers.
     pub(crate) layers: u32,
+    /// The hidden size.
     pub(crate) width: u32,
+    /// The number of attention heads.
     pub(crate) heads: u32,
+    /// The intermediate size of the feed-forward blocks.
     pub(crate) feed_forward: u32,
+    /// The number of word pieces.
     pub(crate) vocabulary: u32,
+    /// The longest sequence that the model takes.
     pub(crate) positions: u32,
+    /// The probability of dropping an activation in training.
     pub(crate) dropout: f64,
+    /// The standard deviation of random starting weights.
     pub(crate) init_deviation: f64,
 }
 
@@ -103,6 +136,7 @@ impl Config for BertConfig {
 }
 
 impl BertConfig {
+    /// The learning rate of each step.
     pub(crate) fn rates(&self) -> RateSchedule {
         RateSchedule {
             base: self.learning_rate,
@@ -112,17 +146,19 @@ impl BertConfig {
         }
     }
 
+    /// The settings of the optimiser.
     pub(crate) fn lamb(&self) -> LambSettings {
         LambSettings {
             betas: [self.beta_1, self.beta_2],
             epsilon: self.epsilon,
             weight_decay: self.weight_decay,
-            clip_norm: 1.0,
-            clipping: trainmark_nn::Clipping::EachMicroBatch,
+            clip_norm: CLIP_NORM,
+            clipping: Clipping::EachMicroBatch,
             is_exempt: |name| name.contains("LayerNorm") || name.contains("bias"),
         }
     }
 
+    /// The hyperparameters that the log must state, by their MLLOG keys.
     pub(crate) fn hyperparameters(&self) -> Vec<(&'static str, Value)> {
         vec![
             ("opt_name", "lamb".into()),
@@ -139,8 +175,11 @@ impl BertConfig {
     }
 }
 
+/// Takes settings from the variables of NVIDIA's `config_*.sh`.
 pub fn read_nvidia_variables(variables: &mut NvidiaVariables) -> Result<(), Refusal> {
-    variables.batch_from("BATCHSIZE", variables.number("GRADIENT_STEPS")?.unwrap_or(2.0))?;
+    let micro_batches =
+        variables.number("GRADIENT_STEPS")?.unwrap_or(NVIDIA_DEFAULT_GRADIENT_STEPS);
+    variables.batch_from("BATCHSIZE", micro_batches)?;
     variables.copy(&[
         ("LR", "learning_rate"),
         ("MAX_STEPS", "training_steps"),
@@ -151,12 +190,7 @@ pub fn read_nvidia_variables(variables: &mut NvidiaVariables) -> Result<(), Refu
         ("WEIGHT_DECAY_RATE", "weight_decay"),
         ("TARGET_MLM_ACCURACY", "target"),
     ])?;
-    let proportion = variables.number("WARMUP_PROPORTION")?.zip(variables.number("MAX_STEPS")?);
-    if let (Some((share, steps)), None | Some(0.0)) =
-        (proportion, variables.number("WARMUP_STEPS")?)
-    {
-        variables.set("warmup_steps", (share * steps).floor(), "WARMUP_PROPORTION");
-    }
+    read_warmup_proportion(variables)?;
     variables.pass_over(&[
         "MAX_SAMPLES_TERMINATION",
         "EVAL_ITER_START_SAMPLES",
@@ -165,5 +199,19 @@ pub fn read_nvidia_variables(variables: &mut NvidiaVariables) -> Result<(), Refu
     variables.data_from("DATADIR_PHASE2");
     variables.copy_text("EVALDIR", "eval_files");
     variables.copy_text("CHECKPOINTDIR_PHASE1", "checkpoint");
+    Ok(())
+}
+
+/// Sets the warm-up to a proportion of all steps, unless `WARMUP_STEPS` gives it a length.
+fn read_warmup_proportion(variables: &mut NvidiaVariables) -> Result<(), Refusal> {
+    let proportion = variables.number("WARMUP_PROPORTION")?;
+    let max_steps = variables.number("MAX_STEPS")?;
+    let warmup_steps = variables.number("WARMUP_STEPS")?.unwrap_or(0.0);
+    if warmup_steps == 0.0
+        && let Some(proportion) = proportion
+        && let Some(max_steps) = max_steps
+    {
+        variables.set("warmup_steps", (proportion * max_steps).floor(), "WARMUP_PROPORTION");
+    }
     Ok(())
 }

@@ -1,57 +1,119 @@
-//! A start in which the heads already look at neighbouring words. From random weights, a small
-//! model spends many minutes at the accuracy of copying its input before it finds them.
+//! Starting weights in which each attention head already attends to a neighbouring word.
+//!
+//! From random weights, a small model spends many minutes at the accuracy of copying its input
+//! before it learns to look at the neighbours. The mini preset's checkpoint was trained from here.
+//!
+//! The first dimensions of the embeddings, as many as a head has, are given over to sinusoids of
+//! the position, in (cosine, sine) pairs. Keys copy those pairs. Queries rotate them by the angle
+//! of a fixed offset, so that a query agrees best with the key that is so many words away.
 
 use trainmark_nn::{DType, Params, Result};
 
 use crate::config::BertConfig;
 
-/// The value of `checkpoint` that asks for it.
+/// The value of the `checkpoint` key that asks for these weights.
 pub const NAME: &str = "constructed";
+
+/// The distances, in words, at which the heads look. The heads take them in turn.
 const OFFSETS: [f64; 4] = [-1.0, 1.0, -2.0, 2.0];
-/// Of the sinusoids, in units of `init_deviation`.
+
+/// The amplitude of the sinusoids, in units of `init_deviation`.
 const AMPLITUDE: f64 = 1.5;
-/// Of queries and keys: enough for a head to put most of its weight on one word.
+
+/// The scale of queries and keys. It is enough for a head to put most of its weight on one word.
 const GAIN: f64 = 1.6;
 
-/// Positions become sinusoids in the first dimensions, as many as a head has. Keys copy those, and queries turn them by an offset.
+/// The frequency of the first sinusoid, in radians for each word.
+const HIGHEST_FREQUENCY: f64 = 2.5;
+
+/// The frequencies fall geometrically, towards this fraction of the highest.
+const FREQUENCY_RANGE: f64 = 0.025;
+
+/// Overwrites parts of the random embeddings, queries and keys.
 pub fn apply(params: &mut Params, config: &BertConfig) -> Result<()> {
-    let (width, heads) = (config.width as usize, config.heads as usize);
-    let (head_width, pairs) = (width / heads, width / heads / 2);
-    let frequency = |pair: usize| 2.5 * 0.025_f64.powf(pair as f64 / pairs as f64);
-    let mut edit = |name: &str, value: &dyn Fn(usize, usize) -> Option<f64>| {
-        let mut values: Vec<f32> =
-            params.get(name)?.to_dtype(DType::F32)?.flatten_all()?.to_vec1()?;
-        for (index, slot) in values.iter_mut().enumerate() {
-            *slot = value(index / width, index % width).map_or(*slot, |value| value as f32);
-        }
-        params.set(name, &values)
-    };
+    let width = config.width as usize;
+    let sinusoids = Sinusoids { head_width: width / config.heads as usize };
+
+    // Words and segments keep out of the dimensions that hold the position.
     for table in ["word", "token_type"] {
-        edit(&format!("bert.embeddings.{table}_embeddings.weight"), &|_, column| {
-            (column < 2 * pairs).then_some(0.0)
-        })?;
+        let name = format!("bert.embeddings.{table}_embeddings.weight");
+        overwrite(params, &name, width, |_, column| sinusoids.occupy(column).then_some(0.0))?;
     }
-    edit("bert.embeddings.position_embeddings.weight", &|position, column| {
-        let (sine, cosine) = (position as f64 * frequency(column / 2)).sin_cos();
-        Some(if column < 2 * pairs {
-            AMPLITUDE * config.init_deviation * [cosine, sine][column % 2]
-        } else {
-            0.0
-        })
+
+    let amplitude = AMPLITUDE * config.init_deviation;
+    overwrite(params, "bert.embeddings.position_embeddings.weight", width, |position, column| {
+        Some(sinusoids.embedding(position, column, amplitude))
     })?;
-    for (layer, (role, turns)) in (0..config.layers)
-        .flat_map(|layer| [("query", 1.0), ("key", 0.0)].map(|role| (layer, role)))
-    {
-        edit(
-            &format!("bert.encoder.layer.{layer}.attention.self.{role}.weight"),
-            &|row, column| {
-                let (offset, row) =
-                    (turns * OFFSETS[row / head_width % OFFSETS.len()], row % head_width);
-                let (sine, cosine) = (offset * frequency(column / 2)).sin_cos();
-                (row / 2 == column / 2)
-                    .then(|| GAIN * [[cosine, -sine], [sine, cosine]][row % 2][column % 2])
-            },
-        )?;
+
+    for layer in 0..config.layers {
+        let name = |role| format!("bert.encoder.layer.{layer}.attention.self.{role}.weight");
+        overwrite(params, &name("query"), width, |row, column| {
+            sinusoids.rotation(row, column, 1.0)
+        })?;
+        overwrite(params, &name("key"), width, |row, column| sinusoids.rotation(row, column, 0.0))?;
     }
     Ok(())
+}
+
+/// Sets each element of a matrix for which `value_at(row, column)` gives a value.
+fn overwrite(
+    params: &mut Params,
+    name: &str,
+    columns: usize,
+    value_at: impl Fn(usize, usize) -> Option<f64>,
+) -> Result<()> {
+    let mut elements: Vec<f32> =
+        params.get(name)?.to_dtype(DType::F32)?.flatten_all()?.to_vec1()?;
+    for (index, element) in elements.iter_mut().enumerate() {
+        if let Some(value) = value_at(index / columns, index % columns) {
+            *element = value as f32;
+        }
+    }
+    params.set(name, &elements)
+}
+
+/// The position encoding: as many (cosine, sine) pairs as fit in one head.
+struct Sinusoids {
+    head_width: usize,
+}
+
+impl Sinusoids {
+    fn pairs(&self) -> usize {
+        self.head_width / 2
+    }
+
+    /// Whether this dimension of the embeddings holds a sinusoid.
+    fn occupy(&self, column: usize) -> bool {
+        column < 2 * self.pairs()
+    }
+
+    /// The frequency of the pair that this dimension belongs to.
+    fn frequency(&self, column: usize) -> f64 {
+        let pair = column / 2;
+        HIGHEST_FREQUENCY * FREQUENCY_RANGE.powf(pair as f64 / self.pairs() as f64)
+    }
+
+    /// An element of the table of position embeddings.
+    fn embedding(&self, position: usize, column: usize, amplitude: f64) -> f64 {
+        if !self.occupy(column) {
+            return 0.0;
+        }
+        let (sine, cosine) = (position as f64 * self.frequency(column)).sin_cos();
+        let pair = [cosine, sine];
+        amplitude * pair[column % 2]
+    }
+
+    /// An element of a projection that rotates every pair by `turns` times the offset of the
+    /// row's head. It is `None` outside the 2 × 2 blocks that do so.
+    fn rotation(&self, row: usize, column: usize, turns: f64) -> Option<f64> {
+        let head = row / self.head_width;
+        let row_in_head = row % self.head_width;
+        if row_in_head / 2 != column / 2 {
+            return None;
+        }
+        let offset = turns * OFFSETS[head % OFFSETS.len()];
+        let (sine, cosine) = (offset * self.frequency(column)).sin_cos();
+        let block = [[cosine, -sine], [sine, cosine]];
+        Some(GAIN * block[row_in_head % 2][column % 2])
+    }
 }

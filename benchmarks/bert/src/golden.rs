@@ -1,4 +1,4 @@
-//! The model and its optimiser against numbers that the reference implementation computed.
+//! Tests the model and its optimiser against numbers that the reference implementation computed.
 
 use trainmark_golden::{Case, Form, Json, integers, items, number};
 use trainmark_harness::{Benchmark, Context};
@@ -7,25 +7,29 @@ use trainmark_nn::{Activation, Lamb, Seed, Tensor};
 
 use crate::Bert;
 use crate::config::BertConfig;
-use crate::data::{Limits, MicroBatch, Padded};
+use crate::data::{Example, Limits, MicroBatch, Padded};
+use crate::plan::Blueprint;
 
+/// Every golden case, paired with every form of the kernels that is under test.
 fn cases() -> Vec<(Json, Form)> {
     let golden: Json = serde_json::from_str(include_str!("../tests/golden.json")).unwrap();
-    items(&golden["cases"])
-        .iter()
-        .flat_map(|case| Form::tested().into_iter().map(|form| (case.clone(), form)))
-        .collect()
+    let mut cases = Vec::new();
+    for case in items(&golden["cases"]) {
+        for form in Form::tested() {
+            cases.push((case.clone(), form));
+        }
+    }
+    cases
 }
 
-pub fn reference_config() -> BertConfig {
+fn reference_config() -> BertConfig {
     toml::from_str(include_str!("../presets/reference.toml")).unwrap()
 }
 
+/// The model of a case, with the case's weights.
 fn build(case: &Json, form: Form) -> Bert {
-    let (size, schedule) = (
-        |key: &str| number(&case["config"][key]) as u32,
-        |key: &str| number(&case["training"]["schedule"][key]),
-    );
+    let size = |key: &str| number(&case["config"][key]) as u32;
+    let schedule = |key: &str| number(&case["training"]["schedule"][key]);
     let config = BertConfig {
         vocabulary: size("vocab_size"),
         width: size("hidden_size"),
@@ -39,133 +43,130 @@ fn build(case: &Json, form: Form) -> Bert {
         training_steps: schedule("total_steps") as u32,
         ..reference_config()
     };
-    let mut bert =
-        Bert::build((config, None), &Context::new(form.backend(), Seed::new(0))).unwrap();
+    let context = Context::new(form.backend(), Seed::new(0));
+    let mut bert = Bert::build(Blueprint { config, checkpoint: None }, &context).unwrap();
     trainmark_golden::load(&mut bert.params, &case["parameters"]);
     bert
 }
 
+/// One of the batches of a case.
 fn batch(case: &Json, index: u32) -> MicroBatch {
     let batch = &case["batches"][index as usize];
-    let example = |row: usize| {
-        let field =
-            |name: &str| integers(&batch[name][row]).into_iter().map(i64::from).collect::<Vec<_>>();
-        let padded = Padded {
-            input_ids: field("input_ids"),
-            input_mask: field("input_mask"),
-            segment_ids: field("segment_ids"),
-            masked_lm_positions: field("masked_lm_positions"),
-            masked_lm_ids: field("masked_lm_ids"),
-            masked_lm_weights: Some(
-                field("masked_lm_weights").into_iter().map(|weight| weight as f32).collect(),
-            ),
-            next_sentence_labels: field("next_sentence_labels"),
-        };
-        padded.check(Limits { vocabulary: u32::MAX, positions: u32::MAX }).unwrap()
-    };
-    (0..items(&batch["input_ids"]).len()).map(example).collect()
+    let examples = items(&batch["input_ids"]).len();
+    (0..examples).map(|row| example(batch, row)).collect()
 }
 
-fn padded(x: &Activation, tokens: &Tokens, length: usize) -> Tensor {
-    let x = x.to_tensor().unwrap();
-    let pad = |rows: &std::ops::Range<usize>| {
-        x.narrow(0, rows.start, rows.len())?.pad_with_zeros(0, 0, length - rows.len())
+/// One row of a golden batch.
+fn example(batch: &Json, row: usize) -> Example {
+    let field = |name: &str| -> Vec<i64> {
+        integers(&batch[name][row]).into_iter().map(i64::from).collect()
     };
-    Tensor::stack(&tokens.sequences().iter().map(|rows| pad(rows).unwrap()).collect::<Vec<_>>(), 0)
-        .unwrap()
+    let weights = field("masked_lm_weights").into_iter().map(|weight| weight as f32).collect();
+    let padded = Padded {
+        input_ids: field("input_ids"),
+        input_mask: field("input_mask"),
+        segment_ids: field("segment_ids"),
+        masked_lm_positions: field("masked_lm_positions"),
+        masked_lm_ids: field("masked_lm_ids"),
+        masked_lm_weights: Some(weights),
+        next_sentence_labels: field("next_sentence_labels"),
+    };
+    padded.to_example(Limits::NONE).unwrap()
 }
 
-fn log_softmax(logits: trainmark_nn::Result<Activation>) -> Tensor {
-    let logits = logits.unwrap().to_tensor().unwrap();
-    logits.log_sum_exp(1).and_then(|sums| logits.broadcast_sub(&sums.unsqueeze(1)?)).unwrap()
+/// Turns packed rows into the reference's `[examples, length, width]`, with zeros as padding.
+fn padded(hidden: &Activation, tokens: &Tokens, length: usize) -> Tensor {
+    let hidden = hidden.to_tensor().unwrap();
+    let mut sequences = Vec::new();
+    for rows in tokens.sequences() {
+        let sequence = hidden.narrow(0, rows.start, rows.len()).unwrap();
+        sequences.push(sequence.pad_with_zeros(0, 0, length - rows.len()).unwrap());
+    }
+    Tensor::stack(&sequences, 0).unwrap()
+}
+
+fn log_softmax(logits: &Activation) -> Tensor {
+    let logits = logits.to_tensor().unwrap();
+    let log_sums = logits.log_sum_exp(1).unwrap().unsqueeze(1).unwrap();
+    logits.broadcast_sub(&log_sums).unwrap()
 }
 
 #[test]
 fn outputs_predictions_and_every_gradient_match() {
     for (json, form) in cases() {
         let case = Case::new(&json, form).with_zero_gradients(&json["zero_gradient_parameters"]);
-        let (Bert { model, mut params, .. }, batch, expected) =
-            (build(&json, form), batch(&json, 0), &json["expected"]);
+        let expected = &json["expected"];
+        let Bert { model, mut params, .. } = build(&json, form);
+        let batch = batch(&json, 0);
         let length = items(&json["batches"][0]["input_ids"][0]).len();
-        let mut x = model.embeddings.forward(&params, &batch.tokens, Dropout::OFF).unwrap();
-        case.assert_output("embeddings", &padded(&x, &batch.tokens, length));
+
+        let mut hidden = model.embeddings.forward(&params, &batch.tokens, Dropout::OFF).unwrap();
+        case.assert_output("embeddings", &padded(&hidden, &batch.tokens, length));
         for (index, layer) in model.layers.iter().enumerate() {
-            x = layer.forward(&params, &x, &batch.tokens, None, Dropout::OFF).unwrap();
-            case.assert_output(&format!("layer.{index}"), &padded(&x, &batch.tokens, length));
+            hidden = layer.forward(&params, &hidden, &batch.tokens, None, Dropout::OFF).unwrap();
+            case.assert_output(&format!("layer.{index}"), &padded(&hidden, &batch.tokens, length));
         }
-        case.assert_output(
-            "masked_lm_log_probs",
-            &log_softmax(model.words.forward(&params, &x, &batch.masked_rows)),
-        );
-        case.assert_output(
-            "next_sentence_log_probs",
-            &log_softmax(model.next_sentence.forward(&params, &x, &batch.first_rows)),
-        );
-        assert_eq!(
-            model.predict(&params, &batch).unwrap(),
-            integers(&expected["masked_lm_predictions"])
-        );
-        let loss = model.loss(&params, &batch, Dropout::OFF).unwrap();
-        case.assert_loss("loss", params.backward(loss).unwrap(), &expected["loss"]);
+
+        let word_logits = model.words.forward(&params, &hidden, &batch.masked_rows).unwrap();
+        case.assert_output("masked_lm_log_probs", &log_softmax(&word_logits));
+        let pair_logits = model.next_sentence.forward(&params, &hidden, &batch.first_rows).unwrap();
+        case.assert_output("next_sentence_log_probs", &log_softmax(&pair_logits));
+        let predictions = model.predict(&params, &batch).unwrap();
+        assert_eq!(predictions, integers(&expected["masked_lm_predictions"]));
+
+        let objective = model.loss(&params, &batch, Dropout::OFF).unwrap();
+        case.assert_loss("loss", params.backward(objective).unwrap(), &expected["loss"]);
         case.assert_gradients(&params);
-        case.assert_close(
-            "gradients",
-            Lamb::gradient_norm(&params).unwrap(),
-            &expected["gradient_global_norm"],
-        );
+        let norm = Lamb::gradient_norm(&params).unwrap();
+        case.assert_close("gradients", norm, &expected["gradient_global_norm"]);
     }
 }
 
 #[test]
 fn five_lamb_updates_match() {
     for (json, form) in cases() {
-        let (training, mut bert) = (&json["training"], build(&json, form));
+        let training = &json["training"];
         let case = Case::new(training, form).with_zero_gradients(&json["zero_gradient_parameters"]);
+        let mut bert = build(&json, form);
+
         for (step, index) in integers(&training["batch_order"]).into_iter().enumerate() {
             let update = bert.train(vec![batch(&json, index)], step as u64).unwrap();
             case.assert_loss("losses", update.loss, &training["expected"]["losses"][step]);
         }
         case.assert_deltas(&bert.params, &json["parameters"]);
-        case.assert_loss(
-            "losses",
-            bert.train(vec![batch(&json, 0)], 5).unwrap().loss,
-            &training["expected"]["final_loss"],
-        );
+
+        let last = bert.train(vec![batch(&json, 0)], 5).unwrap();
+        case.assert_loss("losses", last.loss, &training["expected"]["final_loss"]);
     }
+}
+
+/// The loss of the third update, when each update has so many copies of the same micro-batch.
+fn third_loss(case: &Json, form: Form, copies: usize) -> f64 {
+    let mut bert = build(case, form);
+    let mut loss = f64::NAN;
+    for step in 1..=3 {
+        let micro_batches = (0..copies).map(|_| batch(case, 0)).collect();
+        loss = bert.train(micro_batches, step).unwrap().loss.value().unwrap();
+    }
+    loss
 }
 
 #[test]
 fn accumulating_a_micro_batch_twice_changes_nothing() {
     for (json, form) in cases().into_iter().take(2) {
-        let losses = [1, 2].map(|parts| {
-            let mut bert = build(&json, form);
-            (1..4)
-                .map(|step| {
-                    bert.train((0..parts).map(|_| batch(&json, 0)).collect(), step)
-                        .unwrap()
-                        .loss
-                        .value()
-                        .unwrap()
-                })
-                .fold(0.0, |_, last| last)
-        });
-        assert!((losses[0] / losses[1] - 1.0).abs() < 1e-5, "{losses:?}");
+        let once = third_loss(&json, form, 1);
+        let twice = third_loss(&json, form, 2);
+        assert!((once / twice - 1.0).abs() < 1e-5, "{once} and {twice}");
     }
 }
 
 #[test]
 fn the_reference_preset_has_the_official_size_and_schedule() {
+    let context = Context::new(Form::Fused.backend(), Seed::new(0));
     for (batch_size, interval) in [(256, 150_000), (3072, 175_000), (12288, 275_000)] {
-        let workload = Bert::plan(
-            &BertConfig { batch_size, ..reference_config() },
-            None,
-            &trainmark_harness::Context::new(Form::Fused.backend(), trainmark_nn::Seed::new(0)),
-        )
-        .unwrap()
-        .workload;
-        assert_eq!(
-            (workload.parameters, workload.schedule.evaluation_interval),
-            (336_226_108, interval)
-        );
+        let config = BertConfig { batch_size, ..reference_config() };
+        let workload = Bert::plan(&config, None, &context).unwrap().workload;
+        assert_eq!(workload.parameters, 336_226_108);
+        assert_eq!(workload.schedule.evaluation_interval, interval);
     }
 }

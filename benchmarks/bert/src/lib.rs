@@ -1,6 +1,8 @@
 //! BERT, the language benchmark of MLPerf Training v1.0: pre-training on Wikipedia, from a
 //! checkpoint, to a masked-LM accuracy of 0.720.
 
+#![deny(missing_docs)]
+
 mod checkpoint;
 mod config;
 mod constructed;
@@ -8,24 +10,25 @@ mod data;
 #[cfg(test)]
 mod golden;
 mod model;
+mod plan;
 mod rate;
 
 use std::path::Path;
 
 use trainmark_harness::{
     Benchmark, Context, DataProgress, Embedded, Failure, NvidiaVariables, Plan, Preparation,
-    ProgressUnit, Refusal, Running, Schedule, Update, Workload,
+    Refusal, Running, Update,
 };
 use trainmark_nn::ops::Dropout;
 use trainmark_nn::{Lamb, Layout, Loss, Params};
-use trainmark_rules::Facts;
 
-use crate::checkpoint::Checkpoint;
 use crate::config::BertConfig;
 use crate::data::{Loader, MicroBatch, Source};
-use crate::model::{Model, bytes_per_example};
+use crate::model::Model;
+use crate::plan::Blueprint;
 use crate::rate::RateSchedule;
 
+/// The BERT benchmark: the model, its weights and the state of its LAMB optimiser.
 pub struct Bert {
     model: Model,
     params: Params,
@@ -54,7 +57,7 @@ impl Benchmark for Bert {
     const MINI_DATA: Embedded = data::MINI;
 
     type Config = BertConfig;
-    type Blueprint = (BertConfig, Option<Checkpoint>);
+    type Blueprint = Blueprint;
     type Source = Source;
     type Data = Loader;
     type Batch = Vec<MicroBatch>;
@@ -64,64 +67,24 @@ impl Benchmark for Bert {
         data: Option<&Path>,
         context: &Context,
     ) -> Result<Plan<Self>, Refusal> {
-        let backend = &context.backend;
-        let source = Source::new(config, data)?;
-        let mut layout = Layout::among(&context.ranks);
-        Model::new(&mut layout, config);
-        let checkpoint = data
-            .or((!config.checkpoint.is_empty()).then_some(Path::new(".")))
-            .map(|folder| Checkpoint::find(&config.checkpoint, folder, &layout))
-            .transpose()?
-            .flatten();
-        let (batch_size, [train_samples, eval_samples]) =
-            (u64::from(config.batch_size), source.counts());
-        let interval = match Facts::of(Self::NAME).and_then(|facts| facts.cadence) {
-            Some(cadence) if config.eval_every_samples == 0 => {
-                cadence.interval(batch_size as f64) as u64
-            }
-            _ => config.eval_every_samples.into(),
-        };
-        let schedule = Schedule {
-            unit: ProgressUnit::Samples,
-            batch_size,
-            steps_per_epoch: train_samples.div_ceil(batch_size),
-            total_steps: config.training_steps.into(),
-            first_evaluation: interval,
-            evaluation_interval: interval,
-        };
-        let mut workload = Workload::new(schedule, train_samples, eval_samples);
-        workload.accumulation_steps =
-            context.accumulation_steps(config.batch_size, config.micro_batch_size);
-        workload.hyperparameters = config.hyperparameters();
-        workload.files = source.files();
-        workload.irregularities = source.irregularities();
-        workload.irregularities.extend(match &checkpoint {
-            Some(checkpoint) => checkpoint.irregularity(),
-            None => data.map(|_| "training does not start from a checkpoint".to_owned()),
-        });
-        workload.parameters = layout.parameter_count();
-        let bytes = |examples: u64, layers| {
-            examples as f64 * bytes_per_example(config, source.length(), layers, backend)
-        };
-        workload.memory_bytes = layout.bytes(backend, 2 + usize::from(workload.accumulation_steps > 1 || context.ranks.count() > 1))
-            + bytes(batch_size.min(config.micro_batch_size.into()), config.layers).max(bytes(eval_samples.min(config.eval_batch_size.into()), 0))
-            // The batches that wait.
-            + 64.0 * context.ranks.share(batch_size as usize).len() as f64 * source.length();
-        Ok(Plan { blueprint: (config.clone(), checkpoint), source, workload })
+        plan::plan(config, data, context)
     }
 
-    fn build((config, checkpoint): Self::Blueprint, context: &Context) -> Result<Self, Failure> {
+    fn build(blueprint: Blueprint, context: &Context) -> Result<Self, Failure> {
+        let Blueprint { config, checkpoint } = blueprint;
         let mut layout = Layout::among(&context.ranks);
         let model = Model::new(&mut layout, &config);
+
         let mut params = Params::new(layout, &context.backend, context.seed.named("weights"))?;
-        checkpoint.map(|checkpoint| checkpoint.load(&mut params)).transpose()?;
+        if let Some(checkpoint) = checkpoint {
+            checkpoint.load(&mut params)?;
+        }
         if config.checkpoint == constructed::NAME {
             constructed::apply(&mut params, &config)?;
         }
-        let (optimiser, dropout) = (
-            Lamb::new(&params, config.lamb())?,
-            Dropout::new(config.dropout, context.own_seed("dropout")),
-        );
+
+        let optimiser = Lamb::new(&params, config.lamb())?;
+        let dropout = Dropout::new(config.dropout, context.own_seed("dropout"));
         Ok(Self { model, params, optimiser, rates: config.rates(), dropout })
     }
 
@@ -134,24 +97,34 @@ impl Benchmark for Bert {
     }
 
     fn train(&mut self, batch: Self::Batch, step: u64) -> Result<Update, Failure> {
-        let samples = batch.iter().map(MicroBatch::examples).sum::<usize>();
-        let ([in_all], mut loss, mut share) =
-            (self.params.ranks().all_reduce([samples as f64])?, Loss::default(), 0.0);
-        for (index, part) in batch.iter().enumerate() {
-            share = part.examples() as f64 / in_all;
-            let of_part =
-                self.model.loss(&self.params, part, self.dropout.at(step as usize).at(index))?;
-            loss += self.params.backward(of_part)? * share;
-            if index + 1 < batch.len() {
+        // Each micro-batch is weighted by its share of the global batch.
+        let samples: usize = batch.iter().map(MicroBatch::examples).sum();
+        let [global_samples] = self.params.ranks().all_reduce([samples as f64])?;
+        let share_of = |micro_batch: &MicroBatch| micro_batch.examples() as f64 / global_samples;
+
+        let mut loss = Loss::default();
+        for (index, micro_batch) in batch.iter().enumerate() {
+            let share = share_of(micro_batch);
+            let dropout = self.dropout.at(step as usize).at(index);
+            let objective = self.model.loss(&self.params, micro_batch, dropout)?;
+            loss += self.params.backward(objective)? * share;
+
+            // The optimiser's step takes in the gradients of the last micro-batch itself.
+            let is_last = index + 1 == batch.len();
+            if !is_last {
                 self.optimiser.accumulate(&mut self.params, share)?;
             }
         }
-        self.optimiser.step(&mut self.params, share, self.rates.at(step))?;
+
+        // A rank without examples still steps, because the step sums the gradients of all ranks.
+        let last_share = batch.last().map_or(0.0, share_of);
+        self.optimiser.step(&mut self.params, last_share, self.rates.at(step))?;
         Ok(Update { loss, samples: samples as u64 })
     }
 
     fn evaluate(&mut self, data: &mut Loader, clock: &Running) -> Result<f64, Failure> {
-        let (mut correct, mut total) = (0, 0);
+        let mut correct = 0;
+        let mut total = 0;
         for batch in data.evaluation_batches()? {
             clock.check()?;
             let batch = batch?;
@@ -159,7 +132,7 @@ impl Benchmark for Bert {
             correct += predictions
                 .iter()
                 .zip(&batch.masked_words)
-                .filter(|(found, word)| found == word)
+                .filter(|(predicted, actual)| predicted == actual)
                 .count();
             total += predictions.len();
         }

@@ -1,22 +1,29 @@
 //! The learning rate: a linear warm-up, and a linear decay that is measured from step 0.
 
+/// The learning rate as a function of the step.
 #[derive(Clone, Copy, Debug)]
 pub struct RateSchedule {
+    /// The rate that the warm-up rises towards, and that the decay starts from.
     pub base: f64,
+    /// The step at which the decay reaches 0.
     pub total_steps: f64,
+    /// The length of the warm-up.
     pub warmup_steps: f64,
+    /// The step at which the warm-up begins. A negative one skips part of it.
     pub warmup_start: f64,
 }
 
 impl RateSchedule {
+    /// The rate of an update, counted from 0.
     pub fn at(self, step: u64) -> f64 {
-        let (step, warmed) = (step as f64, step as f64 - self.warmup_start);
-        self.base
-            * if warmed < self.warmup_steps {
-                warmed / self.warmup_steps
-            } else {
-                1.0 - (step / self.total_steps).min(1.0)
-            }
+        let step = step as f64;
+        let steps_into_warmup = step - self.warmup_start;
+        let factor = if steps_into_warmup < self.warmup_steps {
+            steps_into_warmup / self.warmup_steps
+        } else {
+            1.0 - (step / self.total_steps).min(1.0)
+        };
+        self.base * factor
     }
 }
 

@@ -1,153 +1,204 @@
-//! An example as files hold it, without its padding, and in a batch.
+//! An example in its two forms: padded as files hold it, and checked and without padding.
+
+use std::iter::repeat_with;
 
 use trainmark_harness::Failure;
-use trainmark_nn::ops::Tokens;
 
 use crate::model::SEGMENTS;
 
-pub const MAX_PREDICTIONS: usize = 76;
+/// The share of an example's tokens that the reference masks.
+const MASKED_SHARE: f64 = 0.15;
 
-/// How many of so many tokens are masked.
+/// The most words that are masked in one example: the reference's `max_predictions_per_seq`.
+const MAX_PREDICTIONS: usize = 76;
+
+/// The classes of the next-sentence task: a true continuation, or a random one.
+const PAIR_LABELS: u32 = 2;
+
+/// The number of words to mask in an example of this length. It rounds as Python does.
 pub fn predictions_for(length: usize) -> usize {
-    ((0.15 * length as f64).round_ties_even() as usize).clamp(1, MAX_PREDICTIONS)
+    let predictions = (MASKED_SHARE * length as f64).round_ties_even() as usize;
+    predictions.clamp(1, MAX_PREDICTIONS)
 }
 
-/// The stored fields, not yet checked.
+/// An example as it is stored, under the reference's names. It has not been checked.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Padded {
+    /// The word at each position.
     pub input_ids: Vec<i64>,
+    /// 1 at each real position, and 0 in the padding.
     pub input_mask: Vec<i64>,
+    /// The segment of each position.
     pub segment_ids: Vec<i64>,
+    /// The position of each prediction.
     pub masked_lm_positions: Vec<i64>,
+    /// The right word for each prediction.
     pub masked_lm_ids: Vec<i64>,
-    /// Without weights, a prediction is real if its position is not 0.
+    /// 1 for each real prediction, and 0 in the padding. HDF5 files have no weights, and there a
+    /// prediction is real if its position is not 0.
     pub masked_lm_weights: Option<Vec<f32>>,
+    /// A single value, which is 1 if the second segment is a random one.
     pub next_sentence_labels: Vec<i64>,
 }
 
-/// What the model can take.
+/// The largest input that the model can take.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
+    /// The number of different words.
     pub vocabulary: u32,
+    /// The number of tokens in one example.
     pub positions: u32,
 }
 
+impl Limits {
+    /// No limits, for checking data without a model.
+    pub const NONE: Self = Self { vocabulary: u32::MAX, positions: u32::MAX };
+}
+
+/// A pair of text segments with some words masked, without padding.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Example {
-    /// Words and their segments.
-    pub tokens: Vec<(u32, u32)>,
-    /// Positions and the words that belong there.
-    pub masked: Vec<(u32, u32)>,
+    /// What the model is shown.
+    pub tokens: Vec<Token>,
+    /// What the model must predict.
+    pub masked: Vec<MaskedWord>,
+    /// Whether the second segment is a random one, instead of the continuation of the first.
     pub is_random_pair: bool,
 }
 
+/// The input at one position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Token {
+    /// The index of a word piece in the vocabulary.
+    pub word: u32,
+    /// 0 in the first segment of the pair, and 1 in the second.
+    pub segment: u32,
+}
+
+/// A word that the model must predict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MaskedWord {
+    /// The index of the token in its example.
+    pub position: u32,
+    /// The word that was there before masking.
+    pub word: u32,
+}
+
 impl Padded {
-    pub fn check(&self, limits: Limits) -> Result<Example, Failure> {
-        let (width, slots) = (self.input_ids.len(), self.masked_lm_positions.len());
-        for (name, found, expected) in [
-            ("input_mask", self.input_mask.len(), width),
-            ("segment_ids", self.segment_ids.len(), width),
-            ("masked_lm_ids", self.masked_lm_ids.len(), slots),
-            ("masked_lm_weights", self.masked_lm_weights.as_ref().map_or(slots, Vec::len), slots),
-            ("next_sentence_labels", self.next_sentence_labels.len(), 1),
-        ] {
-            if found != expected {
-                return Err(format!("`{name}` has {found} values, not {expected}").into());
-            }
+    /// Checks every field, and removes the padding.
+    pub fn to_example(&self, limits: Limits) -> Result<Example, Failure> {
+        self.check_field_lengths()?;
+        let length = self.unpadded_length(limits)?;
+        let label = index_below("next_sentence_labels", self.next_sentence_labels[0], PAIR_LABELS)?;
+        Ok(Example {
+            tokens: self.tokens(length, limits)?,
+            masked: self.masked_words(length, limits)?,
+            is_random_pair: label == 1,
+        })
+    }
+
+    fn check_field_lengths(&self) -> Result<(), Failure> {
+        let positions = self.input_ids.len();
+        let predictions = self.masked_lm_positions.len();
+        check_length("input_mask", &self.input_mask, positions)?;
+        check_length("segment_ids", &self.segment_ids, positions)?;
+        check_length("masked_lm_ids", &self.masked_lm_ids, predictions)?;
+        if let Some(weights) = &self.masked_lm_weights {
+            check_length("masked_lm_weights", weights, predictions)?;
         }
+        check_length("next_sentence_labels", &self.next_sentence_labels, 1)
+    }
+
+    /// The number of tokens before the padding.
+    fn unpadded_length(&self, limits: Limits) -> Result<usize, Failure> {
         let length = self.input_mask.iter().take_while(|&&flag| flag == 1).count();
         if length == 0 || self.input_mask[length..].iter().any(|&flag| flag != 0) {
             return Err("`input_mask` is not ones followed by zeros".into());
         }
-        if length > limits.positions as usize {
-            return Err(format!(
-                "it has {length} tokens, but the model has {} `positions`",
-                limits.positions
-            )
-            .into());
+        let positions = limits.positions;
+        if length > positions as usize {
+            let cause =
+                format!("it has {length} tokens, but the model has {positions} `positions`");
+            return Err(cause.into());
         }
-        let below = |name: &str, value: i64, bound: u32| {
-            u32::try_from(value).ok().filter(|&value| value < bound).ok_or_else(|| {
-                format!("`{name}` holds {value}, where the model takes 0 to {}", bound - 1)
-            })
-        };
-        let mut example = Example {
-            is_random_pair: below("next_sentence_labels", self.next_sentence_labels[0], 2)? == 1,
-            ..Example::default()
-        };
+        Ok(length)
+    }
+
+    fn tokens(&self, length: usize, limits: Limits) -> Result<Vec<Token>, Failure> {
+        let mut tokens = Vec::with_capacity(length);
         for (&word, &segment) in self.input_ids[..length].iter().zip(&self.segment_ids) {
-            example.tokens.push((
-                below("input_ids", word, limits.vocabulary)?,
-                below("segment_ids", segment, SEGMENTS as u32)?,
-            ));
+            tokens.push(Token {
+                word: index_below("input_ids", word, limits.vocabulary)?,
+                segment: index_below("segment_ids", segment, SEGMENTS as u32)?,
+            });
         }
-        for (slot, (&position, &word)) in
-            self.masked_lm_positions.iter().zip(&self.masked_lm_ids).enumerate()
-        {
-            match self
-                .masked_lm_weights
-                .as_ref()
-                .map_or((position != 0).into(), |weights| weights[slot])
-            {
-                0.0 => {}
-                1.0 => example.masked.push((
-                    below("masked_lm_positions", position, length as u32)?,
-                    below("masked_lm_ids", word, limits.vocabulary)?,
-                )),
-                weight => {
-                    return Err(format!("`masked_lm_weights` holds {weight}, not 0 or 1").into());
-                }
+        Ok(tokens)
+    }
+
+    fn masked_words(&self, length: usize, limits: Limits) -> Result<Vec<MaskedWord>, Failure> {
+        let mut masked = Vec::new();
+        for (slot, &position) in self.masked_lm_positions.iter().enumerate() {
+            if self.is_real_prediction(slot)? {
+                let word = self.masked_lm_ids[slot];
+                masked.push(MaskedWord {
+                    position: index_below("masked_lm_positions", position, length as u32)?,
+                    word: index_below("masked_lm_ids", word, limits.vocabulary)?,
+                });
             }
         }
-        if example.masked.is_empty() { Err("it masks no word".into()) } else { Ok(example) }
+        if masked.is_empty() {
+            return Err("it masks no word".into());
+        }
+        Ok(masked)
     }
+
+    /// Whether this slot of the `masked_lm_*` fields holds a prediction and not padding.
+    fn is_real_prediction(&self, slot: usize) -> Result<bool, Failure> {
+        let Some(weights) = &self.masked_lm_weights else {
+            return Ok(self.masked_lm_positions[slot] != 0);
+        };
+        match weights[slot] {
+            0.0 => Ok(false),
+            1.0 => Ok(true),
+            weight => Err(format!("`masked_lm_weights` holds {weight}, not 0 or 1").into()),
+        }
+    }
+}
+
+fn check_length<T>(field: &str, values: &[T], expected: usize) -> Result<(), Failure> {
+    if values.len() != expected {
+        return Err(format!("`{field}` has {} values, not {expected}", values.len()).into());
+    }
+    Ok(())
+}
+
+/// Converts a stored value into an index, which must be in `0..bound`.
+fn index_below(field: &str, value: i64, bound: u32) -> Result<u32, Failure> {
+    if !(0..i64::from(bound)).contains(&value) {
+        let last = bound - 1;
+        return Err(format!("`{field}` holds {value}, where the model takes 0 to {last}").into());
+    }
+    Ok(value as u32)
 }
 
 impl Example {
-    pub fn padded(&self, length: usize) -> Padded {
-        fn fill<T: Default>(values: impl Iterator<Item = T>, len: usize) -> Vec<T> {
-            values.chain(std::iter::repeat_with(T::default)).take(len).collect()
-        }
-        let (tokens, masked, slots) =
-            (self.tokens.iter(), self.masked.iter(), predictions_for(length));
+    /// The stored form of this example, padded to `length` tokens.
+    pub fn to_padded(&self, length: usize) -> Padded {
+        let Self { tokens, masked, is_random_pair } = self;
+        let slots = predictions_for(length);
         Padded {
-            input_ids: fill(tokens.clone().map(|token| token.0.into()), length),
-            input_mask: fill(tokens.clone().map(|_| 1), length),
-            segment_ids: fill(tokens.map(|token| token.1.into()), length),
-            masked_lm_positions: fill(masked.clone().map(|slot| slot.0.into()), slots),
-            masked_lm_ids: fill(masked.clone().map(|slot| slot.1.into()), slots),
-            masked_lm_weights: Some(fill(masked.map(|_| 1.0), slots)),
-            next_sentence_labels: vec![self.is_random_pair.into()],
+            input_ids: pad(tokens.iter().map(|token| token.word.into()), length),
+            input_mask: pad(tokens.iter().map(|_| 1), length),
+            segment_ids: pad(tokens.iter().map(|token| token.segment.into()), length),
+            masked_lm_positions: pad(masked.iter().map(|masked| masked.position.into()), slots),
+            masked_lm_ids: pad(masked.iter().map(|masked| masked.word.into()), slots),
+            masked_lm_weights: Some(pad(masked.iter().map(|_| 1.0), slots)),
+            next_sentence_labels: vec![i64::from(*is_random_pair)],
         }
     }
 }
 
-/// The examples of one forward pass, laid end to end.
-#[derive(Default)]
-pub struct MicroBatch {
-    pub(crate) tokens: Tokens,
-    pub(crate) first_rows: Vec<usize>,
-    pub(crate) pair_labels: Vec<u32>,
-    pub(crate) masked_rows: Vec<usize>,
-    pub(crate) masked_words: Vec<u32>,
-}
-
-impl MicroBatch {
-    pub(crate) fn examples(&self) -> usize {
-        self.first_rows.len()
-    }
-}
-
-impl FromIterator<Example> for MicroBatch {
-    fn from_iter<I: IntoIterator<Item = Example>>(examples: I) -> Self {
-        let mut batch = Self::default();
-        for example in examples {
-            let first = batch.tokens.push(example.tokens);
-            batch.first_rows.push(first);
-            batch.pair_labels.push(example.is_random_pair.into());
-            batch.masked_rows.extend(example.masked.iter().map(|slot| first + slot.0 as usize));
-            batch.masked_words.extend(example.masked.iter().map(|slot| slot.1));
-        }
-        batch
-    }
+/// Collects exactly `length` values, adding zeros if there are too few.
+fn pad<T: Default>(values: impl Iterator<Item = T>, length: usize) -> Vec<T> {
+    values.chain(repeat_with(T::default)).take(length).collect()
 }

@@ -1,21 +1,19 @@
-//! Streams examples in the reference's order: shuffled files, eight at a time, through a small shuffle buffer.
+//! Cuts the stream of examples into this rank's batches, ahead of the trainer.
 
-use std::collections::VecDeque;
-use std::iter::{from_fn, repeat, repeat_with};
+use std::iter::repeat_with;
+use std::ops::Range;
 
 use trainmark_harness::{Failure, Prefetch};
 use trainmark_nn::{Ranks, Seed};
 
-use super::example::{Example, Limits, MicroBatch, predictions_for};
-use super::shard::{Reader, Shard};
+use super::batch::MicroBatch;
 use super::source::Source;
+use super::stream::{self, Examples};
 
-const INTERLEAVED_FILES: usize = 8;
-const SHUFFLED_EXAMPLES: usize = 1000;
+/// The number of batches that are kept ready, so that a slow read does not stall training.
 const BATCHES_AHEAD: usize = 4;
 
-type Examples = Box<dyn Iterator<Item = Result<Example, Failure>> + Send>;
-
+/// The opened data of a run.
 pub struct Loader {
     source: Source,
     training: Prefetch<Vec<MicroBatch>>,
@@ -23,129 +21,84 @@ pub struct Loader {
 }
 
 impl Loader {
-    /// Every rank follows the whole stream and keeps its part, so that the order is that of one process.
+    /// Starts to load training batches in the background.
     pub fn new(source: Source, seed: Seed, ranks: &Ranks) -> Result<Self, Failure> {
-        let Source { train, generated_lengths, limits, batch_size, micro_batch_size, .. } =
-            source.clone();
-        let mut examples: Examples = if train.is_empty() {
-            let lengths = generated_lengths.into_iter().cycle().chain(repeat(limits.positions));
-            Box::new((0..).zip(lengths).map(move |(index, length)| {
-                Ok(generate(length, limits.vocabulary, seed.at(index)))
-            }))
-        } else {
-            Box::new((0..).flat_map(move |index| epoch(train.clone(), limits, seed.at(index))))
+        let mut batcher = TrainingBatcher {
+            examples: stream::training(&source, seed),
+            batch_size: source.batch_size,
+            micro_batch_size: source.micro_batch_size,
+            share: ranks.share(source.batch_size),
         };
-        let own = ranks.share(batch_size);
-        let batch = move || {
-            pass_over(&mut examples, own.start)?;
-            let sizes = own
-                .clone()
-                .step_by(micro_batch_size)
-                .map(|start| micro_batch_size.min(own.end - start));
-            let parts = sizes
-                .map(|size| examples.by_ref().take(size).collect())
-                .collect::<Result<_, _>>()?;
-            pass_over(&mut examples, batch_size - own.end).map(|()| parts)
-        };
-        Ok(Self {
-            source,
-            training: Prefetch::new(BATCHES_AHEAD, repeat_with(batch))?,
-            ranks: ranks.clone(),
-        })
+        let training = Prefetch::new(BATCHES_AHEAD, repeat_with(move || batcher.next_batch()))?;
+        Ok(Self { source, training, ranks: ranks.clone() })
     }
 
+    /// This rank's part of the next global batch.
     pub fn next_training_batch(&mut self) -> Result<Vec<MicroBatch>, Failure> {
         self.training.take()
     }
 
+    /// This rank's part of the evaluation set, in batches. The last may be short.
     pub fn evaluation_batches(
         &self,
     ) -> Result<impl Iterator<Item = Result<MicroBatch, Failure>> + use<>, Failure> {
-        let (size, own) =
-            (self.source.eval_batch_size, self.ranks.share(self.source.counts()[1] as usize));
-        let total = own.len();
-        let mut examples = interleave(self.source.eval.clone(), self.source.limits, 1);
-        let batch = move |start| {
-            pass_over(&mut examples, if start == 0 { own.start } else { 0 })?;
-            let size = size.min(total - start);
-            let batch: MicroBatch = examples.by_ref().take(size).collect::<Result<_, _>>()?;
-            if batch.examples() == size {
-                Ok(batch)
-            } else {
-                Err("the evaluation files changed during the run".into())
+        let batch_size = self.source.eval_batch_size;
+        let share = self.ranks.share(self.source.eval_examples() as usize);
+        let starts = share.clone().step_by(batch_size);
+        let batch_count = starts.len();
+
+        let mut examples = stream::evaluation(&self.source);
+        let load = move |start: usize| -> Result<MicroBatch, Failure> {
+            // Before the first batch come the examples of the lower ranks.
+            if start == share.start {
+                discard(&mut examples, share.start)?;
             }
+            let size = batch_size.min(share.end - start);
+            let batch = take_micro_batch(&mut examples, size)?;
+            if batch.examples() != size {
+                return Err("the evaluation files changed during the run".into());
+            }
+            Ok(batch)
         };
-        let mut batches = Prefetch::new(BATCHES_AHEAD, (0..total).step_by(size).map(batch))?;
-        Ok((0..total.div_ceil(size)).map(move |_| batches.take()))
+        let mut batches = Prefetch::new(BATCHES_AHEAD, starts.map(load))?;
+        Ok((0..batch_count).map(move |_| batches.take()))
     }
 }
 
-/// Unlike `skip`, it does not hide a fault.
-fn pass_over(
-    examples: &mut impl Iterator<Item = Result<Example, Failure>>,
-    count: usize,
-) -> Result<(), Failure> {
-    examples.take(count).try_for_each(|example| example.map(drop))
+/// Makes this rank's micro-batches for each update.
+///
+/// Every rank reads the whole stream and keeps only its share of each global batch. The global
+/// batches are thus the same for any number of ranks.
+struct TrainingBatcher {
+    examples: Examples,
+    batch_size: usize,
+    micro_batch_size: usize,
+    /// The indices within a global batch that belong to this rank.
+    share: Range<usize>,
 }
 
-fn interleave(
-    shards: Vec<Shard>,
-    limits: Limits,
-    width: usize,
-) -> impl Iterator<Item = Result<Example, Failure>> {
-    let (mut waiting, mut open) = (shards.into_iter(), VecDeque::new());
-    let mut next = move || loop {
-        let fresh = if open.len() < width { waiting.next() } else { None };
-        let mut reader = match &fresh {
-            Some(shard) => Reader::open(&shard.path, limits)?,
-            None => match open.pop_front() {
-                Some(reader) => reader,
-                None => return Ok(None),
-            },
-        };
-        match (reader.read()?, fresh) {
-            (Some(example), _) => {
-                open.push_back(reader);
-                return Ok(Some(example));
-            }
-            (None, Some(shard)) => {
-                return Err(format!("{} was emptied during the run", shard.path.display()).into());
-            }
-            (None, None) => {}
+impl TrainingBatcher {
+    fn next_batch(&mut self) -> Result<Vec<MicroBatch>, Failure> {
+        discard(&mut self.examples, self.share.start)?;
+        let mut micro_batches = Vec::new();
+        for start in self.share.clone().step_by(self.micro_batch_size) {
+            let size = self.micro_batch_size.min(self.share.end - start);
+            micro_batches.push(take_micro_batch(&mut self.examples, size)?);
         }
-    };
-    from_fn(move || next().transpose())
-}
-
-pub(super) fn epoch(
-    mut shards: Vec<Shard>,
-    limits: Limits,
-    seed: Seed,
-) -> impl Iterator<Item = Result<Example, Failure>> {
-    seed.named("files").shuffle(&mut shards);
-    let (mut examples, mut buffer) = (interleave(shards, limits, INTERLEAVED_FILES), Vec::new());
-    (0..).map_while(move |draw| {
-        for example in examples.by_ref().take(SHUFFLED_EXAMPLES - buffer.len()) {
-            match example {
-                Ok(example) => buffer.push(example),
-                fault => return Some(fault),
-            }
-        }
-        (!buffer.is_empty()).then(|| Ok(buffer.swap_remove(seed.at(draw).below(buffer.len()))))
-    })
-}
-
-/// Random words.
-fn generate(length: u32, vocabulary: u32, seed: Seed) -> Example {
-    let word = |index: u32| seed.at(index.into()).below(vocabulary as usize) as u32;
-    let predictions = predictions_for(length as usize) as u32;
-    Example {
-        tokens: (0..length)
-            .map(|position| (word(position), (position >= length / 2).into()))
-            .collect(),
-        masked: (0..predictions)
-            .map(|slot| (length / predictions * slot, word(length + slot)))
-            .collect(),
-        is_random_pair: seed.below(2) == 1,
+        discard(&mut self.examples, self.batch_size - self.share.end)?;
+        Ok(micro_batches)
     }
+}
+
+/// Packs the next `size` examples, or fewer if the stream ends.
+fn take_micro_batch(examples: &mut Examples, size: usize) -> Result<MicroBatch, Failure> {
+    examples.take(size).collect()
+}
+
+/// Reads and drops so many examples. Unlike `Iterator::skip`, it reports a damaged one.
+fn discard(examples: &mut Examples, count: usize) -> Result<(), Failure> {
+    for example in examples.take(count) {
+        example?;
+    }
+    Ok(())
 }

@@ -1,21 +1,26 @@
-//! Pre-training examples, and the ways to come by them.
+//! Pre-training examples: finding, reading, batching, preparing and verifying them.
 
+mod batch;
 mod example;
+mod files;
 mod hdf5;
 mod loader;
 mod mini;
 mod prepare;
 mod shard;
 mod source;
+mod stream;
 #[cfg(test)]
 mod tests;
 mod tfrecord;
+mod verify;
 
-pub use example::MicroBatch;
+pub use batch::MicroBatch;
 #[cfg(test)]
-pub use example::{Limits, Padded};
+pub use example::{Example, Limits, Padded};
 pub use loader::Loader;
 pub use mini::MINI;
 pub use prepare::prepare;
-pub use source::{Source, verify};
+pub use source::Source;
 pub use tfrecord::masked_crc;
+pub use verify::verify;

@@ -1,7 +1,9 @@
 //! `data prepare bert`: from text and a vocabulary to TFRecord shards.
 
+pub(super) mod articles;
+mod inputs;
 pub(super) mod pairs;
-pub(super) mod text;
+pub(super) mod vocabulary;
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -9,181 +11,191 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rayon::prelude::*;
-use trainmark_harness::{DataProgress, Output, Preparation, Refusal, file_name, files_in};
+use trainmark_harness::{DataProgress, Output, Preparation, Refusal};
 use trainmark_nn::Seed;
 
-use self::pairs::{MARKERS, Pairing};
-use self::text::{Article, Articles, Vocabulary};
+use self::articles::{Article, Articles};
+use self::inputs::{Texts, find_vocabulary};
+use self::pairs::{MIN_PAIR_TOKENS, Pairing, SPECIAL_TOKENS};
+use self::vocabulary::Vocabulary;
 use super::example::Example;
-use super::source::{OFFICIAL_EVAL_EXAMPLES, OFFICIAL_LENGTH, verify};
+use super::source::{OFFICIAL_EVAL_EXAMPLES, OFFICIAL_LENGTH};
 use super::tfrecord;
+use super::verify::verify;
 
-const PASSES: usize = 10;
-/// The text of one shard. The official parts are a little smaller.
-const SHARD_TEXT_BYTES: usize = 32 << 20;
-const LENGTHS: std::ops::RangeInclusive<usize> = MARKERS + 2..=1 << 16;
-const HELD_OUT_EVERY: usize = 10;
-const VOCABULARY_FILE: &str = "vocab.txt";
+/// The name of the one evaluation shard.
 pub const EVAL_FILE: &str = "eval.tfrecord";
 
-struct Job {
+/// How often the text is used, each time with other cuts and masks: the reference's `dupe_factor`.
+const PASSES: usize = 10;
+
+/// The amount of text that goes into one shard. The official parts are a little smaller.
+const SHARD_TEXT_BYTES: usize = 32 << 20;
+
+/// The shortest example that can hold a pair.
+const MIN_LENGTH: usize = SPECIAL_TOKENS + MIN_PAIR_TOKENS;
+
+/// A bound far above the official length, so that a mistyped number is refused at once.
+const MAX_LENGTH: usize = 1 << 16;
+
+/// Without evaluation text, one in so many of the first shard's articles is held out.
+const HELD_OUT_EVERY: usize = 10;
+
+/// Makes the shards that are not yet in the output folder, verifies all, and says what they hold.
+pub fn prepare(request: &Preparation, progress: DataProgress) -> Result<String, Refusal> {
+    let length = sequence_length(request)?;
+    let vocabulary_path = find_vocabulary(request)?;
+    let vocabulary = read_vocabulary(&vocabulary_path)?;
+    let texts = Texts::find(request)?;
+    let output = open_output(request, length, &texts, vocabulary_path)?;
+
+    let writer = ShardWriter { vocabulary, length, seed: Seed::new(request.seed), output };
+    writer.write_held_out_texts(&texts.held_out)?;
+    writer.write_training_texts(&texts, progress)?;
+    writer.output.finish()?;
+    verify(&request.out, progress)
+}
+
+/// Writes examples as TFRecords, each padded to `length` tokens.
+pub fn write_examples(file: &mut dyn Write, examples: &[Example], length: usize) -> io::Result<()> {
+    for example in examples {
+        tfrecord::write(file, example.to_padded(length))?;
+    }
+    Ok(())
+}
+
+fn sequence_length(request: &Preparation) -> Result<usize, Refusal> {
+    let length = request.sequence_length.unwrap_or(OFFICIAL_LENGTH);
+    if !(MIN_LENGTH..=MAX_LENGTH).contains(&length) {
+        return Err(Refusal::bad_setting(
+            format!("examples cannot be {length} tokens long"),
+            format!("give --sequence-length from {MIN_LENGTH} to {MAX_LENGTH}"),
+        ));
+    }
+    Ok(length)
+}
+
+fn read_vocabulary(path: &Path) -> Result<Vocabulary, Refusal> {
+    let file = File::open(path).map_err(Refusal::unreadable(path))?;
+    Vocabulary::read(file).map_err(Refusal::malformed(path))
+}
+
+fn open_articles(path: &Path) -> Result<Articles<'static>, Refusal> {
+    let file = File::open(path).map_err(Refusal::unreadable(path))?;
+    Articles::new(file).map_err(Refusal::malformed(path))
+}
+
+/// Opens the output folder. One that was begun with other inputs or settings is refused.
+fn open_output(
+    request: &Preparation,
+    length: usize,
+    texts: &Texts,
+    vocabulary_path: PathBuf,
+) -> Result<Output, Refusal> {
+    // Both are hashed into the folder's stamp, so a change here stops older folders from resuming.
+    let settings = format!("bert {length} {} {}", request.seed, texts.train.len());
+    let mut inputs = texts.train.clone();
+    inputs.extend_from_slice(&texts.held_out);
+    inputs.push(vocabulary_path);
+    Output::open(&request.out, &settings, &inputs)
+}
+
+/// Turns texts into shards in the output folder.
+struct ShardWriter {
     vocabulary: Vocabulary,
+    /// The length of an example, with its padding.
     length: usize,
     seed: Seed,
     output: Output,
 }
 
-pub fn prepare(request: &Preparation, progress: DataProgress) -> Result<String, Refusal> {
-    let length = request.sequence_length.unwrap_or(OFFICIAL_LENGTH);
-    if !LENGTHS.contains(&length) {
-        return Err(Refusal::new(
-            format!("examples cannot be {length} tokens long"),
-            format!("give --sequence-length from {} to {}", LENGTHS.start(), LENGTHS.end()),
-        ));
+impl ShardWriter {
+    /// Makes the evaluation shard from an equal amount of each of these texts, if there are any.
+    fn write_held_out_texts(&self, paths: &[PathBuf]) -> Result<(), Refusal> {
+        let Some(first_path) = paths.first() else {
+            return Ok(());
+        };
+        let bytes_of_each = SHARD_TEXT_BYTES / paths.len();
+        let mut articles = Vec::new();
+        for path in paths {
+            let mut text = open_articles(path)?;
+            articles.extend(text.take(bytes_of_each).map_err(Refusal::malformed(path))?);
+        }
+        self.write_shard(EVAL_FILE, &articles, first_path)
     }
-    let vocabulary_path = vocabulary_path(request)?;
-    let vocabulary =
-        Vocabulary::read(File::open(&vocabulary_path).map_err(Refusal::reading(&vocabulary_path))?)
-            .map_err(Refusal::damaged(&vocabulary_path))?;
-    let (mut held_out, mut train): (Vec<_>, Vec<_>) = texts(&request.inputs, request)?
-        .into_iter()
-        .partition(|path| file_name(path).starts_with("eval"));
-    if !request.held_out.is_empty() {
-        held_out = texts(&request.held_out, request)?;
-        train.retain(|path| !held_out.contains(path));
-    }
-    if train.is_empty() {
-        return Err(Refusal::new(
-            "there is no training text among the inputs",
-            "name the text files",
-        ));
-    }
-    let inputs = [&train[..], &held_out, &[vocabulary_path]].concat();
-    let output = Output::open(
-        &request.out,
-        &format!("bert {length} {} {}", request.seed, train.len()),
-        &inputs,
-    )?;
-    let (job, done) =
-        (Job { vocabulary, length, seed: Seed::new(request.seed), output }, AtomicU64::new(0));
-    let mut articles = Vec::new();
-    for path in &held_out {
-        articles.extend(
-            open(path)?.take(SHARD_TEXT_BYTES / held_out.len()).map_err(Refusal::damaged(path))?,
-        );
-    }
-    held_out.first().map(|path| job.write(EVAL_FILE, &articles, path)).transpose()?;
-    train.par_iter().enumerate().try_for_each(|(index, path)| {
-        job.training_shards(index, path, held_out.is_empty() && index == 0)?;
-        progress("making examples", 1 + done.fetch_add(1, Ordering::Relaxed), train.len() as u64);
-        Ok(())
-    })?;
-    job.output.finish()?;
-    verify(&request.out, progress)
-}
 
-fn vocabulary_path(request: &Preparation) -> Result<PathBuf, Refusal> {
-    let beside = request
-        .inputs
-        .iter()
-        .flat_map(|input| input.ancestors().take(2))
-        .map(|folder| folder.join(VOCABULARY_FILE));
-    request
-        .vocabulary
-        .clone()
-        .or_else(|| beside.into_iter().find(|path| path.is_file()))
-        .ok_or_else(|| {
-            Refusal::new(
-                format!("there is no {VOCABULARY_FILE} beside the text"),
-                "name the word pieces with --vocab FILE",
-            )
+    /// Makes the training shards, working on the texts in parallel.
+    fn write_training_texts(&self, texts: &Texts, progress: DataProgress) -> Result<(), Refusal> {
+        let finished_texts = AtomicU64::new(0);
+        texts.train.par_iter().enumerate().try_for_each(|(index, path)| {
+            let supplies_evaluation = index == 0 && texts.held_out.is_empty();
+            self.write_training_text(index, path, supplies_evaluation)?;
+            let finished = 1 + finished_texts.fetch_add(1, Ordering::Relaxed);
+            progress("making examples", finished, texts.train.len() as u64);
+            Ok(())
         })
-}
-
-/// In a folder, the files that by their names are text, and not the vocabulary.
-fn texts(inputs: &[PathBuf], request: &Preparation) -> Result<Vec<PathBuf>, Refusal> {
-    let is_text = |path: &PathBuf| {
-        let name = file_name(path).to_lowercase();
-        let name = name.trim_end_matches(".gz").trim_end_matches(".zst");
-        name != VOCABULARY_FILE
-            && Some(path) != request.vocabulary.as_ref()
-            && (name.ends_with(".txt") || !name.contains('.'))
-    };
-    let mut files = Vec::new();
-    for input in inputs {
-        files.extend(files_in(input)?.into_iter().filter(|path| path == input || is_text(path)));
     }
-    Ok(files)
-}
 
-fn open(path: &Path) -> Result<Articles<'static>, Refusal> {
-    Articles::new(File::open(path).map_err(Refusal::reading(path))?).map_err(Refusal::damaged(path))
-}
-
-impl Job {
-    fn training_shards(
+    /// Makes the shards of one training text, and the evaluation shard too if it is to supply that.
+    fn write_training_text(
         &self,
         index: usize,
         path: &Path,
-        lends_evaluation: bool,
+        supplies_evaluation: bool,
     ) -> Result<(), Refusal> {
-        let mut text = open(path)?;
+        let mut text = open_articles(path)?;
         for chunk in 0.. {
-            let mut articles = text.take(SHARD_TEXT_BYTES).map_err(Refusal::damaged(path))?;
+            let mut articles = text.take(SHARD_TEXT_BYTES).map_err(Refusal::malformed(path))?;
+            // An empty first chunk goes on, so that an empty text is refused.
             if chunk > 0 && articles.is_empty() {
                 break;
             }
-            if chunk == 0 && lends_evaluation {
-                if articles.len() < 2 {
-                    let cause =
-                        format!("{} holds too few articles to hold one out", path.display());
-                    return Err(Refusal::new(
-                        cause,
-                        "put an empty line between articles, or give --eval FILE",
-                    ));
-                }
-                let (every, mut count) = (HELD_OUT_EVERY.min(articles.len()), 0);
-                let is_held_out = |_: &mut _| {
-                    count += 1;
-                    count % every == 0
-                };
-                self.write(
-                    EVAL_FILE,
-                    &articles.extract_if(.., is_held_out).collect::<Vec<_>>(),
-                    path,
-                )?;
+            if chunk == 0 && supplies_evaluation {
+                let held_out = hold_out(&mut articles, path)?;
+                self.write_shard(EVAL_FILE, &held_out, path)?;
             }
-            self.write(&format!("part-{index:05}-{chunk:03}.tfrecord"), &articles, path)?;
+            self.write_shard(&format!("part-{index:05}-{chunk:03}.tfrecord"), &articles, path)?;
         }
         Ok(())
     }
 
-    fn write(
-        &self,
-        name: &str,
-        articles: &[Article<String>],
-        origin: &Path,
-    ) -> Result<(), Refusal> {
+    /// Makes one shard, unless it exists already. `origin` is the text that a refusal names.
+    fn write_shard(&self, name: &str, articles: &[Article], origin: &Path) -> Result<(), Refusal> {
         if self.output.has(name) {
             return Ok(());
         }
-        let articles = self.vocabulary.encode(articles).map_err(Refusal::damaged(origin))?;
+        let articles = self.vocabulary.encode(articles).map_err(Refusal::malformed(origin))?;
         if articles.is_empty() {
-            return Err(Refusal::damaged(origin)("it holds no text"));
+            return Err(Refusal::malformed(origin)("it holds no text"));
         }
-        let examples =
-            Pairing { vocabulary: &self.vocabulary, articles: &articles, length: self.length }
-                .examples(PASSES, self.seed.named(name));
-        // They are shuffled, so the first are a fair sample.
-        let kept = if name == EVAL_FILE {
-            OFFICIAL_EVAL_EXAMPLES.min(examples.len())
-        } else {
-            examples.len()
-        };
-        self.output.write(name, |file| write_examples(file, &examples[..kept], self.length))
+
+        let pairing =
+            Pairing { vocabulary: &self.vocabulary, articles: &articles, length: self.length };
+        let mut examples = pairing.examples(PASSES, self.seed.named(name));
+        if name == EVAL_FILE {
+            // The examples are shuffled, so the first ones are a fair sample.
+            examples.truncate(OFFICIAL_EVAL_EXAMPLES);
+        }
+        self.output.write(name, |file| write_examples(file, &examples, self.length))
     }
 }
 
-pub fn write_examples(file: &mut dyn Write, examples: &[Example], length: usize) -> io::Result<()> {
-    examples.iter().try_for_each(|example| tfrecord::write(file, example.padded(length)))
+/// Removes every tenth article and returns those. Of fewer than ten, it removes the last.
+fn hold_out(articles: &mut Vec<Article>, origin: &Path) -> Result<Vec<Article>, Refusal> {
+    if articles.len() < 2 {
+        return Err(Refusal::bad_data(
+            format!("{} holds too few articles to hold one out", origin.display()),
+            "put an empty line between articles, or give --eval FILE",
+        ));
+    }
+    let period = HELD_OUT_EVERY.min(articles.len());
+    let mut held_out = Vec::new();
+    for (index, article) in std::mem::take(articles).into_iter().enumerate() {
+        if (index + 1).is_multiple_of(period) {
+            held_out.push(article);
+        } else {
+            articles.push(article);
+        }
+    }
+    Ok(held_out)
 }

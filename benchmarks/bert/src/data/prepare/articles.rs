@@ -1,0 +1,148 @@
+//! Splits text into articles and sentences.
+//!
+//! The text has either a sentence on each line and an empty line between articles, or the `<doc>`
+//! elements that WikiExtractor writes, with a paragraph on each line.
+
+use std::collections::VecDeque;
+use std::io::{BufRead, BufReader, Read};
+
+use trainmark_harness::{Failure, open_text};
+
+/// A bound on a line, so that a file without line endings cannot exhaust the memory.
+const MAX_LINE_BYTES: u64 = 16 << 20;
+
+/// A word of at most this many bytes before a full stop is taken for an abbreviation, as "Dr." is.
+const MAX_ABBREVIATION_BYTES: usize = 2;
+
+/// The sentences of an article.
+pub type Article = Vec<String>;
+
+/// Reads the articles of a text in order.
+pub struct Articles<'a> {
+    lines: Lines<'a>,
+    /// Whether the last line was inside a `<doc>` element.
+    in_document: bool,
+}
+
+impl<'a> Articles<'a> {
+    /// Starts to read a text, which may be compressed.
+    pub fn new(source: impl Read + Send + 'a) -> Result<Self, Failure> {
+        let (text, _) = open_text(source)?;
+        let lines =
+            Lines { text: Box::new(BufReader::new(text)), number: 0, pending: VecDeque::new() };
+        Ok(Self { lines, in_document: false })
+    }
+
+    /// Reads articles until they hold about `bytes` of text. Returns none at the end of the text.
+    pub fn take(&mut self, bytes: usize) -> Result<Vec<Article>, Failure> {
+        // An article that does not end is cut here, so that it need not fit in memory.
+        let max_bytes = bytes.saturating_mul(2);
+        let mut articles = Vec::new();
+        let mut article = Article::new();
+        let mut bytes_taken = 0;
+        while let Some(line) = self.lines.read()? {
+            let line = line.trim();
+            bytes_taken += line.len();
+            let has_ended = self.add_line(line, &mut article)?;
+            if has_ended || bytes_taken >= max_bytes {
+                if !article.is_empty() {
+                    articles.push(std::mem::take(&mut article));
+                }
+                if bytes_taken >= bytes && !articles.is_empty() {
+                    break;
+                }
+            }
+        }
+        if !article.is_empty() {
+            articles.push(article);
+        }
+        Ok(articles)
+    }
+
+    /// Adds the sentences of a line to the article. Returns whether the line ends the article.
+    fn add_line(&mut self, line: &str, article: &mut Article) -> Result<bool, Failure> {
+        if self.in_document {
+            if line == "</doc>" {
+                self.in_document = false;
+                return Ok(true);
+            }
+            article.extend(split_sentences(line));
+        } else if line.starts_with("<doc ") {
+            self.in_document = true;
+            let _title = self.lines.read()?;
+        } else if line.is_empty() {
+            return Ok(true);
+        } else {
+            article.push(line.to_owned());
+        }
+        Ok(false)
+    }
+}
+
+/// Reads lines that end in LF, CRLF or CR.
+struct Lines<'a> {
+    text: Box<dyn BufRead + 'a>,
+    /// The number of the line that was read last, counted from 1.
+    number: u64,
+    /// The lines that have been read but not returned. Text is read up to an LF, and each CR on
+    /// the way there ends a line too.
+    pending: VecDeque<String>,
+}
+
+impl Lines<'_> {
+    /// The next line, which may still have its LF, or `None` at the end of the text.
+    fn read(&mut self) -> Result<Option<String>, Failure> {
+        self.number += 1;
+        if self.pending.is_empty() {
+            self.read_to_line_feed().map_err(|error| format!("line {}: {error}", self.number))?;
+        }
+        Ok(self.pending.pop_front())
+    }
+
+    /// Adds the lines up to the next LF to `pending`.
+    fn read_to_line_feed(&mut self) -> Result<(), Failure> {
+        let mut bytes = Vec::new();
+        self.text.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)?;
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        if bytes.len() as u64 == MAX_LINE_BYTES {
+            return Err("it is longer than 16 MiB".into());
+        }
+        let text = String::from_utf8(bytes).map_err(|_| "it is not UTF-8 text")?;
+        let text = text.strip_suffix("\r\n").unwrap_or(&text);
+        self.pending.extend(text.split('\r').map(str::to_owned));
+        Ok(())
+    }
+}
+
+/// Splits a paragraph between each word that can end a sentence and one that can start another.
+fn split_sentences(paragraph: &str) -> Vec<String> {
+    let words: Vec<&str> = paragraph.split_whitespace().collect();
+    words
+        .chunk_by(|word, next| !(can_end_sentence(word) && can_start_sentence(next)))
+        .map(|sentence| sentence.join(" "))
+        .collect()
+}
+
+/// Whether a word ends in `.`, `?` or `!`, and is no abbreviation such as "Dr." or "U.S.".
+fn can_end_sentence(word: &str) -> bool {
+    let Some(stem) = word.trim_end_matches(['"', ')']).strip_suffix(['.', '?', '!']) else {
+        return false;
+    };
+    stem.len() > MAX_ABBREVIATION_BYTES && !stem.contains('.')
+}
+
+/// Whether a word starts with a capital, after any quotation marks.
+fn can_start_sentence(word: &str) -> bool {
+    word.trim_start_matches('"').starts_with(char::is_uppercase)
+}
+
+#[test]
+fn every_line_ending_gives_the_same_articles() {
+    for ending in ["\n", "\r\n", "\r"] {
+        let text = "a\nb\n\nc\n".replace('\n', ending);
+        let articles = Articles::new(text.as_bytes()).unwrap().take(99).unwrap();
+        assert_eq!(articles, [vec!["a", "b"], vec!["c"]]);
+    }
+}
