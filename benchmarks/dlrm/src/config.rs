@@ -1,11 +1,14 @@
 //! The keys of a preset. docs/dlrm.md describes each.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
-use trainmark_harness::{Config, Invalid, NvidiaVariables, Refusal, Value, require};
+use trainmark_harness::{Config, Invalid, NvidiaVariables, Refusal, Value, read_text, require};
 
 use crate::data::CATEGORICAL_COLUMNS;
 use crate::rate::{DECAY_POWER, RateSchedule};
 
+/// The keys that the closed division may change.
 pub const TUNABLE: &[&str] = &[
     "batch_size",
     "learning_rate",
@@ -16,32 +19,47 @@ pub const TUNABLE: &[&str] = &[
     "table_rows",
 ];
 
+/// A bound on NVIDIA's JSON configuration, which is read whole.
 const MAX_JSON_BYTES: u64 = 1 << 20;
+
+/// A bound on the hidden layers of each MLP, far above the reference's two and four.
 const MAX_LAYERS: usize = 64;
+
+/// A bound on the epochs, which keeps the counts of steps and samples from overflowing.
 const MAX_EPOCHS: u32 = 10_000;
 
+/// The settings of a run: batch sizes, learning rate, duration and the shape of the model.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct DlrmConfig {
+    /// The samples of one update, over all ranks.
     pub(crate) batch_size: u32,
+    /// The base rate, which the warm-up and the decay scale.
     pub(crate) learning_rate: f64,
+    /// The length of the linear warm-up.
     pub(crate) warmup_steps: u32,
+    /// The step at which the quadratic decay begins.
     pub(crate) decay_start_step: u32,
+    /// The length of the decay, or 0 for none.
     pub(crate) decay_steps: u32,
+    /// The samples of one forward pass in an evaluation, over all ranks.
     pub(crate) eval_batch_size: u32,
+    /// The number of epochs after which the run gives up.
     pub(crate) epochs: u32,
+    /// The interval between evaluations, which is rounded up to whole steps.
     pub(crate) eval_every_epochs: f64,
+    /// The length of a row of an embedding table.
     pub(crate) embedding_width: u32,
-    /// Hidden widths only: the first and last follow from the data and the embeddings.
+    /// The hidden widths of the MLP that turns the dense features into one embedding.
     pub(crate) bottom_mlp: Vec<u32>,
+    /// The hidden widths of the MLP that turns the interactions into a logit.
     pub(crate) top_mlp: Vec<u32>,
+    /// The rows of each embedding table, or empty for the sizes that the data has.
     pub(crate) table_rows: Vec<u32>,
 }
 
 impl Config for DlrmConfig {
     fn validate(&self) -> Result<(), Invalid> {
-        let positive = |sizes: &[u32], most: usize| sizes.len() <= most && !sizes.contains(&0);
-        let list = |most| format!("a list of at most {most} positive sizes");
         Invalid::unless_counts(&[
             ("batch_size", self.batch_size),
             ("eval_batch_size", self.eval_batch_size),
@@ -63,17 +81,20 @@ impl Config for DlrmConfig {
         let interval_fits =
             self.eval_every_epochs > 0.0 && self.eval_every_epochs <= MAX_EPOCHS.into();
         require(interval_fits, "eval_every_epochs", format!("above 0 and at most {MAX_EPOCHS}"))?;
-        require(positive(&self.bottom_mlp, MAX_LAYERS), "bottom_mlp", list(MAX_LAYERS))?;
-        require(positive(&self.top_mlp, MAX_LAYERS), "top_mlp", list(MAX_LAYERS))?;
-        require(
-            positive(&self.table_rows, CATEGORICAL_COLUMNS),
-            "table_rows",
-            list(CATEGORICAL_COLUMNS),
-        )
+        require_sizes("bottom_mlp", &self.bottom_mlp, MAX_LAYERS)?;
+        require_sizes("top_mlp", &self.top_mlp, MAX_LAYERS)?;
+        require_sizes("table_rows", &self.table_rows, CATEGORICAL_COLUMNS)
     }
 }
 
+/// Requires a list to have at most `max_length` sizes, none of them 0.
+fn require_sizes(key: &'static str, sizes: &[u32], max_length: usize) -> Result<(), Invalid> {
+    let is_valid = sizes.len() <= max_length && !sizes.contains(&0);
+    require(is_valid, key, format!("a list of at most {max_length} positive sizes"))
+}
+
 impl DlrmConfig {
+    /// The learning rate of each step.
     pub(crate) fn rates(&self) -> RateSchedule {
         RateSchedule {
             base: self.learning_rate,
@@ -83,6 +104,7 @@ impl DlrmConfig {
         }
     }
 
+    /// The hyperparameters that the log must state, by their MLLOG keys.
     pub(crate) fn hyperparameters(&self) -> Vec<(&'static str, Value)> {
         vec![
             ("opt_name", "sgd".into()),
@@ -96,27 +118,30 @@ impl DlrmConfig {
     }
 }
 
-/// NVIDIA's trainer takes its settings from the JSON file that `CONFIG` names, whatever `BATCH_SIZE` says.
+/// Takes settings from the variables of NVIDIA's `config_*.sh`.
+///
+/// The JSON file that `CONFIG` names overrides `BATCH_SIZE`, because NVIDIA's trainer reads only
+/// that file.
 pub fn read_nvidia_variables(variables: &mut NvidiaVariables) -> Result<(), Refusal> {
     variables.copy(&[("BATCH_SIZE", "batch_size")])?;
-    let Some(name) = variables.text("CONFIG") else { return Ok(()) };
-    let path = std::path::Path::new(name);
-    let json: serde_json::Value =
-        serde_json::from_str(&trainmark_harness::read_text(path, MAX_JSON_BYTES)?)
-            .map_err(Refusal::damaged(path))?;
-    for (place, key) in [
+    let Some(file) = variables.text("CONFIG") else {
+        return Ok(());
+    };
+    let path = Path::new(file);
+    let text = read_text(path, MAX_JSON_BYTES)?;
+    let json: serde_json::Value = serde_json::from_str(&text).map_err(Refusal::malformed(path))?;
+
+    for (pointer, key) in [
         ("/solver/batchsize", "batch_size"),
         ("/optimizer/sgd_hparam/learning_rate", "learning_rate"),
         ("/optimizer/sgd_hparam/warmup_steps", "warmup_steps"),
         ("/optimizer/sgd_hparam/decay_start", "decay_start_step"),
         ("/optimizer/sgd_hparam/decay_steps", "decay_steps"),
     ] {
-        let number = json.pointer(place).and_then(serde_json::Value::as_f64);
-        variables.set(
-            key,
-            number.ok_or_else(|| Refusal::damaged(path)(format!("it has no number at {place}")))?,
-            name,
-        );
+        let Some(number) = json.pointer(pointer).and_then(serde_json::Value::as_f64) else {
+            return Err(Refusal::malformed(path)(format!("it has no number at {pointer}")));
+        };
+        variables.set(key, number, file);
     }
     Ok(())
 }

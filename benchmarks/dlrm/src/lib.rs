@@ -1,28 +1,33 @@
 //! DLRM, the recommendation benchmark of MLPerf Training v1.0: click prediction on the Criteo
 //! Terabyte logs, to an AUC of 0.8025.
 
+#![deny(missing_docs)]
+
 mod config;
 mod data;
 #[cfg(test)]
 mod golden;
 mod metric;
 mod model;
+mod plan;
 mod rate;
 
 use std::path::Path;
 
 use trainmark_harness::{
     Benchmark, Context, DataProgress, Embedded, Failure, NvidiaVariables, Plan, Preparation,
-    ProgressUnit, Refusal, Running, Schedule, Update, Workload,
+    Refusal, Running, Update,
 };
-use trainmark_nn::{Layout, Params, sgd_step};
+use trainmark_nn::{Params, sgd_step};
 
 use crate::config::DlrmConfig;
 use crate::data::{Batch, Loader, Source};
 use crate::metric::Scores;
 use crate::model::Model;
+use crate::plan::Blueprint;
 use crate::rate::RateSchedule;
 
+/// The DLRM benchmark: the model and its weights, trained by plain SGD.
 pub struct Dlrm {
     model: Model,
     params: Params,
@@ -44,7 +49,7 @@ impl Benchmark for Dlrm {
     const MINI_DATA: Embedded = data::MINI;
 
     type Config = DlrmConfig;
-    type Blueprint = (Model, Layout, RateSchedule);
+    type Blueprint = Blueprint;
     type Source = Source;
     type Data = Loader;
     type Batch = Batch;
@@ -54,43 +59,13 @@ impl Benchmark for Dlrm {
         data: Option<&Path>,
         context: &Context,
     ) -> Result<Plan<Self>, Refusal> {
-        let backend = &context.backend;
-        let source = Source::new(config, data)?;
-        let mut layout = Layout::among(&context.ranks);
-        let model = Model::new(&mut layout, config, &source.table_rows);
-        let (train_samples, eval_samples, batch_size) =
-            (source.train_samples(), source.eval_samples(), config.batch_size.into());
-        let steps_per_epoch = train_samples.div_ceil(batch_size);
-        let eval_steps =
-            (config.eval_every_epochs * train_samples as f64 / batch_size as f64).ceil() as u64;
-        let schedule = Schedule {
-            unit: ProgressUnit::OnePlusEpochs,
-            batch_size,
-            steps_per_epoch,
-            total_steps: steps_per_epoch * u64::from(config.epochs),
-            first_evaluation: eval_steps * batch_size,
-            evaluation_interval: eval_steps * batch_size,
-        };
-        let largest_batch =
-            batch_size.min(train_samples).max(eval_samples.min(config.eval_batch_size.into()));
-        let mut workload = Workload::new(schedule, train_samples, eval_samples);
-        workload.hyperparameters = config.hyperparameters();
-        workload.files = source.files();
-        workload.irregularities = source.irregularities();
-        workload.parameters = layout.parameter_count();
-        workload.memory_bytes = layout.bytes(backend, 0)
-            + context.ranks.share(largest_batch as usize).len() as f64 * model::bytes_per_sample(config, source.table_rows.len(), backend)
-            // The scores of an evaluation, and the order of an epoch's batches.
-            + 8.0 * (eval_samples / context.ranks.count() as u64 + steps_per_epoch) as f64;
-        Ok(Plan { blueprint: (model, layout, config.rates()), source, workload })
+        plan::plan(config, data, context)
     }
 
-    fn build((model, layout, rates): Self::Blueprint, context: &Context) -> Result<Self, Failure> {
-        Ok(Self {
-            model,
-            params: Params::new(layout, &context.backend, context.seed.named("weights"))?,
-            rates,
-        })
+    fn build(blueprint: Blueprint, context: &Context) -> Result<Self, Failure> {
+        let Blueprint { model, layout, rates } = blueprint;
+        let params = Params::new(layout, &context.backend, context.seed.named("weights"))?;
+        Ok(Self { model, params, rates })
     }
 
     fn open(source: Source, context: &Context, _: &Running) -> Result<Loader, Failure> {
@@ -102,12 +77,15 @@ impl Benchmark for Dlrm {
     }
 
     fn train(&mut self, batch: Batch, step: u64) -> Result<Update, Failure> {
-        let samples = batch.labels.len() as u64;
-        let [in_all] = self.params.ranks().all_reduce([samples as f64])?;
-        let mean = self.model.loss(&self.params, batch.or_filler(self.model.tables))?;
-        let loss = self.params.backward(mean.times(samples as f64 / in_all)?)?;
+        // The mean loss of this rank is weighted by its share of the global batch.
+        let samples = batch.samples();
+        let [global_samples] = self.params.ranks().all_reduce([samples as f64])?;
+        let share = samples as f64 / global_samples;
+
+        let mean_loss = self.model.loss(&self.params, batch.or_filler(self.model.tables))?;
+        let loss = self.params.backward(mean_loss.times(share)?)?;
         sgd_step(&mut self.params, self.rates.at(step))?;
-        Ok(Update { loss, samples })
+        Ok(Update { loss, samples: samples as u64 })
     }
 
     fn evaluate(&mut self, data: &mut Loader, clock: &Running) -> Result<f64, Failure> {
@@ -115,11 +93,11 @@ impl Benchmark for Dlrm {
         for batch in data.evaluation_batches()? {
             clock.check()?;
             let batch = batch?;
-            let (samples, Batch { dense, rows, labels }) =
-                (batch.labels.len(), batch.or_filler(self.model.tables));
-            // Logits rank as probabilities do, and do not saturate into ties.
+            let real_samples = batch.samples();
+            let Batch { dense, rows, labels } = batch.or_filler(self.model.tables);
+            // Logits have the same order as probabilities, and do not saturate into ties.
             let logits = self.model.logits(&self.params, dense, &rows)?;
-            scores.add(&logits.to_vec()?, &labels[..samples]);
+            scores.add(&logits.to_vec()?, &labels[..real_samples]);
         }
         scores.area_under_curve(self.params.ranks())
     }

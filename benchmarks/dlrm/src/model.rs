@@ -6,26 +6,40 @@ use trainmark_nn::{Activation, Backend, Init, Layout, Objective, Params, Result}
 use crate::config::DlrmConfig;
 use crate::data::{Batch, DENSE_COLUMNS};
 
+/// The copies of a hidden or pairwise activation that exist at once: its value and its gradient.
+const VALUE_AND_GRADIENT: f64 = 2.0;
+
+/// An allowance for further copies of the bottom MLP's output, such as its gradient and its place
+/// in the input of the top MLP.
+const SCRATCH_VECTORS: f64 = 4.0;
+
+/// An allowance for the plain kernels, which keep every intermediate tensor.
+const PLAIN_KERNELS_FACTOR: f64 = 5.0;
+
+/// The layers of DLRM. Their weights are in [`Params`].
 pub struct Model {
+    /// Turns the dense features into one more embedding.
     pub(crate) bottom: Mlp,
+    /// Looks up an embedding in each table, and takes the dot product of every two embeddings.
     pub(crate) interaction: DotInteraction,
+    /// Turns the interactions into a logit.
     top: Mlp,
+    /// The number of embedding tables.
     pub(crate) tables: usize,
 }
 
 impl Model {
+    /// Declares the parameters in the layout, with an embedding table of each of these sizes.
     pub(crate) fn new(layout: &mut Layout, config: &DlrmConfig, table_rows: &[u32]) -> Self {
         let width = config.embedding_width as usize;
         let tables = table_rows.iter().enumerate().map(|(index, &rows)| {
-            (
-                format!("emb_l.{index}.weight"),
-                rows as usize,
-                Init::Uniform(f64::from(rows).sqrt().recip()),
-            )
+            let name = format!("emb_l.{index}.weight");
+            let init = Init::Uniform(f64::from(rows).sqrt().recip());
+            (name, rows as usize, init)
         });
         let interaction = DotInteraction::new(layout, width, tables);
-        let bottom = layers(layout, "bot_l", DENSE_COLUMNS, &config.bottom_mlp, width);
-        let top = layers(layout, "top_l", interaction.outputs(), &config.top_mlp, 1);
+        let bottom = linear_layers(layout, "bot_l", DENSE_COLUMNS, &config.bottom_mlp, width);
+        let top = linear_layers(layout, "top_l", interaction.outputs(), &config.top_mlp, 1);
         Self {
             bottom: Mlp::new(bottom, LastActivation::Relu),
             interaction,
@@ -34,52 +48,60 @@ impl Model {
         }
     }
 
-    /// `dense` is `[batch, 13]` and `rows` is `[batch, table]`; the result is `[batch, 1]`.
+    /// The logit of a click for each sample, as `[batch, 1]`.
+    /// `dense` is `[batch, 13]`, and `rows` is `[batch, tables]`.
     pub(crate) fn logits(
         &self,
         params: &Params,
         dense: Vec<f32>,
         rows: &[u32],
     ) -> Result<Activation> {
-        let shape = (dense.len() / DENSE_COLUMNS, DENSE_COLUMNS);
-        let embedded = self.bottom.forward(params, &params.input(dense, shape)?)?;
-        self.top.forward(params, &self.interaction.forward(params, &embedded, rows)?)
+        let samples = dense.len() / DENSE_COLUMNS;
+        let embedded =
+            self.bottom.forward(params, &params.input(dense, (samples, DENSE_COLUMNS))?)?;
+        let interactions = self.interaction.forward(params, &embedded, rows)?;
+        self.top.forward(params, &interactions)
     }
 
+    /// The mean binary cross-entropy of a batch.
     pub(crate) fn loss(&self, params: &Params, batch: Batch) -> Result<Objective> {
-        binary_cross_entropy(params, &self.logits(params, batch.dense, &batch.rows)?, batch.labels)
+        let logits = self.logits(params, batch.dense, &batch.rows)?;
+        binary_cross_entropy(params, &logits, batch.labels)
     }
 }
 
-fn layers(
+/// Declares the layers of an MLP that goes from `inputs` through the `hidden` widths to `outputs`.
+fn linear_layers(
     layout: &mut Layout,
     name: &str,
     inputs: usize,
     hidden: &[u32],
     outputs: usize,
 ) -> Vec<Linear> {
-    let widths: Vec<_> = [inputs]
-        .into_iter()
-        .chain(hidden.iter().map(|&width| width as usize))
-        .chain([outputs])
-        .collect();
-    let layer = |(index, pair): (usize, &[usize])| {
-        let (inputs, outputs) = (pair[0] as f64, pair[1] as f64);
-        let init =
-            [Init::Normal((2.0 / (inputs + outputs)).sqrt()), Init::Normal(outputs.sqrt().recip())];
-        // The reference numbers its activations along with its layers.
-        Linear::new(layout, &format!("{name}.{}", 2 * index), [pair[0], pair[1]], init)
-    };
-    widths.windows(2).enumerate().map(layer).collect()
+    let widths = hidden.iter().map(|&width| width as usize).chain([outputs]);
+    let mut layers = Vec::new();
+    let mut fan_in = inputs;
+    for (index, fan_out) in widths.enumerate() {
+        // The reference numbers its activations along with its layers, so these are 0, 2, 4, ….
+        let layer_name = format!("{name}.{}", 2 * index);
+        let weight_init = Init::Normal((2.0 / (fan_in + fan_out) as f64).sqrt());
+        let bias_init = Init::Normal((fan_out as f64).sqrt().recip());
+        layers.push(Linear::new(layout, &layer_name, [fan_in, fan_out], [weight_init, bias_init]));
+        fan_in = fan_out;
+    }
+    layers
 }
 
-/// The activations of one sample, with their gradients and scratch copies.
+/// An estimate of the memory for one sample's activations, their gradients and scratch copies.
 pub fn bytes_per_sample(config: &DlrmConfig, tables: usize, backend: &Backend) -> f64 {
-    let vectors = (1 + tables) as f64;
-    let hidden: f64 =
+    // Each table gives one vector, and so does the bottom MLP.
+    let vectors = (tables + 1) as f64;
+    let hidden_units: f64 =
         config.bottom_mlp.iter().chain(&config.top_mlp).map(|&width| f64::from(width)).sum();
-    let floats = (vectors + 4.0) * f64::from(config.embedding_width)
-        + 2.0 * vectors * vectors
-        + 2.0 * hidden;
-    backend.activation_bytes() * floats * if backend.is_plain() { 5.0 } else { 1.0 }
+
+    let embeddings = (vectors + SCRATCH_VECTORS) * f64::from(config.embedding_width);
+    let dot_products = VALUE_AND_GRADIENT * vectors * vectors;
+    let hidden = VALUE_AND_GRADIENT * hidden_units;
+    let bytes = backend.activation_bytes() * (embeddings + dot_products + hidden);
+    if backend.is_plain() { bytes * PLAIN_KERNELS_FACTOR } else { bytes }
 }

@@ -1,4 +1,4 @@
-//! One sample on disk: 40 little-endian 32-bit integers, with no header before them.
+//! One sample on disk: 40 little-endian 32-bit integers. A file is a series of them, and no more.
 
 use std::fs::File;
 use std::io;
@@ -6,60 +6,93 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use trainmark_harness::{Refusal, RefusalKind};
+
+/// The number of dense features, which are counts.
 pub const DENSE_COLUMNS: usize = 13;
+
+/// The number of categorical features. Each has an embedding table.
 pub const CATEGORICAL_COLUMNS: usize = 26;
-pub const FIRST_CATEGORICAL: usize = 1 + DENSE_COLUMNS;
-pub const FIELDS: usize = FIRST_CATEGORICAL + CATEGORICAL_COLUMNS;
+
+/// The index of the label in a record.
+pub const LABEL: usize = 0;
+
+/// The indices of the dense features in a record.
+pub const DENSE: Range<usize> = 1..1 + DENSE_COLUMNS;
+
+/// The indices of the categorical features in a record.
+pub const CATEGORICAL: Range<usize> = DENSE.end..DENSE.end + CATEGORICAL_COLUMNS;
+
+/// The number of integers in a record.
+pub const FIELDS: usize = CATEGORICAL.end;
+
+/// The size of a record in a file.
 pub const RECORD_BYTES: u64 = size_of::<Record>() as u64;
+
+/// The remedy for a file whose records are damaged.
+pub const REMEDY: &str = "copy or prepare the data again";
 
 const _: () = assert!(cfg!(target_endian = "little"), "records are read without swapping bytes");
 
-/// The label, the dense counts, and a row for each table.
+/// A sample: its label, its dense features, and its row in each table.
+/// It is an array, so that records can be read and written as bytes without copying.
 pub type Record = [i32; FIELDS];
 
-/// Reads a range of records and checks them against the sizes of the tables in use.
+/// The stored form of some records.
+pub fn as_bytes(records: &[Record]) -> &[u8] {
+    bytemuck::cast_slice(records.as_flattened())
+}
+
+/// The stored form of some records, as a buffer to read into.
+pub fn as_bytes_mut(records: &mut [Record]) -> &mut [u8] {
+    bytemuck::cast_slice_mut(records.as_flattened_mut())
+}
+
+/// Reads a range of records, and checks them against the sizes of the tables in use.
 pub fn read(
     file: &File,
     path: &Path,
     range: Range<u64>,
     table_rows: &[u32],
-) -> Result<Vec<Record>, String> {
+) -> Result<Vec<Record>, Refusal> {
     let mut records = vec![[0; FIELDS]; (range.end - range.start) as usize];
-    file.read_exact_at(
-        bytemuck::cast_slice_mut(records.as_flattened_mut()),
-        range.start * RECORD_BYTES,
-    )
-    .map_err(|error| {
-        let cause = if error.kind() == io::ErrorKind::UnexpectedEof {
-            "the file has shrunk".to_owned()
-        } else {
-            error.to_string()
-        };
-        format!("{}: cannot read from record {}: {cause}", path.display(), range.start + 1)
-    })?;
+    file.read_exact_at(as_bytes_mut(&mut records), range.start * RECORD_BYTES)
+        .map_err(|error| read_failure(path, range.start, error))?;
+
     for (index, record) in range.zip(&records) {
-        check(record, table_rows)
-            .map_err(|cause| format!("{}: record {}: {cause}", path.display(), index + 1))?;
+        if let Some(problem) = find_problem(record, table_rows) {
+            let cause = format!("{}: record {}: {problem}", path.display(), index + 1);
+            return Err(Refusal::bad_data(cause, REMEDY));
+        }
     }
     Ok(records)
 }
 
-fn check(record: &Record, table_rows: &[u32]) -> Result<(), String> {
-    if !matches!(record[0], 0 | 1) {
-        return Err(format!("the label is {}, not 0 or 1", record[0]));
-    }
-    if let Some(count) = record[1..FIRST_CATEGORICAL].iter().find(|&&count| count < 0) {
-        return Err(format!("a dense feature is {count}, below 0"));
-    }
-    let mut lookups = record[FIRST_CATEGORICAL..].iter().zip(table_rows).enumerate();
-    match lookups.find(|&(_, (&row, &rows))| row < 0 || row as u32 >= rows) {
-        Some((table, (row, rows))) => {
-            Err(format!("table {table} has {rows} rows, so there is no row {row}"))
-        }
-        None => Ok(()),
-    }
+/// The refusal for a failed read that began at the record with the index `start`.
+fn read_failure(path: &Path, start: u64, error: io::Error) -> Refusal {
+    let reason = match error.kind() {
+        io::ErrorKind::UnexpectedEof => "the file has shrunk".to_owned(),
+        _ => error.to_string(),
+    };
+    let cause = format!("{}: cannot read from record {}: {reason}", path.display(), start + 1);
+    Refusal::of_kind(RefusalKind::Read, cause, REMEDY).with_source(error)
 }
 
-pub fn bytes(records: &[Record]) -> &[u8] {
-    bytemuck::cast_slice(records.as_flattened())
+/// Describes the first field of a record that is out of range, if there is one.
+fn find_problem(record: &Record, table_rows: &[u32]) -> Option<String> {
+    let label = record[LABEL];
+    if !matches!(label, 0 | 1) {
+        return Some(format!("the label is {label}, not 0 or 1"));
+    }
+    for &count in &record[DENSE] {
+        if count < 0 {
+            return Some(format!("a dense feature is {count}, below 0"));
+        }
+    }
+    for (table, (&row, &rows)) in record[CATEGORICAL].iter().zip(table_rows).enumerate() {
+        if row < 0 || row as u32 >= rows {
+            return Some(format!("table {table} has {rows} rows, so there is no row {row}"));
+        }
+    }
+    None
 }

@@ -1,4 +1,4 @@
-//! Reads a prepared set from end to end.
+//! `data verify dlrm`: reads and checks every record of a data folder.
 
 use std::fs::File;
 use std::path::Path;
@@ -6,55 +6,70 @@ use std::path::Path;
 use trainmark_harness::{DataProgress, Refusal};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::dataset::{Contents, Dataset, MANIFEST_FILE, RecordFile};
-use super::record;
+use super::dataset::{Dataset, RecordFile};
+use super::manifest::{Contents, MANIFEST_FILE};
+use super::record::{self, LABEL, REMEDY};
 
+/// The number of records that are read at once, which take 2.5 MiB.
 const BLOCK_RECORDS: u64 = 1 << 14;
-const REMEDY: &str = "copy or prepare the data again";
 
-/// Checks every record, and returns the file's checksum and its number of positive labels.
+/// What reading a whole file has found.
+pub struct Scan {
+    /// The file's size and checksum.
+    pub contents: Contents,
+    /// The number of records whose label is 1.
+    pub positives: u64,
+}
+
+/// Reads both files of a folder, and says what they hold.
+pub fn verify(folder: &Path, progress: DataProgress) -> Result<String, Refusal> {
+    let dataset = Dataset::find(folder)?;
+    let manifest = dataset.manifest.as_ref();
+
+    let train = scan(&dataset.train, dataset.table_rows(), progress)?;
+    check_scan(&train, &dataset.train.path, manifest.map(|manifest| &manifest.train))?;
+    let eval = scan(&dataset.eval, dataset.table_rows(), progress)?;
+    check_scan(&eval, &dataset.eval.path, manifest.map(|manifest| &manifest.eval))?;
+
+    let checksums = match manifest {
+        Some(_) => "checksums match",
+        None => "there is no manifest with checksums",
+    };
+    Ok(format!(
+        "{} training samples ({} positive), {} evaluation samples ({} positive); {checksums}",
+        train.contents.records, train.positives, eval.contents.records, eval.positives
+    ))
+}
+
+/// Reads and checks every record of a file.
 pub fn scan(
     file: &RecordFile,
     table_rows: &[u32],
     progress: DataProgress,
-) -> Result<(Contents, u64), Refusal> {
-    let opened = File::open(&file.path).map_err(Refusal::reading(&file.path))?;
-    let (mut hash, mut positives, task) =
-        (Xxh3::new(), 0, format!("checking {}", file.path.display()));
+) -> Result<Scan, Refusal> {
+    let opened = File::open(&file.path).map_err(Refusal::unreadable(&file.path))?;
+    let task = format!("checking {}", file.path.display());
+    let mut hash = Xxh3::new();
+    let mut positives = 0;
     for start in (0..file.records).step_by(BLOCK_RECORDS as usize) {
         let end = file.records.min(start + BLOCK_RECORDS);
-        let block = record::read(&opened, &file.path, start..end, table_rows)
-            .map_err(|cause| Refusal::new(cause, REMEDY))?;
-        hash.update(record::bytes(&block));
-        positives += block.iter().filter(|record| record[0] == 1).count() as u64;
+        let block = record::read(&opened, &file.path, start..end, table_rows)?;
+        hash.update(record::as_bytes(&block));
+        positives += block.iter().filter(|record| record[LABEL] == 1).count() as u64;
         progress(&task, end, file.records);
     }
-    Ok((Contents::new(file.records, &hash), positives))
+    Ok(Scan { contents: Contents::new(file.records, &hash), positives })
 }
 
-pub fn verify(folder: &Path, progress: DataProgress) -> Result<String, Refusal> {
-    let dataset = Dataset::find(folder)?;
-    let stated = dataset.manifest.as_ref().map(|manifest| [&manifest.train, &manifest.eval]);
-    let mut summary = Vec::new();
-    for (index, (file, name)) in
-        [(&dataset.train, "training"), (&dataset.eval, "evaluation")].into_iter().enumerate()
-    {
-        let (contents, positives) = scan(file, dataset.table_rows(), progress)?;
-        if stated.is_some_and(|stated| *stated[index] != contents) {
-            return Err(Refusal::new(
-                format!("{} does not match its checksum in {MANIFEST_FILE}", file.path.display()),
-                REMEDY,
-            ));
-        }
-        if positives == 0 || positives == file.records {
-            return Err(Refusal::new(
-                format!("every record of {} has the same label", file.path.display()),
-                "use more data",
-            ));
-        }
-        summary.push(format!("{} {name} samples ({positives} positive)", file.records));
+/// Refuses a file that is not what the manifest states, or whose records all have the same label.
+fn check_scan(scan: &Scan, path: &Path, stated: Option<&Contents>) -> Result<(), Refusal> {
+    if stated.is_some_and(|stated| *stated != scan.contents) {
+        let cause = format!("{} does not match its checksum in {MANIFEST_FILE}", path.display());
+        return Err(Refusal::bad_data(cause, REMEDY));
     }
-    let checksums =
-        if stated.is_some() { "checksums match" } else { "there is no manifest with checksums" };
-    Ok(format!("{}; {checksums}", summary.join(", ")))
+    if scan.positives == 0 || scan.positives == scan.contents.records {
+        let cause = format!("every record of {} has the same label", path.display());
+        return Err(Refusal::bad_data(cause, "use more data"));
+    }
+    Ok(())
 }

@@ -1,155 +1,191 @@
 //! Reads a Criteo day file: a label, 13 integers and 26 hexadecimal hashes on each line.
+//!
+//! A CSV reader does not fit: it would neither bound the length of a line nor count lines that end
+//! in CR, and it would split the fields on one thread.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::Seek;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use trainmark_harness::{Refusal, open_text};
+use trainmark_harness::{Failure, Refusal, open_text};
 
-use crate::data::record::{FIELDS, FIRST_CATEGORICAL, Record};
+use super::lines::LineReader;
+use crate::data::record::{DENSE, FIELDS, LABEL, Record};
 
+/// The number modulo which the reference reduces hashes. It bounds the rows of a table.
 const HASH_MODULUS: u32 = 40_000_000;
-/// A real line has under 400 bytes.
-const MAX_LINE_BYTES: usize = 4096;
+
+/// The number of lines that are read before they are parsed in parallel.
 const CHUNK_LINES: usize = 1 << 14;
 
+/// The separators of fields. A line uses the first of these that it contains.
+/// Criteo separates by tabs, but its samples also circulate as CSV.
+const SEPARATORS: [char; 3] = ['\t', ';', ','];
+
+/// An open day file, which may be compressed.
 pub struct DayFile {
     path: PathBuf,
-    /// Shares its position with the reader, and so tells how far that has come.
-    stored: File,
-    text: BufReader<Box<dyn Read + Send>>,
+    /// A second handle to the file. It shares its position with the handle that is read.
+    file: File,
+    lines: LineReader,
     lines_read: u64,
-    /// Whether the last line ended in CR, so that an LF now would belong to it.
-    after_return: bool,
-    seen_content: bool,
+    /// Whether all lines so far were blank, so that the next may be a header.
+    is_at_start: bool,
+}
+
+/// Lines that have been read, but not yet parsed.
+#[derive(Default)]
+struct Chunk {
+    /// The bytes of all the lines.
+    text: Vec<u8>,
+    lines: Vec<Line>,
+}
+
+/// One line of a [`Chunk`].
+struct Line {
+    /// The line's number in the file, counted from 1.
+    number: u64,
+    /// The line's place in the text of the chunk.
+    range: Range<usize>,
 }
 
 impl DayFile {
+    /// Opens a day file at its start.
     pub fn open(path: &Path) -> Result<Self, Refusal> {
-        let open = || {
-            let stored = File::open(path)?;
-            let text = BufReader::with_capacity(1 << 20, open_text(stored.try_clone()?)?.0);
-            io::Result::Ok(Self {
-                path: path.to_owned(),
-                stored,
-                text,
-                lines_read: 0,
-                after_return: false,
-                seen_content: false,
-            })
-        };
-        open().map_err(Refusal::reading(path))
+        let file = File::open(path).map_err(Refusal::unreadable(path))?;
+        let (text, _) = file.try_clone().and_then(open_text).map_err(Refusal::unreadable(path))?;
+        Ok(Self {
+            path: path.to_owned(),
+            file,
+            lines: LineReader::new(text),
+            lines_read: 0,
+            is_at_start: true,
+        })
     }
 
+    /// How much of the file has been read, in bytes as they are stored.
     pub fn bytes_read(&mut self) -> u64 {
-        self.stored.stream_position().unwrap_or_default()
+        self.file.stream_position().unwrap_or_default()
     }
 
-    /// Appends the next line without its ending, stopping once it is over-long. False at the end.
-    fn read_line(&mut self, text: &mut Vec<u8>) -> io::Result<bool> {
-        let start = text.len();
-        while text.len() - start <= MAX_LINE_BYTES {
-            let buffer = self.text.fill_buf()?;
-            if std::mem::take(&mut self.after_return) && buffer.first() == Some(&b'\n') {
-                self.text.consume(1);
-                continue;
-            }
-            let Some(end) = memchr::memchr2(b'\n', b'\r', buffer) else {
-                let length = buffer.len();
-                if length == 0 {
-                    return Ok(text.len() > start);
-                }
-                text.extend_from_slice(buffer);
-                self.text.consume(length);
-                continue;
-            };
-            text.extend_from_slice(&buffer[..end]);
-            self.after_return = buffer[end] == b'\r';
-            self.text.consume(end + 1);
-            break;
-        }
-        Ok(true)
-    }
-
-    /// The next records, with their hashes reduced but not yet renumbered. Empty at the end.
+    /// Reads the next records, whose hashes are reduced but not yet renumbered.
+    /// Returns none at the end of the file.
     pub fn read_chunk(&mut self) -> Result<Vec<Record>, Refusal> {
-        let (mut text, mut lines) = (Vec::new(), Vec::new());
-        while lines.len() < CHUNK_LINES {
-            let start = text.len();
-            let more = self
-                .read_line(&mut text)
-                .map_err(|error| self.fault(self.lines_read + 1, &error.to_string()))?;
-            if !more {
+        let Chunk { text, lines } = self.read_lines()?;
+        let results: Vec<Result<Record, Failure>> =
+            lines.par_iter().map(|line| parse_line(&text[line.range.clone()])).collect();
+
+        // The results are gone through in order, so that it is the first bad line that is named.
+        let mut records = Vec::with_capacity(lines.len());
+        for (line, result) in lines.iter().zip(results) {
+            records.push(result.map_err(|error| self.bad_line(line.number, error))?);
+        }
+        Ok(records)
+    }
+
+    /// Reads the next lines that hold samples, passing over blank lines and a header.
+    fn read_lines(&mut self) -> Result<Chunk, Refusal> {
+        let mut chunk = Chunk::default();
+        while chunk.lines.len() < CHUNK_LINES {
+            let number = self.lines_read + 1;
+            let start = chunk.text.len();
+            let result = self.lines.append_line(&mut chunk.text);
+            let has_line = result.map_err(|error| self.bad_line(number, error.into()))?;
+            if !has_line {
                 break;
             }
-            self.lines_read += 1;
-            let line = &text[start..];
-            if line.len() > MAX_LINE_BYTES {
-                return Err(self.fault(
-                    self.lines_read,
-                    &format!("the line is longer than {MAX_LINE_BYTES} bytes"),
-                ));
-            }
-            let is_blank = line.iter().all(|byte| b" \t,;".contains(byte));
-            let is_header = !self.seen_content
-                && String::from_utf8_lossy(line)
-                    .trim_start_matches('"')
-                    .to_lowercase()
-                    .starts_with("label");
-            self.seen_content |= !is_blank;
-            if is_blank || is_header {
-                text.truncate(start);
+            self.lines_read = number;
+
+            if self.holds_sample(&chunk.text[start..]) {
+                chunk.lines.push(Line { number, range: start..chunk.text.len() });
             } else {
-                lines.push((self.lines_read, start..text.len()));
+                chunk.text.truncate(start);
             }
         }
-        let parsed: Vec<_> =
-            lines.par_iter().map(|(_, range)| parse(&text[range.clone()])).collect();
-        parsed
-            .into_iter()
-            .zip(lines)
-            .map(|(record, (line, _))| record.map_err(|cause| self.fault(line, &cause)))
-            .collect()
+        Ok(chunk)
     }
 
-    fn fault(&self, line: u64, cause: &str) -> Refusal {
-        let remedy = "each line needs a label, 13 integers and 26 hashes; download the file again if it is damaged";
-        Refusal::new(format!("{}:{line}: {cause}", self.path.display()), remedy)
+    /// Whether the line that was just read is neither blank nor the header.
+    fn holds_sample(&mut self, line: &[u8]) -> bool {
+        if is_blank(line) {
+            return false;
+        }
+        let is_header = self.is_at_start && starts_with_label(line);
+        self.is_at_start = false;
+        !is_header
+    }
+
+    /// The refusal for a line that cannot be read or parsed.
+    fn bad_line(&self, number: u64, error: Failure) -> Refusal {
+        let cause = format!("{}:{number}: {error}", self.path.display());
+        let remedy = "each line needs a label, 13 integers and 26 hashes; \
+                      download the file again if it is damaged";
+        Refusal::bad_data(cause, remedy).with_source(error)
     }
 }
 
-/// Criteo separates by tabs, but its samples also circulate as CSV.
-fn parse(line: &[u8]) -> Result<Record, String> {
+/// Whether a line has nothing but spaces and separators.
+fn is_blank(line: &[u8]) -> bool {
+    line.iter().all(|&byte| byte == b' ' || SEPARATORS.contains(&char::from(byte)))
+}
+
+/// Whether a line starts with the word `label`, in any case and with or without quotes.
+fn starts_with_label(line: &[u8]) -> bool {
+    String::from_utf8_lossy(line).trim_start_matches('"').to_lowercase().starts_with("label")
+}
+
+/// Parses the fields of a line, which may have spaces and quotes around them.
+fn parse_line(line: &[u8]) -> Result<Record, Failure> {
     let line = str::from_utf8(line).map_err(|_| "the line is not text")?;
     let separator =
-        ['\t', ';', ','].into_iter().find(|&separator| line.contains(separator)).unwrap_or('\t');
-    let (mut record, mut fields) =
-        ([0; FIELDS], line.split(separator).map(|field| field.trim().trim_matches('"')));
-    for (index, slot) in record.iter_mut().enumerate() {
-        let field =
-            fields.next().ok_or_else(|| format!("expected {FIELDS} fields, found {index}"))?;
-        let (value, expected) = match index {
-            0 => (parse_count(field).filter(|label| (0..=1).contains(label)), "a label of 0 or 1"),
-            _ if field.is_empty() => continue,
-            1..FIRST_CATEGORICAL => {
-                (parse_count(field).map(|count| count.max(0)), "a 32-bit integer")
-            }
-            _ => (
-                u32::from_str_radix(field, 16).ok().map(|hash| (hash % HASH_MODULUS) as i32),
-                "a 32-bit hexadecimal hash",
-            ),
+        SEPARATORS.into_iter().find(|&separator| line.contains(separator)).unwrap_or('\t');
+    let mut fields = line.split(separator).map(|field| field.trim().trim_matches('"'));
+
+    let mut record = [0; FIELDS];
+    for (index, value) in record.iter_mut().enumerate() {
+        let Some(field) = fields.next() else {
+            return Err(format!("expected {FIELDS} fields, found {index}").into());
         };
-        *slot = value
-            .ok_or_else(|| format!("field {}: expected {expected}, found {field:?}", index + 1))?;
+        *value = parse_field(index, field).ok_or_else(|| bad_field(index, field))?;
     }
-    match fields.filter(|field| !field.is_empty()).count() {
-        0 => Ok(record),
-        extra => Err(format!("expected {FIELDS} fields, found {}", FIELDS + extra)),
+
+    // Empty fields after the last one are harmless.
+    let extra_fields = fields.filter(|field| !field.is_empty()).count();
+    if extra_fields > 0 {
+        return Err(format!("expected {FIELDS} fields, found {}", FIELDS + extra_fields).into());
+    }
+    Ok(record)
+}
+
+/// Parses the field at this index. As in the reference, empty features and negative counts are 0.
+fn parse_field(index: usize, field: &str) -> Option<i32> {
+    if index == LABEL {
+        parse_integer(field).filter(|label| matches!(label, 0 | 1))
+    } else if field.is_empty() {
+        Some(0)
+    } else if DENSE.contains(&index) {
+        parse_integer(field).map(|count| count.max(0))
+    } else {
+        let hash = u32::from_str_radix(field, 16).ok()?;
+        Some((hash % HASH_MODULUS) as i32)
     }
 }
 
-/// pandas writes a column that has gaps as `3.0`.
-fn parse_count(field: &str) -> Option<i32> {
+/// Parses an integer, which may end in `.0`: pandas writes a column that has gaps in that way.
+fn parse_integer(field: &str) -> Option<i32> {
     field.strip_suffix(".0").unwrap_or(field).parse().ok()
+}
+
+/// The error for a field that [`parse_field`] does not accept.
+fn bad_field(index: usize, field: &str) -> Failure {
+    let expected = if index == LABEL {
+        "a label of 0 or 1"
+    } else if DENSE.contains(&index) {
+        "a 32-bit integer"
+    } else {
+        "a 32-bit hexadecimal hash"
+    };
+    format!("field {}: expected {expected}, found {field:?}", index + 1).into()
 }

@@ -1,227 +1,163 @@
-//! Turns Criteo day files into the binary files, in bounded memory, resuming where it was stopped.
+//! `data prepare dlrm`: turns Criteo day files into the binary files, in bounded memory, and
+//! resumes where it was stopped.
 //!
 //! The first pass renumbers the hashes and deals the training records into buckets at random.
 //! The second shuffles each bucket in memory, which makes a uniform shuffle of the whole.
 
 mod criteo;
+mod days;
+mod deal;
+mod dictionary;
+mod lines;
+mod spool;
+#[cfg(test)]
+mod tests;
 mod work;
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use trainmark_harness::{DataProgress, Preparation, Refusal, open_text};
+use trainmark_harness::{DataProgress, Preparation, Refusal};
 use trainmark_nn::Seed;
 
-use self::criteo::DayFile;
-use self::work::{Job, Work};
-use super::dataset::{EVAL_FILE, MANIFEST_FILE, Manifest, RecordFile, TRAIN_FILE, write_json};
-use super::record::{self, FIELDS, RECORD_BYTES};
+use self::days::{describe_job, find_days};
+use self::deal::deal;
+use self::work::{Position, Work};
+use super::dataset::{EVAL_FILE, RecordFile, TRAIN_FILE};
+use super::json::write_json;
+use super::manifest::{MANIFEST_FILE, Manifest};
+use super::record::{self, FIELDS, RECORD_BYTES, Record};
 use super::verify::scan;
 
+/// The folder, inside the output folder, that holds the work until it is finished.
 pub const WORK_FOLDER: &str = "preparing";
-/// Text for each bucket. Its records take about two thirds of that.
-const BUCKET_TEXT_BYTES: u64 = 1 << 30;
-/// Criteo's text compresses to under a third.
-const COMPRESSION_RATIO: u64 = 4;
-const CHECKPOINT_RECORDS: u64 = 1 << 24;
 
+/// The amount of text that goes into one bucket. Its records take about two thirds of that.
+const BUCKET_TEXT_BYTES: u64 = 1 << 30;
+
+/// Prepares the day files, and says what it made.
 pub fn prepare(request: &Preparation, progress: DataProgress) -> Result<String, Refusal> {
     prepare_in_buckets(request, BUCKET_TEXT_BYTES, progress)
 }
 
+/// As [`prepare`], with the size of a bucket as an argument, so that tests can have several.
 fn prepare_in_buckets(
     request: &Preparation,
     bucket_text_bytes: u64,
     progress: DataProgress,
 ) -> Result<String, Refusal> {
-    let (out, work_folder) = (&request.out, request.out.join(WORK_FOLDER));
-    let is_finished = out.join(MANIFEST_FILE).exists();
-    if is_finished
-        || (!work_folder.exists()
-            && [TRAIN_FILE, EVAL_FILE].iter().any(|name| out.join(name).exists()))
-    {
-        let remedy = "check it with `trainmark data verify dlrm`, or choose another --out";
-        return Err(Refusal::new(format!("{} holds prepared data already", out.display()), remedy));
-    }
-    let days = day_files(&request.inputs)?;
-    let job = describe(&days, request.seed, bucket_text_bytes)?;
-    let mut work = Work::resume(&work_folder, job).map_err(|error| {
-        Refusal::new(
-            format!("cannot work in {}: {error}", work_folder.display()),
-            "remove that folder, or choose another --out",
-        )
-    })?;
+    let out = &request.out;
+    refuse_prepared_folder(out)?;
+    let days = find_days(&request.inputs)?;
+    let job = describe_job(&days, request.seed, bucket_text_bytes)?;
+    let work_folder = out.join(WORK_FOLDER);
+    let mut work = Work::resume(&work_folder, job)?;
+
     deal(&mut work, &days, progress)?;
-    let (train_records, last_day_records) =
-        (work.position.train_records, work.position.eval_records);
-    if train_records == 0 || last_day_records == 0 {
-        fs::remove_dir_all(&work_folder).map_err(Refusal::writing(out))?;
-        let set = if train_records == 0 { "train" } else { "evaluate" };
-        return Err(Refusal::new(
-            format!("the day files hold no samples to {set} on"),
-            "the last file is for evaluation, the others for training",
+    if let Err(refusal) = require_both_sets(&work.position) {
+        // Resuming this work could only fail again.
+        fs::remove_dir_all(&work_folder).map_err(Refusal::unwritable(out))?;
+        return Err(refusal);
+    }
+    shuffle(&mut work, progress).map_err(Refusal::unwritable(out))?;
+
+    let manifest = make_manifest(&work, progress)?;
+    publish(&work, out, &manifest).map_err(Refusal::unwritable(out))?;
+    fs::remove_dir_all(&work_folder).map_err(Refusal::unwritable(out))?;
+    Ok(summary(&manifest))
+}
+
+/// Refuses a folder that holds finished data. Files of records beside unfinished work are the
+/// remains of an interrupted [`publish`], and may be replaced.
+fn refuse_prepared_folder(out: &Path) -> Result<(), Refusal> {
+    let has = |name: &str| out.join(name).exists();
+    let has_records = has(TRAIN_FILE) || has(EVAL_FILE);
+    if has(MANIFEST_FILE) || (has_records && !has(WORK_FOLDER)) {
+        return Err(Refusal::occupied(
+            format!("{} holds prepared data already", out.display()),
+            "check it with `trainmark data verify dlrm`, or choose another --out",
         ));
-    }
-    shuffle(&mut work, progress).map_err(Refusal::writing(out))?;
-
-    // The reference evaluates on the first half of the last day.
-    let eval_records = if days.len() > 1 { last_day_records.div_ceil(2) } else { last_day_records };
-    let table_rows = work.table_rows();
-    let contents = |path: &Path, records| {
-        scan(&RecordFile { path: path.to_owned(), records }, &table_rows, progress)
-    };
-    let (train, eval) =
-        (contents(&work.train.path, train_records)?.0, contents(&work.eval.path, eval_records)?.0);
-    let rows: u64 = table_rows.iter().map(|&rows| u64::from(rows)).sum();
-    publish(&work, out, &Manifest::new(table_rows, train, eval)).map_err(Refusal::writing(out))?;
-    fs::remove_dir_all(&work_folder).map_err(Refusal::writing(out))?;
-    Ok(format!(
-        "{train_records} training samples, {eval_records} evaluation samples, {rows} table rows"
-    ))
-}
-
-/// A folder stands for its `day_<n>` files, in order of `n`.
-fn day_files(inputs: &[PathBuf]) -> Result<Vec<PathBuf>, Refusal> {
-    let day_number = |path: &Path| {
-        path.file_name()?.to_str()?.strip_prefix("day_")?.split('.').next()?.parse::<u32>().ok()
-    };
-    let mut days = Vec::new();
-    for input in inputs {
-        if input.is_dir() {
-            let entries = fs::read_dir(input).map_err(Refusal::reading(input))?.flatten();
-            days.extend(
-                entries.map(|entry| entry.path()).filter(|path| day_number(path).is_some()),
-            );
-        } else {
-            days.push(input.clone());
-        }
-    }
-    // A shell puts day_10 before day_2, and would have day_9 evaluated on.
-    if days.iter().all(|day| day_number(day).is_some()) {
-        days.sort_by_key(|day| (day_number(day), day.clone()));
-        if let Some(pair) =
-            days.windows(2).find(|pair| day_number(&pair[0]) == day_number(&pair[1]))
-        {
-            return Err(Refusal::new(
-                format!("{} and {} are the same day", pair[0].display(), pair[1].display()),
-                "name one of them",
-            ));
-        }
-    }
-    if days.is_empty() {
-        return Err(Refusal::new(
-            "found no day files",
-            "name the files, or a folder with day_0 to day_23",
-        ));
-    }
-    Ok(days)
-}
-
-fn describe(days: &[PathBuf], seed: u64, bucket_text_bytes: u64) -> Result<Job, Refusal> {
-    let (mut listed, mut text_bytes) = (Vec::new(), 0);
-    for day in days {
-        let measure = || match fs::metadata(day)? {
-            file if file.is_file() => Ok((file.len(), open_text(File::open(day)?)?.1.is_some())),
-            _ => Err(io::Error::other("it is not a regular file")),
-        };
-        let (bytes, is_wrapped) = measure().map_err(Refusal::reading(day))?;
-        text_bytes += bytes * if is_wrapped { COMPRESSION_RATIO } else { 1 };
-        listed.push((day.file_name().unwrap_or_default().to_string_lossy().into_owned(), bytes));
-    }
-    Ok(Job { days: listed, seed, buckets: 1 + (text_bytes / bucket_text_bytes) as usize })
-}
-
-/// From which of its records on a day goes to evaluation. A lone file gives up its last tenth.
-fn first_held_out(days: &[PathBuf], day: usize) -> Result<u64, Refusal> {
-    let [lone] = days else { return Ok(if day + 1 == days.len() { 0 } else { u64::MAX }) };
-    let (mut file, mut records) = (DayFile::open(lone)?, 0_u64);
-    loop {
-        match file.read_chunk()?.len() {
-            0 => return Ok(records - records.div_ceil(10)),
-            more => records += more as u64,
-        }
-    }
-}
-
-fn deal(work: &mut Work, days: &[PathBuf], progress: DataProgress) -> Result<(), Refusal> {
-    let (seed, place) = (Seed::new(work.job.seed).named("deal"), work.train.path.clone());
-    for (day, path) in days.iter().enumerate().skip(work.position.day) {
-        let (mut file, held_out, task) = (
-            DayFile::open(path)?,
-            first_held_out(days, day)?,
-            format!("reading {}", path.display()),
-        );
-        let (mut to_skip, mut unsaved) = (work.position.records_of_day, 0);
-        loop {
-            let mut chunk = file.read_chunk()?;
-            if chunk.is_empty() {
-                break;
-            }
-            let skipped = chunk.drain(..chunk.len().min(to_skip as usize)).count();
-            to_skip -= skipped as u64;
-            let mut store = || {
-                work.renumber(&mut chunk)?;
-                for record in chunk.chunks(1).map(record::bytes) {
-                    let position = &mut work.position;
-                    if position.records_of_day < held_out {
-                        work.buckets[seed.at(position.train_records).below(work.job.buckets)]
-                            .push(record)?;
-                        position.train_records += 1;
-                    } else {
-                        work.eval.push(record)?;
-                        position.eval_records += 1;
-                    }
-                    position.records_of_day += 1;
-                }
-                unsaved += chunk.len() as u64;
-                if unsaved < CHECKPOINT_RECORDS {
-                    return Ok(());
-                }
-                unsaved = 0;
-                work.checkpoint()
-            };
-            store().map_err(Refusal::writing(&place))?;
-            progress(&task, file.bytes_read(), work.job.days[day].1);
-        }
-        (work.position.day, work.position.records_of_day) = (day + 1, 0);
-        work.checkpoint().map_err(Refusal::writing(&place))?;
     }
     Ok(())
 }
 
+/// Refuses day files that have left the training set or the evaluation set empty.
+fn require_both_sets(position: &Position) -> Result<(), Refusal> {
+    let remedy = "the last file is for evaluation, the others for training";
+    if position.train_records == 0 {
+        return Err(Refusal::bad_data("the day files hold no samples to train on", remedy));
+    }
+    if position.eval_records == 0 {
+        return Err(Refusal::bad_data("the day files hold no samples to evaluate on", remedy));
+    }
+    Ok(())
+}
+
+/// The second pass: shuffles each remaining bucket, and moves it to the end of the training file.
 fn shuffle(work: &mut Work, progress: DataProgress) -> io::Result<()> {
     let seed = Seed::new(work.job.seed).named("shuffle");
     for index in work.position.buckets_shuffled..work.job.buckets {
-        let path = work.buckets[index].path.clone();
-        let mut records = vec![[0; FIELDS]; (fs::metadata(&path)?.len() / RECORD_BYTES) as usize];
-        File::open(&path)?.read_exact(bytemuck::cast_slice_mut(records.as_flattened_mut()))?;
+        let mut records = read_bucket(&work.buckets[index].path)?;
         seed.at(index as u64).shuffle(&mut records);
-        work.train.push(record::bytes(&records))?;
+        work.train.push(record::as_bytes(&records))?;
+
+        // The bucket is deleted only when a checkpoint says that it is no longer needed.
         work.buckets[index].abandon();
         work.position.buckets_shuffled += 1;
         work.checkpoint()?;
-        fs::remove_file(path)?;
+        fs::remove_file(&work.buckets[index].path)?;
         progress("shuffling", index as u64 + 1, work.job.buckets as u64);
     }
     Ok(())
 }
 
+fn read_bucket(path: &Path) -> io::Result<Vec<Record>> {
+    let count = fs::metadata(path)?.len() / RECORD_BYTES;
+    let mut records = vec![[0; FIELDS]; count as usize];
+    File::open(path)?.read_exact(record::as_bytes_mut(&mut records))?;
+    Ok(records)
+}
+
+/// Reads back the records that will be published, to check them and to take their checksums.
+fn make_manifest(work: &Work, progress: DataProgress) -> Result<Manifest, Refusal> {
+    // The reference evaluates on the first half of the last day. What a lone file has given up is
+    // used whole.
+    let held_out = work.position.eval_records;
+    let eval_records = if work.job.days.len() > 1 { held_out.div_ceil(2) } else { held_out };
+    let train_records = work.position.train_records;
+    let train_file = RecordFile { path: work.train.path.clone(), records: train_records };
+    let eval_file = RecordFile { path: work.eval.path.clone(), records: eval_records };
+
+    let table_rows = work.table_rows();
+    let train = scan(&train_file, &table_rows, progress)?;
+    let eval = scan(&eval_file, &table_rows, progress)?;
+    Ok(Manifest::new(table_rows, train.contents, eval.contents))
+}
+
+/// Puts the two files of records in the output folder, and then the manifest.
 /// The work's own files stay whole until the manifest is written, so this too can be repeated.
 fn publish(work: &Work, out: &Path, manifest: &Manifest) -> io::Result<()> {
-    let (train, mut eval) = (out.join(TRAIN_FILE), File::create(out.join(EVAL_FILE))?);
-    io::copy(
-        &mut File::open(&work.eval.path)?.take(manifest.eval.records * RECORD_BYTES),
-        &mut eval,
-    )?;
+    let mut eval = File::create(out.join(EVAL_FILE))?;
+    let eval_bytes = manifest.eval.records * RECORD_BYTES;
+    io::copy(&mut File::open(&work.eval.path)?.take(eval_bytes), &mut eval)?;
     eval.sync_all()?;
+
+    let train = out.join(TRAIN_FILE);
     if train.exists() {
         fs::remove_file(&train)?;
     }
-    // Some file systems have no hard links.
-    fs::hard_link(&work.train.path, &train).or_else(|_| fs::rename(&work.train.path, &train))?;
+    // The training file is too large to copy. Where there are no hard links, it is moved.
+    if fs::hard_link(&work.train.path, &train).is_err() {
+        fs::rename(&work.train.path, &train)?;
+    }
+
     write_json(&out.join(MANIFEST_FILE), manifest)
 }
 
-#[cfg(test)]
-mod tests;
+fn summary(manifest: &Manifest) -> String {
+    let train = manifest.train.records;
+    let eval = manifest.eval.records;
+    let rows: u64 = manifest.table_rows.iter().map(|&rows| u64::from(rows)).sum();
+    format!("{train} training samples, {eval} evaluation samples, {rows} table rows")
+}

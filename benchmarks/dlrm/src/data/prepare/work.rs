@@ -1,183 +1,181 @@
-//! The state of a preparation on disk. Every file only grows, and a checkpoint records their
-//! lengths; resuming cuts them back to those, so a crash at any moment loses only recent work.
+//! The state of a preparation on disk.
+//!
+//! Every file only grows, and a checkpoint records their lengths. Resuming cuts the files back to
+//! those lengths, so a crash at any moment loses only recent work.
 
-use std::collections::hash_map::Entry;
-use std::fs::{self, File, OpenOptions};
-use std::io::{self, BufReader, Read, Write};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+use trainmark_harness::{Refusal, RefusalKind};
 
-use crate::data::dataset::{EVAL_FILE, TRAIN_FILE, write_json};
-use crate::data::record::{CATEGORICAL_COLUMNS, FIRST_CATEGORICAL, Record};
+use super::dictionary::Dictionary;
+use super::spool::Spool;
+use crate::data::dataset::{EVAL_FILE, TRAIN_FILE};
+use crate::data::json::write_json;
+use crate::data::record::{CATEGORICAL, CATEGORICAL_COLUMNS, Record};
 
 const CHECKPOINT_FILE: &str = "checkpoint.json";
 const CHECKPOINT_VERSION: u32 = 1;
-const PENDING_BYTES: usize = 256 << 10;
+const LOCK_FILE: &str = "lock";
 
-/// What is being prepared. Resuming anything else would mix two data sets.
+/// What is being prepared. Only the same job may be resumed, or two data sets would be mixed.
 #[derive(Clone, Debug, Deserialize, PartialEq, Eq, Serialize)]
 pub struct Job {
-    /// Names and sizes.
-    pub days: Vec<(String, u64)>,
+    /// The day files, in order.
+    pub days: Vec<Day>,
+    /// The seed of the shuffle.
     pub seed: u64,
+    /// The number of buckets into which the training records are dealt.
     pub buckets: usize,
 }
 
+/// What a day file is recognised by. The checkpoint stores it as `[name, bytes]`.
+#[derive(Clone, Debug, Deserialize, PartialEq, Eq, Serialize)]
+#[serde(from = "(String, u64)", into = "(String, u64)")]
+pub struct Day {
+    /// The name of the file, without its folder.
+    pub name: String,
+    /// The size of the file as it is stored.
+    pub bytes: u64,
+}
+
+impl From<(String, u64)> for Day {
+    fn from((name, bytes): (String, u64)) -> Self {
+        Self { name, bytes }
+    }
+}
+
+impl From<Day> for (String, u64) {
+    fn from(day: Day) -> Self {
+        (day.name, day.bytes)
+    }
+}
+
+/// How far a job has come.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
 pub struct Position {
+    /// The index of the day that is being dealt, or the number of days once all have been.
     pub day: usize,
+    /// The records of that day that have been dealt.
     pub records_of_day: u64,
+    /// The records of all days that have gone into buckets.
     pub train_records: u64,
+    /// The records of all days that have been held out.
     pub eval_records: u64,
+    /// The buckets that have been shuffled into the training file.
     pub buckets_shuffled: usize,
 }
 
+/// The contents of `checkpoint.json`.
 #[derive(Deserialize, Serialize)]
 struct Checkpoint {
     version: u32,
     job: Job,
     position: Position,
+    /// The length of each spool: training, evaluation, the buckets, and then the dictionaries.
     lengths: Vec<u64>,
 }
 
-/// A growing file that is open only while it is written, since there can be thousands.
-pub struct Spool {
-    pub path: PathBuf,
-    pending: Vec<u8>,
-    length: u64,
-    synced: u64,
-}
-
-impl Spool {
-    fn resume(path: PathBuf, length: u64) -> io::Result<Self> {
-        let file = OpenOptions::new().create(true).append(true).open(&path)?;
-        if file.metadata()?.len() < length {
-            return Err(io::Error::other(format!(
-                "{} is shorter than at the last checkpoint",
-                path.display()
-            )));
+impl Checkpoint {
+    /// Reads the folder's checkpoint of this job. Without one, the job is at its beginning.
+    fn read(folder: &Path, job: Job) -> io::Result<Self> {
+        let bytes = match fs::read(folder.join(CHECKPOINT_FILE)) {
+            Ok(bytes) => bytes,
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::beginning(job)),
+            Err(error) => return Err(error),
+        };
+        let checkpoint: Self = serde_json::from_slice(&bytes)?;
+        if checkpoint.version != CHECKPOINT_VERSION || checkpoint.job != job {
+            let cause = "it holds the work of other day files or another seed";
+            return Err(io::Error::new(ErrorKind::AlreadyExists, cause));
         }
-        file.set_len(length)?;
-        Ok(Self { path, pending: Vec::new(), length, synced: length })
+        Ok(checkpoint)
     }
 
-    pub fn push(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.length += bytes.len() as u64;
-        if self.pending.len() + bytes.len() < PENDING_BYTES {
-            self.pending.extend_from_slice(bytes);
-            return Ok(());
-        }
-        self.write(bytes).map(drop)
-    }
-
-    fn write(&mut self, more: &[u8]) -> io::Result<File> {
-        let mut file = OpenOptions::new().append(true).open(&self.path)?;
-        file.write_all(&self.pending)?;
-        file.write_all(more)?;
-        self.pending.clear();
-        Ok(file)
-    }
-
-    fn sync(&mut self) -> io::Result<u64> {
-        if self.length > self.synced {
-            self.write(&[])?.sync_data()?;
-            self.synced = self.length;
-        }
-        Ok(self.length)
-    }
-
-    /// Gives the file up as of the next checkpoint.
-    pub fn abandon(&mut self) {
-        (self.length, self.synced) = (0, 0);
-    }
-}
-
-/// Numbers a column's values in order of first appearance. The spool lists them in that order.
-struct Dictionary {
-    ids: FxHashMap<i32, i32>,
-    spool: Spool,
-}
-
-impl Dictionary {
-    fn resume(spool: Spool) -> io::Result<Self> {
-        let (mut ids, mut stored, mut value) =
-            (FxHashMap::default(), BufReader::new(File::open(&spool.path)?), [0; 4]);
-        for id in 0..spool.length / 4 {
-            stored.read_exact(&mut value)?;
-            ids.insert(i32::from_le_bytes(value), id as i32);
-        }
-        Ok(Self { ids, spool })
-    }
-
-    fn id(&mut self, value: i32) -> io::Result<i32> {
-        let next = self.ids.len() as i32;
-        match self.ids.entry(value) {
-            Entry::Occupied(known) => Ok(*known.get()),
-            Entry::Vacant(new) => self.spool.push(&value.to_le_bytes()).map(|()| *new.insert(next)),
+    fn beginning(job: Job) -> Self {
+        Self {
+            version: CHECKPOINT_VERSION,
+            job,
+            position: Position::default(),
+            lengths: Vec::new(),
         }
     }
 }
 
+/// A preparation in progress, with its files.
 pub struct Work {
     folder: PathBuf,
     pub job: Job,
     pub position: Position,
+    /// The shuffled training records.
     pub train: Spool,
+    /// The held-out records, in their original order.
     pub eval: Spool,
-    /// Training records, dealt at random; each is small enough to shuffle in memory.
+    /// The training records, dealt at random. Each bucket is small enough to shuffle in memory.
     pub buckets: Vec<Spool>,
+    /// A dictionary for each categorical column.
     dictionaries: Vec<Dictionary>,
+    /// Keeps other preparations out of the folder for as long as it is open.
     _lock: File,
 }
 
 impl Work {
-    pub fn resume(folder: &Path, job: Job) -> io::Result<Self> {
-        fs::create_dir_all(folder)?;
-        let lock = File::create(folder.join("lock"))?;
-        lock.try_lock().map_err(|_| io::Error::other("another preparation is using it"))?;
-        let (position, lengths) = match fs::read(folder.join(CHECKPOINT_FILE)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Default::default(),
-            stored => match serde_json::from_slice(&stored?)? {
-                Checkpoint { version: CHECKPOINT_VERSION, job: begun, position, lengths }
-                    if begun == job =>
-                {
-                    (position, lengths)
-                }
-                _ => {
-                    return Err(io::Error::other(
-                        "it holds the work of other day files or another seed",
-                    ));
-                }
-            },
-        };
-        let mut lengths = lengths.into_iter();
-        let mut spool = |name: &str| Spool::resume(folder.join(name), lengths.next().unwrap_or(0));
-        let (train, eval) = (spool(TRAIN_FILE)?, spool(EVAL_FILE)?);
-        let buckets = (0..job.buckets)
-            .map(|index| spool(&format!("bucket_{index}")))
-            .collect::<Result<_, _>>()?;
-        let dictionary = |index| Dictionary::resume(spool(&format!("column_{index}"))?);
-        let dictionaries = (0..CATEGORICAL_COLUMNS).map(dictionary).collect::<Result<_, _>>()?;
-        Ok(Self {
-            folder: folder.to_owned(),
-            job,
-            position,
-            train,
-            eval,
-            buckets,
-            dictionaries,
-            _lock: lock,
+    /// Takes up a job in a folder at its last checkpoint, or begins it there.
+    pub fn resume(folder: &Path, job: Job) -> Result<Self, Refusal> {
+        Self::open(folder, job).map_err(|error| {
+            let kind = match error.kind() {
+                ErrorKind::ResourceBusy | ErrorKind::AlreadyExists => RefusalKind::Occupied,
+                ErrorKind::InvalidData | ErrorKind::UnexpectedEof => RefusalKind::Data,
+                _ => RefusalKind::Write,
+            };
+            let cause = format!("cannot work in {}: {error}", folder.display());
+            let remedy = "remove that folder, or choose another --out";
+            Refusal::of_kind(kind, cause, remedy).with_source(error)
         })
     }
 
+    fn open(folder: &Path, job: Job) -> io::Result<Self> {
+        fs::create_dir_all(folder)?;
+        let lock = File::create(folder.join(LOCK_FILE))?;
+        if lock.try_lock().is_err() {
+            return Err(io::Error::new(ErrorKind::ResourceBusy, "another preparation is using it"));
+        }
+        let Checkpoint { job, position, lengths, .. } = Checkpoint::read(folder, job)?;
+
+        // The spools are opened in the order in which the checkpoint lists their lengths.
+        let mut lengths = lengths.into_iter();
+        let mut next_spool =
+            |name: &str| Spool::resume(folder.join(name), lengths.next().unwrap_or(0));
+        let train = next_spool(TRAIN_FILE)?;
+        let eval = next_spool(EVAL_FILE)?;
+        let mut buckets = Vec::new();
+        for index in 0..job.buckets {
+            buckets.push(next_spool(&format!("bucket_{index}"))?);
+        }
+        let mut dictionaries = Vec::new();
+        for column in 0..CATEGORICAL_COLUMNS {
+            let spool = next_spool(&format!("column_{column}"))?;
+            dictionaries.push(Dictionary::resume(spool)?);
+        }
+
+        let folder = folder.to_owned();
+        Ok(Self { folder, job, position, train, eval, buckets, dictionaries, _lock: lock })
+    }
+
+    /// Puts all spools on the disk, and then records their lengths and the position.
     pub fn checkpoint(&mut self) -> io::Result<()> {
-        let columns = self.dictionaries.iter_mut().map(|dictionary| &mut dictionary.spool);
-        let spools =
-            [&mut self.train, &mut self.eval].into_iter().chain(&mut self.buckets).chain(columns);
-        let lengths = spools.map(Spool::sync).collect::<Result<_, _>>()?;
+        let mut spools = vec![&mut self.train, &mut self.eval];
+        spools.extend(&mut self.buckets);
+        spools.extend(self.dictionaries.iter_mut().map(|dictionary| &mut dictionary.spool));
+
+        let mut lengths = Vec::new();
+        for spool in spools {
+            spool.sync()?;
+            lengths.push(spool.length());
+        }
         let checkpoint = Checkpoint {
             version: CHECKPOINT_VERSION,
             job: self.job.clone(),
@@ -187,27 +185,29 @@ impl Work {
         write_json(&self.folder.join(CHECKPOINT_FILE), &checkpoint)
     }
 
-    /// Replaces each reduced hash by its row in the column's table.
+    /// Replaces each reduced hash by its row in the column's table. Columns are done in parallel.
     pub fn renumber(&mut self, records: &mut [Record]) -> io::Result<()> {
-        let number_column = |(column, dictionary): (usize, &mut Dictionary)| {
-            records.iter().map(|record| dictionary.id(record[FIRST_CATEGORICAL + column])).collect()
+        let rows_of_column = |(column, dictionary): (usize, &mut Dictionary)| {
+            let field = CATEGORICAL.start + column;
+            records.iter().map(|record| dictionary.row_of(record[field])).collect()
         };
-        let columns: Vec<Vec<i32>> = self
+        let rows_by_column: Vec<Vec<i32>> = self
             .dictionaries
             .par_iter_mut()
             .enumerate()
-            .map(number_column)
+            .map(rows_of_column)
             .collect::<io::Result<_>>()?;
+
         for (index, record) in records.iter_mut().enumerate() {
-            record[FIRST_CATEGORICAL..]
-                .iter_mut()
-                .zip(&columns)
-                .for_each(|(field, ids)| *field = ids[index]);
+            for (field, rows) in record[CATEGORICAL].iter_mut().zip(&rows_by_column) {
+                *field = rows[index];
+            }
         }
         Ok(())
     }
 
+    /// The size that each column's table needs for the records so far.
     pub fn table_rows(&self) -> Vec<u32> {
-        self.dictionaries.iter().map(|dictionary| dictionary.ids.len() as u32).collect()
+        self.dictionaries.iter().map(|dictionary| dictionary.rows() as u32).collect()
     }
 }
