@@ -1,13 +1,13 @@
 //! Tests the model and its optimiser against numbers that the reference implementation computed.
 
 use trainmark_golden::{Case, Form, Json, integers, items, number};
-use trainmark_harness::{Benchmark, Context};
-use trainmark_nn::ops::{Dropout, Tokens};
+use trainmark_harness::{Benchmark, Context, preset_config};
+use trainmark_nn::ops::Dropout;
 use trainmark_nn::{Activation, Lamb, Seed, Tensor};
 
 use crate::Bert;
 use crate::config::BertConfig;
-use crate::data::{Example, Limits, MicroBatch, Padded};
+use crate::data::{Example, Limits, MicroBatch, Padded, Tokens};
 use crate::plan::Blueprint;
 
 /// Every golden case, paired with every form of the kernels that is under test.
@@ -23,7 +23,7 @@ fn cases() -> Vec<(Json, Form)> {
 }
 
 fn reference_config() -> BertConfig {
-    toml::from_str(include_str!("../presets/reference.toml")).unwrap()
+    preset_config::<Bert>("reference").unwrap()
 }
 
 /// The model of a case, with the case's weights.

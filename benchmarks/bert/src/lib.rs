@@ -9,6 +9,7 @@ mod constructed;
 mod data;
 #[cfg(test)]
 mod golden;
+mod layers;
 mod model;
 mod plan;
 mod rate;
@@ -20,7 +21,7 @@ use trainmark_harness::{
     Refusal, Running, Update,
 };
 use trainmark_nn::ops::Dropout;
-use trainmark_nn::{Lamb, Layout, Loss, Params};
+use trainmark_nn::{Lamb, Layout, Loss, Optimiser, Params};
 
 use crate::config::BertConfig;
 use crate::data::{Loader, MicroBatch, Source};
@@ -118,7 +119,7 @@ impl Benchmark for Bert {
 
         // A rank without examples still steps, because the step sums the gradients of all ranks.
         let last_share = batch.last().map_or(0.0, share_of);
-        self.optimiser.step(&mut self.params, last_share, self.rates.at(step))?;
+        self.optimiser.update(&mut self.params, last_share, self.rates.at(step))?;
         Ok(Update { loss, samples: samples as u64 })
     }
 

@@ -3,8 +3,8 @@
 use std::fs::File;
 
 use trainmark_golden::{Case, Form, Json, formula, integers};
-use trainmark_harness::{Benchmark, Context};
-use trainmark_nn::{Layout, Params, Seed};
+use trainmark_harness::{Benchmark, Context, preset_config};
+use trainmark_nn::{Layout, Params, Seed, Sgd};
 
 use crate::config::DlrmConfig;
 use crate::data::{Batch, DENSE_COLUMNS};
@@ -26,7 +26,7 @@ fn rates(json: &Json) -> RateSchedule {
 }
 
 fn reference_config() -> DlrmConfig {
-    toml::from_str(include_str!("../presets/reference.toml")).unwrap()
+    preset_config::<Dlrm>("reference").unwrap()
 }
 
 /// The reference model with the golden file's tables and weights.
@@ -36,7 +36,7 @@ fn build(golden: &Json, form: Form) -> Dlrm {
     let model = Model::new(&mut layout, &reference_config(), &table_rows);
     let mut params = Params::new(layout, &form.backend(), Seed::new(0)).unwrap();
     trainmark_golden::load(&mut params, &golden["parameters"]);
-    Dlrm { model, params, rates: rates(&golden["training"]["schedule"]) }
+    Dlrm { model, params, optimiser: Sgd::default(), rates: rates(&golden["training"]["schedule"]) }
 }
 
 /// One of the golden file's batches.

@@ -18,7 +18,7 @@ use trainmark_harness::{
     Benchmark, Context, DataProgress, Embedded, Failure, NvidiaVariables, Plan, Preparation,
     Refusal, Running, Update,
 };
-use trainmark_nn::{Params, sgd_step};
+use trainmark_nn::{Optimiser, Params, Sgd};
 
 use crate::config::DlrmConfig;
 use crate::data::{Batch, Loader, Source};
@@ -31,6 +31,7 @@ use crate::rate::RateSchedule;
 pub struct Dlrm {
     model: Model,
     params: Params,
+    optimiser: Sgd,
     rates: RateSchedule,
 }
 
@@ -65,7 +66,7 @@ impl Benchmark for Dlrm {
     fn build(blueprint: Blueprint, context: &Context) -> Result<Self, Failure> {
         let Blueprint { model, layout, rates } = blueprint;
         let params = Params::new(layout, &context.backend, context.seed.named("weights"))?;
-        Ok(Self { model, params, rates })
+        Ok(Self { model, params, optimiser: Sgd::default(), rates })
     }
 
     fn open(source: Source, context: &Context, _: &Running) -> Result<Loader, Failure> {
@@ -84,7 +85,8 @@ impl Benchmark for Dlrm {
 
         let mean_loss = self.model.loss(&self.params, batch.or_filler(self.model.tables))?;
         let loss = self.params.backward(mean_loss.times(share)?)?;
-        sgd_step(&mut self.params, self.rates.at(step))?;
+        // The objective has already been weighed by this rank's share of the batch.
+        self.optimiser.update(&mut self.params, 1.0, self.rates.at(step))?;
         Ok(Update { loss, samples: samples as u64 })
     }
 

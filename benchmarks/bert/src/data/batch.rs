@@ -1,6 +1,6 @@
 //! Examples packed together for the model.
 
-use trainmark_nn::ops::Tokens;
+use super::Tokens;
 
 use super::example::Example;
 

@@ -13,6 +13,7 @@ mod stream;
 #[cfg(test)]
 mod tests;
 mod tfrecord;
+mod tokens;
 mod verify;
 
 pub use batch::MicroBatch;
@@ -23,4 +24,5 @@ pub use mini::MINI;
 pub use prepare::prepare;
 pub use source::Source;
 pub use tfrecord::masked_crc;
+pub use tokens::Tokens;
 pub use verify::verify;

@@ -51,7 +51,7 @@ impl Form for Plain {
 
     fn read_gradient(&self, spec: &Spec) -> Result<Tensor> {
         let gradient = self.gradients()[spec.param.index].clone();
-        Ok(self.or_zeros(gradient, spec.param)?)
+        self.or_zeros(gradient, spec.param)
     }
 
     fn save(&self, layout: &Layout, path: &Path) -> Result<()> {
