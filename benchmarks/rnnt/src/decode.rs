@@ -1,21 +1,26 @@
-//! Greedy decoding of a batch, and the word error rate.
+//! Greedy decoding of a batch of utterances.
 
 use trainmark_nn::ops::{Dropout, LstmState};
 use trainmark_nn::{Activation, Error, Params, Result};
 
 use crate::model::Model;
 
+/// How many labels the decoder may emit, so that an untrained model comes to an end.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
+    /// The most labels for one frame of the encoder's output.
     pub per_frame: usize,
-    /// Tested only on entering a frame, so the output can run a little past it.
+    /// The most labels for an utterance. As in the reference, this is tested only on entering a
+    /// frame, so the output can run a little past it.
     pub per_utterance: usize,
 }
 
 impl Limits {
+    /// The limits of the reference implementation.
     pub const REFERENCE: Self = Self { per_frame: 30, per_utterance: 300 };
 }
 
+/// The labels emitted so far for one utterance, and how far through its frames the decoder is.
 #[derive(Clone, Default)]
 struct Hypothesis {
     labels: Vec<u32>,
@@ -23,90 +28,140 @@ struct Hypothesis {
     emitted_in_frame: usize,
 }
 
-/// Each utterance moves through its frames at its own pace, and only those that emit run the prediction network.
+impl Hypothesis {
+    /// Whether it has entered a frame with more labels than an utterance may have.
+    fn is_too_long(&self, limits: Limits) -> bool {
+        self.emitted_in_frame == 0 && self.labels.len() > limits.per_utterance
+    }
+
+    /// Appends a label, and moves on to the next frame if this one may emit no more.
+    fn emit(&mut self, label: u32, limits: Limits) {
+        self.labels.push(label);
+        self.emitted_in_frame += 1;
+        if self.emitted_in_frame == limits.per_frame {
+            self.next_frame();
+        }
+    }
+
+    fn next_frame(&mut self) {
+        self.frame += 1;
+        self.emitted_in_frame = 0;
+    }
+}
+
+/// The state of the prediction network, with one row for each utterance.
+struct Predictor {
+    /// The hidden state and cell of each layer.
+    states: Vec<LstmState>,
+    /// The latest output, projected for the joint: `[utterance, joint width]`.
+    output: Activation,
+}
+
+impl Predictor {
+    /// A state of zeros.
+    fn new(model: &Model, params: &Params, utterances: usize, joint_width: usize) -> Result<Self> {
+        let zeros = |width| params.input(vec![0.0; utterances * width], (utterances, width));
+        let mut states = Vec::new();
+        for layer in &model.prediction {
+            states.push([zeros(layer.width())?, zeros(layer.width())?]);
+        }
+        Ok(Self { states, output: zeros(joint_width)? })
+    }
+
+    /// Feeds each of these utterances its last label, or zeros if it has none yet. The other
+    /// utterances keep their state.
+    fn step(
+        &mut self,
+        model: &Model,
+        params: &Params,
+        utterances: &[usize],
+        hypotheses: &[Hypothesis],
+    ) -> Result<()> {
+        let last_labels = utterances
+            .iter()
+            .map(|&utterance| hypotheses[utterance].labels.last().map(|&label| label as usize))
+            .collect();
+        let mut x = model.embedding.forward(params, last_labels)?.detach();
+        for (layer, [hidden, cell]) in model.prediction.iter().zip(&mut self.states) {
+            let state = [gather_rows(hidden, utterances)?, gather_rows(cell, utterances)?];
+            let [new_hidden, new_cell] = layer.step(params, &x, &state)?;
+            *hidden = scatter_rows(hidden, utterances, &new_hidden)?;
+            *cell = scatter_rows(cell, utterances, &new_cell)?;
+            x = new_hidden;
+        }
+        let projected = model.prediction_projection.forward(params, &x)?;
+        self.output = scatter_rows(&self.output, utterances, &projected)?;
+        Ok(())
+    }
+}
+
+/// These rows of a matrix.
+fn gather_rows(matrix: &Activation, rows: &[usize]) -> Result<Activation> {
+    let rows: Vec<Option<usize>> = rows.iter().copied().map(Some).collect();
+    matrix.take_rows(&rows)
+}
+
+/// A copy of a matrix in which these rows are replaced by the rows of `new`, in order.
+fn scatter_rows(matrix: &Activation, rows: &[usize], new: &Activation) -> Result<Activation> {
+    let row_count = matrix.shape().dims()[0];
+    let mut sources: Vec<usize> = (0..row_count).collect();
+    for (index, &row) in rows.iter().enumerate() {
+        sources[row] = row_count + index;
+    }
+    gather_rows(&matrix.concat_rows(new)?, &sources)
+}
+
+/// The labels of each utterance, found by always taking the likeliest next label.
+///
+/// Each utterance moves through its frames at its own pace. In each round, the prediction network
+/// runs only for the utterances that have just emitted a label.
 pub fn greedy(
     model: &Model,
     params: &Params,
     features: &[Vec<f32>],
     limits: Limits,
 ) -> Result<Vec<Vec<u32>>> {
-    let (encoded, frames) = model.encode(params, features, Dropout::OFF)?;
-    let (encoded, count) = (model.from_encoder.forward(params, &encoded)?.detach(), features.len());
+    let encoder = model.encode(params, features, Dropout::OFF)?;
+    let encoded = model.encoder_projection.forward(params, &encoder.values)?.detach();
     if !encoded.is_finite()? {
         return Err(Error::Message("the encoder's output is not finite".to_owned()));
     }
-    let take = |x: &Activation, rows: &[usize]| {
-        x.take_rows(&Vec::from_iter(rows.iter().copied().map(Some)))
-    };
-    let zeros = |width| params.input(vec![0.0; count * width], (count, width));
-    let mut states = model
-        .prediction
-        .iter()
-        .map(|layer| Ok([zeros(layer.width())?, zeros(layer.width())?]))
-        .collect::<Result<Vec<LstmState>>>()?;
-    let (mut predicted, mut hypotheses, mut emitting) = (
-        zeros(encoded.shape().dims()[1])?,
-        vec![Hypothesis::default(); count],
-        Vec::from_iter(0..count),
-    );
+    let joint_width = encoded.shape().dims()[1];
+    let mut predictor = Predictor::new(model, params, features.len(), joint_width)?;
+    let mut hypotheses = vec![Hypothesis::default(); features.len()];
+    // Every utterance needs a first prediction.
+    let mut to_predict: Vec<usize> = (0..features.len()).collect();
+
     loop {
-        if !emitting.is_empty() {
-            let mut merged = Vec::from_iter(0..count);
-            emitting
-                .iter()
-                .enumerate()
-                .for_each(|(index, &utterance)| merged[utterance] = count + index);
-            let merge = |old: &Activation, new: &Activation| take(&old.concat_rows(new)?, &merged);
-            let last_labels = emitting
-                .iter()
-                .map(|&utterance| hypotheses[utterance].labels.last().map(|&label| label as usize));
-            let mut x = model.embedding.forward(params, last_labels.collect())?.detach();
-            for (layer, state) in model.prediction.iter().zip(&mut states) {
-                let [hidden, cell] = layer.step(
-                    params,
-                    &x,
-                    &[take(&state[0], &emitting)?, take(&state[1], &emitting)?],
-                )?;
-                *state = [merge(&state[0], &hidden)?, merge(&state[1], &cell)?];
-                x = hidden;
-            }
-            predicted = merge(&predicted, &model.from_prediction.forward(params, &x)?)?;
+        if !to_predict.is_empty() {
+            predictor.step(model, params, &to_predict, &hypotheses)?;
+            to_predict.clear();
         }
-        let goes_on = |hypothesis: &Hypothesis| {
-            hypothesis.emitted_in_frame > 0 || hypothesis.labels.len() <= limits.per_utterance
-        };
-        let unfinished =
-            hypotheses.iter().enumerate().filter(|(_, hypothesis)| goes_on(hypothesis));
-        let (active, rows): (Vec<_>, Vec<_>) = unfinished
-            .filter_map(|(utterance, hypothesis)| {
-                Some((utterance, frames.row(utterance, hypothesis.frame)?))
-            })
-            .unzip();
-        if active.is_empty() {
+
+        let mut unfinished = Vec::new();
+        let mut frame_rows = Vec::new();
+        for (utterance, hypothesis) in hypotheses.iter().enumerate() {
+            if !hypothesis.is_too_long(limits)
+                && let Some(row) = encoder.sequences.row(utterance, hypothesis.frame)
+            {
+                unfinished.push(utterance);
+                frame_rows.push(row);
+            }
+        }
+        if unfinished.is_empty() {
             return Ok(hypotheses.into_iter().map(|hypothesis| hypothesis.labels).collect());
         }
-        let best = model
-            .joint
-            .logits(params, &take(&encoded, &rows)?, &take(&predicted, &active)?)?
-            .argmax()?;
-        emitting.clear();
-        for (utterance, label) in active.into_iter().zip(best) {
-            let hypothesis = &mut hypotheses[utterance];
-            if label != model.blank {
-                hypothesis.labels.push(label);
-                hypothesis.emitted_in_frame += 1;
-                emitting.push(utterance);
-            }
-            if label == model.blank || hypothesis.emitted_in_frame == limits.per_frame {
-                (hypothesis.frame, hypothesis.emitted_in_frame) = (hypothesis.frame + 1, 0);
+
+        let frames = gather_rows(&encoded, &frame_rows)?;
+        let predictions = gather_rows(&predictor.output, &unfinished)?;
+        let best_labels = model.joint.logits(params, &frames, &predictions)?.argmax()?;
+        for (utterance, label) in unfinished.into_iter().zip(best_labels) {
+            if label == model.blank {
+                hypotheses[utterance].next_frame();
+            } else {
+                hypotheses[utterance].emit(label, limits);
+                to_predict.push(utterance);
             }
         }
     }
-}
-
-/// The edit distance in words, and the number of words in the reference.
-pub fn word_errors(hypothesis: &str, reference: &str) -> [usize; 2] {
-    let [hypothesis, reference] =
-        [hypothesis, reference].map(|text| Vec::from_iter(text.split_whitespace()));
-    [strsim::generic_levenshtein(&hypothesis, &reference), reference.len()]
 }

@@ -1,15 +1,17 @@
-//! The model, its decoder and its features against numbers that the reference implementation computed.
+//! Tests the model, its decoder and its features against numbers from the reference implementation.
 
 use trainmark_golden::{Case, Form, Json, formula, integers, items, number, units};
-use trainmark_harness::Benchmark;
+use trainmark_harness::{Benchmark, Context};
 use trainmark_nn::ops::{Dropout, Joint, Linear, Sequences};
 use trainmark_nn::{Activation, Device, Init, Layout, Params, Seed, Tensor};
 
-use crate::audio::{LogMel, without_silence};
+use crate::Rnnt;
+use crate::audio::{Features, LogMel, without_silence};
 use crate::config::RnntConfig;
 use crate::data::MicroBatch;
-use crate::decode::{Limits, greedy, word_errors};
-use crate::{Model, Rnnt};
+use crate::decode::{Limits, greedy};
+use crate::model::{Dropouts, Model, Packed};
+use crate::wer::WordErrors;
 
 fn golden() -> Json {
     serde_json::from_str(include_str!("../tests/golden.json")).unwrap()
@@ -19,173 +21,204 @@ fn reference_config() -> RnntConfig {
     toml::from_str(include_str!("../presets/reference.toml")).unwrap()
 }
 
-fn sizes(json: &Json) -> Vec<usize> {
-    integers(json).into_iter().map(|size| size as usize).collect()
+fn size(json: &Json) -> usize {
+    number(json) as usize
 }
 
+fn sizes(json: &Json) -> Vec<usize> {
+    items(json).iter().map(size).collect()
+}
+
+/// Each utterance's labels, without the reference's padding.
 fn labels(json: &Json) -> Vec<Vec<u32>> {
     items(&json["targets"])
         .iter()
         .zip(sizes(&json["target_lengths"]))
-        .map(|(labels, length)| integers(labels)[..length].to_vec())
+        .map(|(padded, length)| integers(padded)[..length].to_vec())
         .collect()
 }
 
-/// `[sequence, step, width]`, with zeros past each end.
-fn padded((x, sequences): (Activation, Sequences)) -> Tensor {
-    let (count, longest) = (sequences.lengths().len(), *sequences.lengths().iter().max().unwrap());
-    x.take_rows(&Vec::from_iter(
-        (0..count * longest).map(|index| sequences.row(index / longest, index % longest)),
-    ))
-    .unwrap()
-    .to_tensor()
-    .unwrap()
+/// The golden inputs. The reference holds their features as `[frame, utterance, width]`.
+fn micro_batch(inputs: &Json) -> MicroBatch {
+    let values = formula(&inputs["features"]);
+    let lengths = sizes(&inputs["feature_lengths"]);
+    let width = reference_config().input_width();
+    let mut features = Vec::new();
+    for (utterance, &length) in lengths.iter().enumerate() {
+        let frames = values.chunks(width).skip(utterance).step_by(lengths.len()).take(length);
+        features.push(frames.flatten().copied().collect());
+    }
+    MicroBatch { features, labels: labels(inputs) }
+}
+
+/// Packed sequences as `[sequence, step, width]`, with zeros past each sequence's end.
+fn padded(packed: &Packed) -> Tensor {
+    let lengths = packed.sequences.lengths();
+    let longest = *lengths.iter().max().unwrap();
+    let mut rows = Vec::new();
+    for sequence in 0..lengths.len() {
+        for step in 0..longest {
+            rows.push(packed.sequences.row(sequence, step));
+        }
+    }
+    packed.values.take_rows(&rows).unwrap().to_tensor().unwrap()
+}
+
+/// The limits of a case of greedy decoding. A null means no limit.
+fn limits(json: &Json) -> Limits {
+    let limit = |key: &str| json[key].as_u64().map_or(usize::MAX, |limit| limit as usize);
+    Limits {
+        per_frame: limit("max_symbols_per_step"),
+        per_utterance: limit("max_symbols_per_sample"),
+    }
 }
 
 #[test]
 fn outputs_gradients_and_greedy_tokens_match() {
     let golden = golden();
-    let (inputs, frames) = (&golden["inputs"], formula(&golden["inputs"]["features"]));
-    let of_utterance = |(utterance, length)| {
-        frames.chunks(240).skip(utterance).step_by(3).take(length).flatten().copied().collect()
-    };
-    let batch = MicroBatch {
-        features: sizes(&inputs["feature_lengths"])
-            .into_iter()
-            .enumerate()
-            .map(of_utterance)
-            .collect(),
-        labels: labels(inputs),
-    };
+    let batch = micro_batch(&golden["inputs"]);
     for form in Form::tested() {
-        let (case, mut layout) = (Case::new(&golden, form), Layout::default());
+        let case = Case::new(&golden, form);
+        let mut layout = Layout::default();
         let model = Model::new(&mut layout, &reference_config());
         let mut params = Params::new(layout, &form.backend(), Seed::new(0)).unwrap();
         trainmark_golden::load(&mut params, &golden["parameters"]);
-        case.assert_output(
-            "encoder",
-            &padded(model.encode(&params, &batch.features, Dropout::OFF).unwrap()),
-        );
-        case.assert_output(
-            "prediction",
-            &padded(model.predict(&params, &batch.labels, Dropout::OFF).unwrap()),
-        );
-        let loss = model.loss(&params, &batch, [Dropout::OFF; 3]).unwrap();
+
+        let encoded = padded(&model.encode(&params, &batch.features, Dropout::OFF).unwrap());
+        case.assert_output("encoder", &encoded);
+        let predicted = padded(&model.predict(&params, &batch.labels, Dropout::OFF).unwrap());
+        case.assert_output("prediction", &predicted);
+
+        let loss = model.loss(&params, &batch, Dropouts::OFF).unwrap();
         case.assert_loss("loss", params.backward(loss).unwrap(), &golden["expected"]["loss"]);
         case.assert_gradients(&params);
+
         for json in items(&golden["greedy_cases"]) {
-            let [per_frame, per_utterance] = ["step", "sample"].map(|scope| {
-                json[format!("max_symbols_per_{scope}")]
-                    .as_u64()
-                    .map_or(usize::MAX, |limit| limit as usize)
-            });
-            assert_eq!(
-                greedy(&model, &params, &batch.features, Limits { per_frame, per_utterance })
-                    .unwrap(),
-                Vec::from_iter(items(&json["tokens"]).iter().map(integers))
-            );
+            let found = greedy(&model, &params, &batch.features, limits(json)).unwrap();
+            let expected: Vec<Vec<u32>> = items(&json["tokens"]).iter().map(integers).collect();
+            assert_eq!(found, expected);
         }
     }
 }
 
-/// The joint is given one unit for each cell, so that its weights are the logits, and their gradient that of the logits.
+/// A matrix of these rows, as an input.
+fn matrix(params: &Params, rows: &[Vec<f32>]) -> Activation {
+    params.input(rows.concat(), (rows.len(), rows[0].len())).unwrap()
+}
+
+/// Tests the loss on given logits, although the op always computes its logits itself.
+///
+/// The joint gets one hidden unit for each cell of the lattices, and inputs that switch on only the
+/// unit of the cell at hand. Its weights are then the logits, and their gradient is the logits'.
 #[test]
 fn the_loss_alone_matches() {
     let json = &golden()["loss_case"];
-    let ([count, longest, columns, classes], labels) =
-        (sizes(&json["logits"]["shape"]).try_into().unwrap(), labels(json));
-    let (cells, logits) = (count * longest * columns, formula(&json["logits"]));
-    let (frames, steps) = (
-        Sequences::new(sizes(&json["logit_lengths"])),
-        Sequences::new(labels.iter().map(|labels| labels.len() + 1)),
-    );
+    let [utterances, max_frames, max_steps, classes] =
+        sizes(&json["logits"]["shape"]).try_into().unwrap();
+    let cells = utterances * max_frames * max_steps;
+    let labels = labels(json);
+    let frames = Sequences::new(sizes(&json["logit_lengths"]));
+    let steps = Sequences::new(labels.iter().map(|labels| labels.len() + 1));
+
+    // The logits are `[cell, class]`, and the weights `[class, cell]`.
+    let logits = formula(&json["logits"]);
+    let mut weights = Vec::new();
+    for class in 0..classes {
+        for cell in 0..cells {
+            weights.push(logits[cell * classes + class]);
+        }
+    }
+    // A frame gives 1 to the units of its cells, and a step gives -1 to those of all other steps.
+    let frame_rows: Vec<Vec<f32>> = frames.map(|utterance, frame| {
+        let is_of_frame = |cell| cell / max_steps == utterance * max_frames + frame;
+        (0..cells).map(|cell| f32::from(is_of_frame(cell))).collect()
+    });
+    let step_rows: Vec<Vec<f32>> = steps.map(|_, step| {
+        let is_of_other_step = |cell| cell % max_steps != step;
+        (0..cells).map(|cell| -f32::from(is_of_other_step(cell))).collect()
+    });
+
     for form in Form::tested() {
-        let (case, mut layout) = (Case::new(json, form), Layout::default());
-        let joint = Joint::new(Linear::new(
-            &mut layout,
-            "joint",
-            [cells, classes],
-            [Init::Constant(0.0); 2],
-        ));
+        let case = Case::new(json, form);
+        let mut layout = Layout::default();
+        let output = Linear::new(&mut layout, "joint", [cells, classes], [Init::Constant(0.0); 2]);
         let mut params = Params::new(layout, &form.backend(), Seed::new(0)).unwrap();
-        params
-            .set(
-                "joint.weight",
-                &Vec::from_iter(
-                    (0..logits.len()).map(|index| logits[index % cells * classes + index / cells]),
-                ),
-            )
-            .unwrap();
-        let side = |rows: Vec<Vec<f32>>| params.input(rows.concat(), (rows.len(), cells)).unwrap();
-        let encoded = side(frames.map(|utterance, frame| {
-            (0..cells)
-                .map(|cell| f32::from(cell / columns == utterance * longest + frame))
-                .collect()
-        }));
-        let predicted =
-            side(steps.map(|_, step| {
-                (0..cells).map(|cell| -f32::from(cell % columns != step)).collect()
-            }));
-        let loss = joint
+        params.set("joint.weight", &weights).unwrap();
+
+        let encoded = matrix(&params, &frame_rows);
+        let predicted = matrix(&params, &step_rows);
+        let loss = Joint::new(output)
             .loss(&params, (&encoded, &frames), (&predicted, &steps), &labels, Dropout::OFF)
             .unwrap();
         case.assert_loss("loss", params.backward(loss).unwrap(), &json["expected"]["loss"]);
-        case.assert_output(
-            "logits_gradient",
-            &params.gradient("joint.weight").unwrap().t().unwrap(),
-        );
+        let gradient = params.gradient("joint.weight").unwrap();
+        case.assert_output("logits_gradient", &gradient.t().unwrap());
     }
 }
 
 #[test]
 fn word_errors_match() {
     for pair in items(&golden()["wer"]["pairs"]) {
-        assert_eq!(
-            word_errors(pair["hypothesis"].as_str().unwrap(), pair["reference"].as_str().unwrap()),
-            ["errors", "words"].map(|key| number(&pair[key]) as usize)
-        );
+        let hypothesis = pair["hypothesis"].as_str().unwrap();
+        let reference = pair["reference"].as_str().unwrap();
+        let expected = WordErrors { errors: size(&pair["errors"]), words: size(&pair["words"]) };
+        assert_eq!(WordErrors::between(hypothesis, reference), expected);
     }
+}
+
+/// The golden waveform. Each segment is 16-bit noise plus a sawtooth, with amplitudes of its own.
+fn waveform(spec: &Json) -> Vec<f32> {
+    const FULL_SCALE: f32 = 32768.0;
+    let mut random_units = units("waveform");
+    let mut samples = Vec::new();
+    for segment in items(&spec["segments"]) {
+        let noise_amplitude = number(&segment["noise"]) as i64;
+        let tone_amplitude = number(&segment["tone"]) as i64;
+        let period = number(&segment["period"]) as i64;
+        for index in samples.len() as i64..number(&segment["end"]) as i64 {
+            let uniform = (random_units.next().unwrap() + 1.0) / 2.0;
+            let noise = (uniform * (2 * noise_amplitude + 1) as f64) as i64 - noise_amplitude;
+            let sawtooth = index % period * 2 * tone_amplitude / period - tone_amplitude;
+            samples.push((noise + sawtooth) as f32 / FULL_SCALE);
+        }
+    }
+    samples
+}
+
+/// Features as `[bin, frame]`, which is how the reference holds them.
+fn by_bin(features: &Features) -> Tensor {
+    let shape = (features.frames(), features.bins);
+    Tensor::from_slice(&features.values, shape, &Device::Cpu).unwrap().t().unwrap()
 }
 
 #[test]
 fn features_match() {
     let golden: Json = serde_json::from_str(include_str!("../tests/golden_features.json")).unwrap();
-    let sample = |(unit, index): (f64, i64)| {
-        let segment = items(&golden["waveform"]["segments"])
-            .iter()
-            .find(|segment| number(&segment["end"]) > index as f64)?;
-        let [noise, period, tone] =
-            ["noise", "period", "tone"].map(|key| number(&segment[key]) as i64);
-        Some(
-            (((unit + 1.0) / 2.0 * (2 * noise + 1) as f64) as i64 - noise
-                + index % period * 2 * tone / period
-                - tone) as f32
-                / 32768.0,
-        )
-    };
-    let samples: Vec<_> = units("waveform").zip(0..).map_while(sample).collect();
+    let config = reference_config();
+    let log_mel = LogMel::new(config.feature_bins as usize);
+    let samples = waveform(&golden["waveform"]);
     for json in items(&golden["cases"]) {
-        let (case, kept) = (
-            Case::new(json, Form::Fused),
-            if json["trim_silence"] == true { without_silence(&samples) } else { 0..samples.len() },
-        );
-        assert_eq!(
-            [kept.start, kept.len()],
-            ["first_sample", "sample_count"].map(|key| number(&json["expected"][key]) as usize)
-        );
-        let by_bin = |values: &[f32]| {
-            Tensor::from_slice(values, ((), 80), &Device::Cpu).unwrap().t().unwrap()
-        };
-        let mut features = LogMel::new(80).of(&samples[kept]).unwrap();
-        case.assert_output("log_mel", &by_bin(&features.values));
+        let case = Case::new(json, Form::Fused);
+        let kept =
+            if json["trim_silence"] == true { without_silence(&samples) } else { 0..samples.len() };
+        assert_eq!(kept.start, size(&json["expected"]["first_sample"]));
+        assert_eq!(kept.len(), size(&json["expected"]["sample_count"]));
+
+        let mut features = log_mel.spectrogram(&samples[kept]).unwrap();
+        case.assert_output("log_mel", &by_bin(&features));
         features.normalise();
-        case.assert_output("normalized", &by_bin(&features.values));
-        case.assert_output("stacked", &Tensor::new(features.stacked(3), &Device::Cpu).unwrap());
+        case.assert_output("normalized", &by_bin(&features));
+        let stacked = features.stacked(config.stacked_frames as usize);
+        case.assert_output("stacked", &Tensor::new(stacked, &Device::Cpu).unwrap());
     }
 }
 
 #[test]
 fn the_reference_preset_has_the_official_size_rates_and_forget_bias() {
+    let context = Context::new(Form::Fused.backend(), Seed::new(0));
+    let plan = Rnnt::plan(&reference_config(), None, &context).unwrap();
+    assert_eq!(plan.workload.parameters, 49_006_080);
+
     let config = RnntConfig {
         learning_rate: 1.0,
         warmup_epochs: 1,
@@ -194,30 +227,18 @@ fn the_reference_preset_has_the_official_size_rates_and_forget_bias() {
         encoder_width: 4,
         ..reference_config()
     };
-    assert_eq!(
-        Rnnt::plan(
-            &reference_config(),
-            None,
-            &trainmark_harness::Context::new(Form::Fused.backend(), trainmark_nn::Seed::new(0))
-        )
-        .unwrap()
-        .workload
-        .parameters,
-        49_006_080
-    );
-    assert_eq!(
-        [0, 1, 2, 5, 6, 9, 300].map(|step| config.rate(step, 3)),
-        [0.5, 0.75, 1.0, 1.0, 0.5, 0.25, 1e-5]
-    );
+    let steps_per_epoch = 3;
+    let rates = [0, 1, 2, 5, 6, 9, 300].map(|step| config.learning_rate_at(step, steps_per_epoch));
+    assert_eq!(rates, [0.5, 0.75, 1.0, 1.0, 0.5, 0.25, 1e-5]);
+
     let mut layout = Layout::default();
     Model::new(&mut layout, &config);
     let params = Params::new(layout, &Form::Fused.backend(), Seed::new(0)).unwrap();
-    for (role, forget) in [("ih", 0.5), ("hh", 0.0)] {
-        let biases: Vec<f32> =
-            params.get(&format!("encoder.pre_rnn.lstm.bias_{role}_l1")).unwrap().to_vec1().unwrap();
-        assert!(
-            biases[4..8] == [forget; 4]
-                && biases[8..].iter().all(|bias| bias.abs() <= 0.25 && *bias != 0.0)
-        );
+    for (matrix, forget_bias) in [("ih", 0.5), ("hh", 0.0)] {
+        // There are four biases for each gate, in the order input, forget, cell and output.
+        let name = format!("encoder.pre_rnn.lstm.bias_{matrix}_l1");
+        let biases: Vec<f32> = params.get(&name).unwrap().to_vec1().unwrap();
+        assert_eq!(biases[4..8], [forget_bias; 4]);
+        assert!(biases[8..].iter().all(|&bias| bias.abs() <= 0.25 && bias != 0.0));
     }
 }

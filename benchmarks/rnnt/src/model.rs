@@ -1,186 +1,232 @@
 //! The encoder, prediction and joint networks, with the reference's names for their parameters.
 
 use trainmark_nn::ops::{Dropout, Joint, Linear, Lookup, Lstm, Sequences};
-use trainmark_nn::{Activation, Backend, Init, Layout, Objective, Params, Result, Seed};
+use trainmark_nn::{Activation, Init, Layout, Objective, Params, Result, Seed};
 
 use crate::config::RnntConfig;
 use crate::data::MicroBatch;
 
-/// As the log names them.
-pub const TENSORS: &[&str] =
+/// The names that the log must give in its `weights_initialization` records.
+pub const LOGGED_TENSORS: &[&str] =
     &["pre_rnn", "post_rnn", "pred_embed", "dec_rnn", "joint_enc", "joint_pred", "joint_net"];
 
+/// How many consecutive steps the encoder joins into one, between its two stacks of layers.
+pub const TIME_REDUCTION: usize = 2;
+
+/// The layers of the transducer. Their weights are in a [`Params`].
 pub struct Model {
+    /// The number of values in a stacked frame of features.
     input_width: usize,
-    pre: Vec<Lstm>,
-    post: Vec<Lstm>,
-    pub(crate) embedding: Lookup,
-    pub(crate) prediction: Vec<Lstm>,
-    pub(crate) from_encoder: Linear,
-    pub(crate) from_prediction: Linear,
-    pub(crate) joint: Joint,
-    pub(crate) blank: u32,
+    /// The encoder's layers before the time reduction.
+    pre_rnn: Vec<Lstm>,
+    /// The encoder's layers after the time reduction.
+    post_rnn: Vec<Lstm>,
+    /// The prediction network's input: a row for each label but blank.
+    pub embedding: Lookup,
+    /// The prediction network's layers.
+    pub prediction: Vec<Lstm>,
+    /// Projects the encoder's output to the width of the joint.
+    pub encoder_projection: Linear,
+    /// Projects the prediction network's output to the width of the joint.
+    pub prediction_projection: Linear,
+    /// Turns a frame and a prediction into logits.
+    pub joint: Joint,
+    /// The label that means "go on to the next frame". It is the last class.
+    pub blank: u32,
 }
 
-/// Of the encoder, the prediction network and the joint.
-pub type Dropouts = [Dropout; 3];
-
-pub fn dropouts(config: &RnntConfig, seed: Seed) -> Dropouts {
-    let rates = [config.encoder_dropout, config.prediction_dropout, config.joint_dropout];
-    std::array::from_fn(|part| Dropout::new(rates[part], seed.at(part as u64)))
+/// A batch of sequences of different lengths, packed into one matrix without padding.
+pub struct Packed {
+    /// `[row, width]`, with a row for each step of each sequence.
+    pub values: Activation,
+    /// Which row holds which step of which sequence.
+    pub sequences: Sequences,
 }
 
-fn through(
-    layers: &[Lstm],
-    params: &Params,
-    x: Activation,
-    sequences: &Sequences,
-    dropout: Dropout,
-) -> Result<Activation> {
-    layers
-        .iter()
-        .enumerate()
-        .try_fold(x, |x, (index, layer)| layer.forward(params, &x, sequences, dropout.at(index)))
+/// The dropout of each of the three networks.
+#[derive(Clone, Copy)]
+pub struct Dropouts {
+    encoder: Dropout,
+    prediction: Dropout,
+    joint: Dropout,
+}
+
+impl Dropouts {
+    /// No dropout anywhere.
+    #[cfg(test)]
+    pub const OFF: Self =
+        Self { encoder: Dropout::OFF, prediction: Dropout::OFF, joint: Dropout::OFF };
+
+    /// The configured rates, each with masks of its own.
+    pub fn new(config: &RnntConfig, seed: Seed) -> Self {
+        Self {
+            encoder: Dropout::new(config.encoder_dropout, seed.at(0)),
+            prediction: Dropout::new(config.prediction_dropout, seed.at(1)),
+            joint: Dropout::new(config.joint_dropout, seed.at(2)),
+        }
+    }
 }
 
 impl Model {
+    /// Adds the model's parameters to the layout.
     pub fn new(layout: &mut Layout, config: &RnntConfig) -> Self {
-        let [encoder, prediction, joint, classes] =
-            [config.encoder_width, config.prediction_width, config.joint_width, config.classes]
-                .map(|size| size as usize);
-        let stack = |layout: &mut Layout, name: &str, layers: u32, inputs: usize, width: usize| {
-            let layer = |index| {
-                Lstm::new(
-                    layout,
-                    &format!("{name}.lstm"),
-                    index,
-                    [if index == 0 { inputs } else { width }, width],
-                    config.init_scale,
-                )
-            };
-            (0..layers).map(layer).collect()
+        let input_width = config.input_width();
+        let encoder_width = config.encoder_width as usize;
+        let prediction_width = config.prediction_width as usize;
+        let joint_width = config.joint_width as usize;
+        let classes = config.classes as usize;
+
+        let pre_rnn = LstmStack {
+            name: "encoder.pre_rnn.lstm",
+            layers: config.pre_layers,
+            input_width,
+            width: encoder_width,
         };
-        let linear = |layout: &mut Layout, name, inputs: usize, outputs| {
-            Linear::new(
-                layout,
-                name,
-                [inputs, outputs],
-                [Init::Uniform((inputs as f64).sqrt().recip()); 2],
-            )
+        let post_rnn = LstmStack {
+            name: "encoder.post_rnn.lstm",
+            layers: config.post_layers,
+            input_width: TIME_REDUCTION * encoder_width,
+            width: encoder_width,
         };
+        let prediction = LstmStack {
+            name: "prediction.dec_rnn.lstm",
+            layers: config.prediction_layers,
+            input_width: prediction_width,
+            width: prediction_width,
+        };
+        let embedding_shape = [classes - 1, prediction_width];
         Self {
-            input_width: config.input_width(),
-            pre: stack(layout, "encoder.pre_rnn", config.pre_layers, config.input_width(), encoder),
-            post: stack(layout, "encoder.post_rnn", config.post_layers, 2 * encoder, encoder),
-            embedding: Lookup::new(
-                layout,
-                "prediction.embed",
-                [classes - 1, prediction],
-                Init::Normal(1.0),
-            ),
-            prediction: stack(
-                layout,
-                "prediction.dec_rnn",
-                config.prediction_layers,
-                prediction,
-                prediction,
-            ),
-            from_prediction: linear(layout, "joint_pred", prediction, joint),
-            from_encoder: linear(layout, "joint_enc", encoder, joint),
-            joint: Joint::new(linear(layout, "joint_net.2", joint, classes)),
+            input_width,
+            pre_rnn: pre_rnn.add_to(layout, config.init_scale),
+            post_rnn: post_rnn.add_to(layout, config.init_scale),
+            embedding: Lookup::new(layout, "prediction.embed", embedding_shape, Init::Normal(1.0)),
+            prediction: prediction.add_to(layout, config.init_scale),
+            prediction_projection: linear(layout, "joint_pred", prediction_width, joint_width),
+            encoder_projection: linear(layout, "joint_enc", encoder_width, joint_width),
+            joint: Joint::new(linear(layout, "joint_net.2", joint_width, classes)),
             blank: config.classes - 1,
         }
     }
 
+    /// Runs the encoder on each utterance's `[stacked frame, input width]` features.
     pub fn encode(
         &self,
         params: &Params,
         features: &[Vec<f32>],
         dropout: Dropout,
-    ) -> Result<(Activation, Sequences)> {
-        let (width, lengths) =
-            (self.input_width, features.iter().map(|frames| frames.len() / self.input_width));
-        // The reference pads the batch, so an odd last frame is joined with the output on one frame of padding.
-        let longest = lengths.clone().max().unwrap_or(0);
-        let (frames, pairs) = (
-            Sequences::new(lengths.clone().map(|length| length.next_multiple_of(2).min(longest))),
-            Sequences::new(lengths.map(|length| length.div_ceil(2))),
-        );
-        let mut x = vec![0.0; frames.rows() * width];
-        for (utterance, features) in features.iter().enumerate() {
-            frames
-                .rows_of(utterance)
-                .zip(features.chunks_exact(width))
-                .for_each(|(row, frame)| x[row * width..][..width].copy_from_slice(frame));
-        }
-        let x = through(
-            &self.pre,
-            params,
-            params.input(x, (frames.rows(), width))?,
-            &frames,
-            dropout.at(0),
-        )?;
-        let rows =
-            pairs.map(|utterance, step| [0, 1].map(|half| frames.row(utterance, 2 * step + half)));
-        let stacked =
-            x.take_rows(rows.as_flattened())?.reshape((pairs.rows(), 2 * x.shape().dims()[1]))?;
-        Ok((through(&self.post, params, stacked, &pairs, dropout.at(1))?, pairs))
+    ) -> Result<Packed> {
+        let input = self.pack_features(params, features)?;
+        let full_rate = run_lstms(&self.pre_rnn, params, input, dropout.at(0))?;
+        let reduced = reduce_time(&full_rate)?;
+        run_lstms(&self.post_rnn, params, reduced, dropout.at(1))
     }
 
+    /// Packs the features of all utterances into one matrix.
+    ///
+    /// The reference pads the batch to its longest utterance, so its time reduction joins an odd
+    /// last frame with the output on a frame of padding. To match that, an utterance of odd length
+    /// gets one frame of zeros, unless it is the longest.
+    fn pack_features(&self, params: &Params, features: &[Vec<f32>]) -> Result<Packed> {
+        let width = self.input_width;
+        let lengths: Vec<usize> = features.iter().map(|values| values.len() / width).collect();
+        let longest = lengths.iter().copied().max().unwrap_or(0);
+        let padded_lengths =
+            lengths.iter().map(|length| length.next_multiple_of(TIME_REDUCTION).min(longest));
+        let sequences = Sequences::new(padded_lengths);
+
+        let mut matrix = vec![0.0; sequences.rows() * width];
+        for (utterance, values) in features.iter().enumerate() {
+            for (row, frame) in sequences.rows_of(utterance).zip(values.chunks_exact(width)) {
+                matrix[row * width..][..width].copy_from_slice(frame);
+            }
+        }
+        let values = params.input(matrix, (sequences.rows(), width))?;
+        Ok(Packed { values, sequences })
+    }
+
+    /// Runs the prediction network on each utterance's labels. Its input is a row of zeros and
+    /// then the labels, so it has one step more than there are labels.
     pub fn predict(
         &self,
         params: &Params,
         labels: &[Vec<u32>],
         dropout: Dropout,
-    ) -> Result<(Activation, Sequences)> {
-        let steps = Sequences::new(labels.iter().map(|labels| labels.len() + 1));
-        let embedded = self.embedding.forward(
-            params,
-            steps.map(|utterance, step| Some(labels[utterance][step.checked_sub(1)?] as usize)),
-        )?;
-        Ok((through(&self.prediction, params, embedded, &steps, dropout)?, steps))
+    ) -> Result<Packed> {
+        let sequences = Sequences::new(labels.iter().map(|labels| labels.len() + 1));
+        let previous_labels = sequences.map(|utterance, step| match step {
+            0 => None,
+            _ => Some(labels[utterance][step - 1] as usize),
+        });
+        let values = self.embedding.forward(params, previous_labels)?;
+        run_lstms(&self.prediction, params, Packed { values, sequences }, dropout)
     }
 
+    /// The transducer loss: the mean over the utterances of the negative log-likelihood.
     pub fn loss(
         &self,
         params: &Params,
         batch: &MicroBatch,
         dropouts: Dropouts,
     ) -> Result<Objective> {
-        let ((encoded, frames), (predicted, steps)) = (
-            self.encode(params, &batch.features, dropouts[0])?,
-            self.predict(params, &batch.labels, dropouts[1])?,
-        );
-        let (encoded, predicted) = (
-            self.from_encoder.forward(params, &encoded)?,
-            self.from_prediction.forward(params, &predicted)?,
-        );
+        let encoder = self.encode(params, &batch.features, dropouts.encoder)?;
+        let prediction = self.predict(params, &batch.labels, dropouts.prediction)?;
+        let encoded = self.encoder_projection.forward(params, &encoder.values)?;
+        let predicted = self.prediction_projection.forward(params, &prediction.values)?;
         self.joint.loss(
             params,
-            (&encoded, &frames),
-            (&predicted, &steps),
+            (&encoded, &encoder.sequences),
+            (&predicted, &prediction.sequences),
             &batch.labels,
-            dropouts[2],
+            dropouts.joint,
         )
     }
 }
 
-/// What one utterance with so many stacked frames and labels takes on its way forward and back.
-pub fn bytes_per_utterance(
-    config: &RnntConfig,
-    [frames, labels]: [f64; 2],
-    backend: &Backend,
-) -> f64 {
-    let layers = f64::from(config.pre_layers) + f64::from(config.post_layers) / 2.0;
-    let recurrent = 8.0
-        * (frames * (layers + 1.0) * f64::from(config.encoder_width)
-            + labels * f64::from(config.prediction_layers) * f64::from(config.prediction_width));
-    let cells = frames / 2.0 * (labels + 1.0);
-    backend.activation_bytes()
-        * if backend.is_plain() {
-            5.0 * recurrent
-                + 7.0 * cells * (f64::from(config.joint_width) + f64::from(config.classes))
-        } else {
-            recurrent + 8.0 * cells
+/// The name and sizes of a stack of LSTM layers.
+struct LstmStack {
+    name: &'static str,
+    layers: u32,
+    /// The width of the first layer's input.
+    input_width: usize,
+    /// The width of every layer's output.
+    width: usize,
+}
+
+impl LstmStack {
+    /// Adds the layers' parameters to the layout.
+    fn add_to(&self, layout: &mut Layout, init_scale: f64) -> Vec<Lstm> {
+        let mut layers = Vec::new();
+        for index in 0..self.layers {
+            let inputs = if index == 0 { self.input_width } else { self.width };
+            layers.push(Lstm::new(layout, self.name, index, [inputs, self.width], init_scale));
         }
+        layers
+    }
+}
+
+/// A linear layer whose weight and bias start as PyTorch's do, within ±1/√inputs.
+fn linear(layout: &mut Layout, name: &str, inputs: usize, outputs: usize) -> Linear {
+    let init = Init::Uniform((inputs as f64).sqrt().recip());
+    Linear::new(layout, name, [inputs, outputs], [init, init])
+}
+
+/// Runs a stack of LSTM layers, each with dropout masks of its own.
+fn run_lstms(layers: &[Lstm], params: &Params, input: Packed, dropout: Dropout) -> Result<Packed> {
+    let Packed { mut values, sequences } = input;
+    for (index, layer) in layers.iter().enumerate() {
+        values = layer.forward(params, &values, &sequences, dropout.at(index))?;
+    }
+    Ok(Packed { values, sequences })
+}
+
+/// Joins every [`TIME_REDUCTION`] steps into one wider step, with zeros past a sequence's end.
+fn reduce_time(input: &Packed) -> Result<Packed> {
+    let lengths = input.sequences.lengths().iter().map(|length| length.div_ceil(TIME_REDUCTION));
+    let sequences = Sequences::new(lengths);
+    let rows: Vec<[Option<usize>; TIME_REDUCTION]> = sequences.map(|utterance, step| {
+        std::array::from_fn(|offset| input.sequences.row(utterance, TIME_REDUCTION * step + offset))
+    });
+    let width = TIME_REDUCTION * input.values.shape().dims()[1];
+    let values = input.values.take_rows(rows.as_flattened())?.reshape((sequences.rows(), width))?;
+    Ok(Packed { values, sequences })
 }

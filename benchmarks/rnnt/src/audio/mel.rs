@@ -3,87 +3,149 @@
 use std::f64::consts::TAU;
 use std::sync::Arc;
 
+use realfft::num_complex::Complex32;
 use realfft::{RealFftPlanner, RealToComplex};
 use trainmark_harness::Failure;
 
 use super::{Features, SAMPLE_RATE};
 
+/// The share of the previous sample that is subtracted from each, to lift high frequencies.
 const PRE_EMPHASIS: f32 = 0.97;
-const WINDOW: usize = 320;
-const HOP: usize = 160;
-const FFT: usize = 512;
-const FLOOR: f32 = 1e-20;
-pub const FRAMES_PER_SECOND: f64 = SAMPLE_RATE as f64 / HOP as f64;
+/// The samples in a frame: 20 ms.
+const WINDOW_SAMPLES: usize = 320;
+/// The samples from the start of one frame to the next: 10 ms.
+const HOP_SAMPLES: usize = 160;
+/// The length to which a frame is padded with zeros for the Fourier transform.
+const FFT_SIZE: usize = 512;
+/// The floor of a bin's energy, which keeps its logarithm finite.
+const MIN_ENERGY: f32 = 1e-20;
 
+/// The number of frames in a second of sound.
+pub const FRAMES_PER_SECOND: f64 = SAMPLE_RATE as f64 / HOP_SAMPLES as f64;
+
+/// Slaney's mel scale is linear up to this frequency, and logarithmic above it.
+const KNEE_HERTZ: f64 = 1000.0;
+/// [`KNEE_HERTZ`] in mel.
+const KNEE_MEL: f64 = 15.0;
+/// Above the knee, the scale gains [`LOG_STEP_MEL`] each time the frequency grows by this factor.
+const LOG_STEP_FACTOR: f64 = 6.4;
+/// What the scale gains for each [`LOG_STEP_FACTOR`].
+const LOG_STEP_MEL: f64 = 27.0;
+
+fn mel_to_hertz(mel: f64) -> f64 {
+    if mel < KNEE_MEL {
+        mel * KNEE_HERTZ / KNEE_MEL
+    } else {
+        KNEE_HERTZ * LOG_STEP_FACTOR.powf((mel - KNEE_MEL) / LOG_STEP_MEL)
+    }
+}
+
+/// The highest frequency that the samples can hold, in mel.
+fn nyquist_mel() -> f64 {
+    let nyquist_hertz = f64::from(SAMPLE_RATE) / 2.0;
+    KNEE_MEL + LOG_STEP_MEL * (nyquist_hertz / KNEE_HERTZ).log(LOG_STEP_FACTOR)
+}
+
+/// One triangular filter of the mel filter bank.
+struct MelFilter {
+    /// The first bin of the spectrum that the filter covers.
+    first_bin: usize,
+    /// The weights of that bin and the following ones.
+    weights: Vec<f32>,
+}
+
+impl MelFilter {
+    /// Filter number `index` of `count`, whose peaks are evenly spaced in mel.
+    fn new(index: usize, count: usize) -> Self {
+        let edge = |number: usize| mel_to_hertz(nyquist_mel() * number as f64 / (count + 1) as f64);
+        let low = edge(index);
+        let peak = edge(index + 1);
+        let high = edge(index + 2);
+
+        let hertz_per_bin = f64::from(SAMPLE_RATE) / FFT_SIZE as f64;
+        let first_bin = (low / hertz_per_bin).ceil() as usize;
+        let last_bin = (high / hertz_per_bin) as usize;
+        let weight = |bin: usize| {
+            let hertz = bin as f64 * hertz_per_bin;
+            let rising = (hertz - low) / (peak - low);
+            let falling = (high - hertz) / (high - peak);
+            // The triangle is scaled to an area of 1.
+            (rising.min(falling) * 2.0 / (high - low)) as f32
+        };
+        Self { first_bin, weights: (first_bin..=last_bin).map(weight).collect() }
+    }
+
+    /// The weighted sum of the power spectrum.
+    fn energy(&self, spectrum: &[Complex32]) -> f32 {
+        let covered = spectrum[self.first_bin..].iter().zip(&self.weights);
+        covered.map(|(bin, weight)| bin.norm_sqr() * weight).sum()
+    }
+}
+
+/// Computes log-mel spectrograms. It holds what is the same for every utterance.
 pub struct LogMel {
     fft: Arc<dyn RealToComplex<f32>>,
     window: Vec<f32>,
-    /// The first bin of each filter, and its weights from there.
-    filters: Vec<(usize, Vec<f32>)>,
-}
-
-/// Slaney's scale is linear up to 1 kHz, which is 15 mel, and then gains 27 mel for each factor of 6.4.
-fn hertz(mel: f64) -> f64 {
-    if mel < 15.0 { mel * 1000.0 / 15.0 } else { 1000.0 * 6.4_f64.powf((mel - 15.0) / 27.0) }
+    filters: Vec<MelFilter>,
 }
 
 impl LogMel {
+    /// Prepares a filter bank with this many mel bins.
     pub fn new(bins: usize) -> Self {
-        let top = 15.0 + 27.0 * (f64::from(SAMPLE_RATE) / 2000.0).log(6.4);
-        let filter = |index: usize| {
-            let [low, peak, high] =
-                [0, 1, 2].map(|edge| hertz(top * (index + edge) as f64 / (bins + 1) as f64));
-            let spacing = f64::from(SAMPLE_RATE) / FFT as f64;
-            let weight = |at: f64| {
-                (((at - low) / (peak - low)).min((high - at) / (high - peak)) * 2.0 / (high - low))
-                    as f32
-            };
-            let (first, last) = ((low / spacing).ceil() as usize, (high / spacing) as usize);
-            (first, (first..=last).map(|bin| weight(bin as f64 * spacing)).collect())
-        };
         Self {
-            fft: RealFftPlanner::new().plan_fft_forward(FFT),
-            window: (0..WINDOW)
-                .map(|i| (0.5 - 0.5 * (TAU * (i as f64 + 0.5) / WINDOW as f64).cos()) as f32)
-                .collect(),
-            filters: (0..bins).map(filter).collect(),
+            fft: RealFftPlanner::new().plan_fft_forward(FFT_SIZE),
+            window: hann_window(),
+            filters: (0..bins).map(|index| MelFilter::new(index, bins)).collect(),
         }
     }
 
-    /// There must be a sample.
-    pub fn of(&self, samples: &[f32]) -> Result<Features, Failure> {
-        let (last, period) = (samples.len() - 1, (2 * samples.len() - 2).max(1));
-        let mirrored = |index: usize| match index.abs_diff(WINDOW / 2) {
-            inside if inside <= last => inside,
-            outside => (outside % period).min(period - outside % period),
-        };
-        let padded = Vec::from_iter(
-            (0..samples.len() + WINDOW)
-                .map(mirrored)
-                .map(|at| samples[at] - PRE_EMPHASIS * samples[at.saturating_sub(1)]),
-        );
-        let (mut frame, mut spectrum, mut scratch, mut values) = (
-            self.fft.make_input_vec(),
-            self.fft.make_output_vec(),
-            self.fft.make_scratch_vec(),
-            Vec::new(),
-        );
-        for samples in padded.windows(WINDOW).step_by(HOP) {
-            frame.fill(0.0);
-            frame
-                .iter_mut()
-                .zip(samples.iter().zip(&self.window))
-                .for_each(|(value, (sample, weight))| *value = sample * weight);
-            self.fft.process_with_scratch(&mut frame, &mut spectrum, &mut scratch)?;
-            let energy = |(first, weights): &(usize, Vec<f32>)| {
-                spectrum[*first..]
-                    .iter()
-                    .zip(weights)
-                    .map(|(bin, weight)| bin.norm_sqr() * weight)
-                    .sum::<f32>()
-            };
-            values.extend(self.filters.iter().map(|filter| energy(filter).max(FLOOR).ln()));
+    /// The log-mel spectrogram of sound at [`SAMPLE_RATE`]. There must be at least one sample.
+    pub fn spectrogram(&self, samples: &[f32]) -> Result<Features, Failure> {
+        let signal = pre_emphasise_and_pad(samples);
+        let mut fft_input = self.fft.make_input_vec();
+        let mut spectrum = self.fft.make_output_vec();
+        let mut scratch = self.fft.make_scratch_vec();
+        let mut values = Vec::new();
+        for frame in signal.windows(WINDOW_SAMPLES).step_by(HOP_SAMPLES) {
+            // The transform overwrites its input, so the padding must be cleared each time.
+            fft_input.fill(0.0);
+            for ((input, sample), weight) in fft_input.iter_mut().zip(frame).zip(&self.window) {
+                *input = sample * weight;
+            }
+            self.fft.process_with_scratch(&mut fft_input, &mut spectrum, &mut scratch)?;
+            for filter in &self.filters {
+                values.push(filter.energy(&spectrum).max(MIN_ENERGY).ln());
+            }
         }
         Ok(Features { values, bins: self.filters.len() })
     }
+}
+
+/// The Hann window, evaluated at the middle of each sample as DALI does.
+fn hann_window() -> Vec<f32> {
+    let weight = |index: usize| {
+        let angle = TAU * (index as f64 + 0.5) / WINDOW_SAMPLES as f64;
+        (0.5 - 0.5 * angle.cos()) as f32
+    };
+    (0..WINDOW_SAMPLES).map(weight).collect()
+}
+
+/// Applies pre-emphasis, and adds half a window of reflected samples at each end, so that every
+/// frame is centred on its own time.
+fn pre_emphasise_and_pad(samples: &[f32]) -> Vec<f32> {
+    let value = |padded_index: usize| {
+        let index = reflect(padded_index.abs_diff(WINDOW_SAMPLES / 2), samples.len() - 1);
+        samples[index] - PRE_EMPHASIS * samples[index.saturating_sub(1)]
+    };
+    (0..samples.len() + WINDOW_SAMPLES).map(value).collect()
+}
+
+/// Folds an index into `0..=last` by reflecting it at both ends, as often as it takes.
+fn reflect(index: usize, last: usize) -> usize {
+    if index <= last {
+        return index;
+    }
+    let period = (2 * last).max(1);
+    let phase = index % period;
+    phase.min(period - phase)
 }

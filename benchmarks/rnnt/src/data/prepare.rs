@@ -1,104 +1,129 @@
-//! `data prepare rnnt`: manifests and word pieces. The sound files stay where they are.
+//! `data prepare rnnt`: writes manifests and word pieces. The sound files stay where they are.
 
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use trainmark_harness::{DataProgress, Output, Preparation, Refusal};
+use trainmark_harness::{DataProgress, Output, Preparation, Refusal, file_name};
 
-use super::corpus::verify;
-use super::listing::{Utterance, list, write_manifest};
+use super::listing::list;
 use super::pieces::{self, Pieces};
+use super::{Sets, Utterance, manifest, verify};
 
-pub const MANIFESTS: [&str; 2] = ["train.json", "eval.json"];
+/// The name of the training set's manifest in a prepared folder.
+pub const TRAIN_MANIFEST: &str = "train.json";
+/// The name of the evaluation set's manifest in a prepared folder.
+pub const EVAL_MANIFEST: &str = "eval.json";
+/// The name of the SentencePiece model in a prepared folder.
 pub const PIECES_FILE: &str = "word_pieces.model";
+
+/// The number of word pieces that the reference learns.
 const OFFICIAL_PIECES: usize = 1023;
+/// The most word pieces that the trainer is asked for, however many were requested.
 const MAX_PIECES: usize = 1 << 20;
+/// If the inputs have no evaluation set, one utterance in this many is held out.
 const HELD_OUT_EVERY: usize = 10;
 
-fn list_all(inputs: &[PathBuf]) -> Result<Vec<Utterance>, Refusal> {
-    let list_one = |input: &PathBuf| {
-        fs::canonicalize(input)
-            .map_err(Refusal::reading(input))
-            .and_then(|input| list(&input, &input))
+/// Prepares a folder, verifies it, and says what it holds.
+pub fn prepare(request: &Preparation, progress: DataProgress) -> Result<String, Refusal> {
+    let sets = split(request)?;
+    let piece_count = request.word_pieces.unwrap_or(OFFICIAL_PIECES);
+    let model_file = match &request.vocabulary {
+        Some(path) => read_model_file(path)?,
+        None => learn_model_file(&sets.train, piece_count, progress)?,
     };
-    let (mut utterances, mut seen) =
-        (inputs.iter().map(list_one).collect::<Result<Vec<_>, _>>()?.concat(), HashSet::new());
-    utterances.retain(|utterance| seen.insert((utterance.path.clone(), utterance.text.clone())));
-    Ok(utterances)
+
+    // A folder resumes only if this text is the same as when it was begun.
+    let settings = format!("rnnt {piece_count} {:?}", [&sets.train, &sets.eval]);
+    let output = Output::open(&request.out, &settings, request.vocabulary.as_slice())?;
+    if !output.has(TRAIN_MANIFEST) {
+        output.write(TRAIN_MANIFEST, |file| manifest::write(file, &sets.train))?;
+    }
+    if !output.has(EVAL_MANIFEST) {
+        output.write(EVAL_MANIFEST, |file| manifest::write(file, &sets.eval))?;
+    }
+    if !output.has(PIECES_FILE) {
+        output.write(PIECES_FILE, |file| file.write_all(&model_file))?;
+    }
+    let summary = verify(&request.out, progress)?;
+    output.finish()?;
+    Ok(summary)
 }
 
-/// The name of the LibriSpeech subset that a file is in: `<subset>/<speaker>/<chapter>/<file>`.
-fn subset(path: &Path) -> String {
-    path.ancestors().nth(3).map(trainmark_harness::file_name).unwrap_or_default()
-}
-
-fn split(request: &Preparation) -> Result<[Vec<Utterance>; 2], Refusal> {
-    let (mut train, mut eval) = (list_all(&request.inputs)?, list_all(&request.held_out)?);
+/// Lists the inputs and splits them into the two sets.
+///
+/// The evaluation set is what `--eval` names, or else dev-clean if it is among the inputs, or else
+/// every tenth utterance. LibriSpeech's dev and test subsets are never trained on.
+fn split(request: &Preparation) -> Result<Sets, Refusal> {
+    let mut train = list_all(&request.inputs)?;
+    let mut eval = list_all(&request.held_out)?;
     if eval.is_empty() {
-        eval.extend(
-            train
-                .iter()
-                .filter(|utterance| subset(&utterance.path).starts_with("dev-clean"))
-                .cloned(),
-        );
+        let is_dev_clean = |utterance: &&Utterance| subset(utterance).starts_with("dev-clean");
+        eval = train.iter().filter(is_dev_clean).cloned().collect();
     }
     train.retain(|utterance| {
-        !["dev-", "test-"].iter().any(|start| subset(&utterance.path).starts_with(start))
+        let subset = subset(utterance);
+        !subset.starts_with("dev-") && !subset.starts_with("test-")
     });
     if eval.is_empty() && train.len() > 1 {
         let every = HELD_OUT_EVERY.min(train.len());
-        eval.extend(train.iter().skip(every - 1).step_by(every).cloned());
+        eval = train.iter().skip(every - 1).step_by(every).cloned().collect();
     }
-    // Naming the same files for both is taken at its word.
+
+    // Whoever names the same inputs for both sets means to evaluate on the training data.
     if request.held_out != request.inputs {
-        let held_out = HashSet::<_>::from_iter(eval.iter().map(|utterance| &utterance.path));
+        let held_out: HashSet<&PathBuf> = eval.iter().map(|utterance| &utterance.path).collect();
         train.retain(|utterance| !held_out.contains(&utterance.path));
     }
     if train.is_empty() || eval.is_empty() {
-        return Err(Refusal::new(
-            format!(
-                "the inputs give {} training and {} evaluation utterances",
-                train.len(),
-                eval.len()
-            ),
-            "add a train-* subset, or give --eval",
-        ));
+        let cause = format!(
+            "the inputs give {} training and {} evaluation utterances",
+            train.len(),
+            eval.len()
+        );
+        return Err(Refusal::bad_data(cause, "add a train-* subset, or give --eval"));
     }
-    Ok([train, eval])
+    Ok(Sets { train, eval })
 }
 
-pub fn prepare(request: &Preparation, progress: DataProgress) -> Result<String, Refusal> {
-    let (sets, count) = (split(request)?, request.word_pieces.unwrap_or(OFFICIAL_PIECES));
-    let model = match &request.vocabulary {
-        Some(path) => {
-            Pieces::read(path).and_then(|_| fs::read(path).map_err(Refusal::reading(path)))?
+/// The utterances of all inputs, with absolute paths and without repeats.
+fn list_all(inputs: &[PathBuf]) -> Result<Vec<Utterance>, Refusal> {
+    let mut utterances = Vec::new();
+    let mut seen = HashSet::new();
+    for input in inputs {
+        let absolute = fs::canonicalize(input).map_err(Refusal::unreadable(input))?;
+        for utterance in list(&absolute, &absolute)? {
+            let is_new = seen.insert((utterance.path.clone(), utterance.text.clone()));
+            if is_new {
+                utterances.push(utterance);
+            }
         }
-        None => {
-            progress("learning word pieces", 0, 1);
-            let learnt = pieces::learn(
-                sets[0].iter().map(|utterance| utterance.text.as_str()),
-                count.min(MAX_PIECES) as u32,
-            );
-            learnt.map_err(|fault| {
-                Refusal::new(
-                    format!("cannot learn {count} word pieces: {fault}"),
-                    "give another --word-pieces",
-                )
-            })?
-        }
-    };
-    let output = Output::open(
-        &request.out,
-        &format!("rnnt {count} {sets:?}"),
-        request.vocabulary.as_slice(),
-    )?;
-    for (name, set) in MANIFESTS.into_iter().zip(&sets).filter(|(name, _)| !output.has(name)) {
-        output.write(name, |file| write_manifest(file, set))?;
     }
-    if !output.has(PIECES_FILE) {
-        output.write(PIECES_FILE, |file| file.write_all(&model))?;
-    }
-    let summary = verify(&request.out, progress)?;
-    output.finish().map(|()| summary)
+    Ok(utterances)
+}
+
+/// The name of an utterance's LibriSpeech subset, from `<subset>/<speaker>/<chapter>/<file>`.
+fn subset(utterance: &Utterance) -> String {
+    const LEVELS_UP: usize = 3;
+    utterance.path.ancestors().nth(LEVELS_UP).map(file_name).unwrap_or_default()
+}
+
+/// The bytes of a SentencePiece model, once it is known to be usable.
+fn read_model_file(path: &Path) -> Result<Vec<u8>, Refusal> {
+    Pieces::read(path)?;
+    fs::read(path).map_err(Refusal::unreadable(path))
+}
+
+/// The bytes of a SentencePiece model that is learnt from the training transcripts.
+fn learn_model_file(
+    train: &[Utterance],
+    piece_count: usize,
+    progress: DataProgress,
+) -> Result<Vec<u8>, Refusal> {
+    progress("learning word pieces", 0, 1);
+    let transcripts = train.iter().map(|utterance| utterance.text.as_str());
+    pieces::learn(transcripts, piece_count.min(MAX_PIECES) as u32).map_err(|error| {
+        let cause = format!("cannot learn {piece_count} word pieces: {error}");
+        Refusal::bad_setting(cause, "give another --word-pieces").with_source(error)
+    })
 }

@@ -1,0 +1,112 @@
+//! Estimates the peak memory of one rank, so that a run which cannot fit is refused at once.
+
+use trainmark_harness::{Context, Workload};
+use trainmark_nn::{Backend, Layout};
+
+use crate::audio::FRAMES_PER_SECOND;
+use crate::config::RnntConfig;
+use crate::data::{BATCHES_AHEAD, Corpus, FRAMES_PER_GENERATED_LABEL, Utterance};
+use crate::model::TIME_REDUCTION;
+
+/// The arrays of the weights' size that are always held: LAMB's two moments and the moving average.
+const STATE_ARRAYS: usize = 3;
+/// The batches in memory: those that wait, the one being loaded and the one being trained on.
+const BATCHES_HELD: usize = BATCHES_AHEAD + 2;
+/// A low guess at the length of a word piece, so that the number of labels is guessed high.
+const BYTES_PER_LABEL: f64 = 2.0;
+
+/// The values allowed for each LSTM unit at each step: four gates, the states and their gradients.
+const VALUES_PER_LSTM_UNIT: f64 = 8.0;
+/// The values allowed for each cell of the transducer's lattice. The logits are not among them,
+/// since the fused and CUDA forms compute those a block at a time.
+const VALUES_PER_LATTICE_CELL: f64 = 8.0;
+/// How many times more the LSTMs take in the plain form, which keeps every intermediate result.
+const PLAIN_LSTM_FACTOR: f64 = 5.0;
+/// The copies that the plain form keeps of the joint's hidden layer and logits, for every cell.
+const PLAIN_JOINT_COPIES: f64 = 7.0;
+
+/// The size of an utterance, as far as memory depends on it.
+#[derive(Clone, Copy, Default)]
+struct UtteranceSize {
+    stacked_frames: f64,
+    labels: f64,
+}
+
+impl UtteranceSize {
+    /// The size of the longest generated utterance.
+    fn longest_generated(config: &RnntConfig) -> Self {
+        let frames = config.generated_lengths.iter().copied().max().unwrap_or(0);
+        let labels = frames / FRAMES_PER_GENERATED_LABEL;
+        Self { stacked_frames: f64::from(frames), labels: f64::from(labels) }
+    }
+
+    /// The size of the last utterance of a set that is sorted by length, at its slowest speed.
+    fn longest_in(set: &[Utterance], config: &RnntConfig) -> Self {
+        let Some(longest) = set.last() else {
+            return Self::default();
+        };
+        let stacked_frames_per_second = FRAMES_PER_SECOND * (1.0 + config.speed_perturbation)
+            / f64::from(config.stacked_frames);
+        Self {
+            stacked_frames: longest.seconds() * stacked_frames_per_second,
+            labels: longest.text.len() as f64 / BYTES_PER_LABEL,
+        }
+    }
+}
+
+/// The bytes of the weights and their state, of the largest pass, and of the loaded batches.
+pub fn peak_bytes(
+    config: &RnntConfig,
+    corpus: Option<&Corpus>,
+    layout: &Layout,
+    workload: &Workload,
+    context: &Context,
+) -> f64 {
+    let backend = &context.backend;
+    let longest_train = match corpus {
+        Some(corpus) => UtteranceSize::longest_in(&corpus.sets.train, config),
+        None => UtteranceSize::longest_generated(config),
+    };
+    let longest_eval = match corpus {
+        Some(corpus) => UtteranceSize::longest_in(&corpus.sets.eval, config),
+        None => UtteranceSize::longest_generated(config),
+    };
+
+    // Gradients that are summed over micro-batches or ranks need one more array.
+    let sums_gradients = workload.accumulation_steps > 1 || context.ranks.count() > 1;
+    let weights = layout.bytes(backend, STATE_ARRAYS + usize::from(sums_gradients));
+
+    let own_utterances = context.ranks.share(config.batch_size as usize).len();
+    let train_at_once = config.utterances_per_pass().min(own_utterances);
+    let eval_at_once = workload.eval_samples.min(u64::from(config.eval_batch_size));
+    let training = train_at_once as f64 * activation_bytes(config, longest_train, backend);
+    let evaluation = eval_at_once as f64 * activation_bytes(config, longest_eval, backend);
+
+    let batches = (BATCHES_HELD * size_of::<f32>()) as f64
+        * own_utterances as f64
+        * longest_train.stacked_frames
+        * config.input_width() as f64;
+
+    weights + training.max(evaluation) + batches
+}
+
+/// The bytes that one utterance takes in a forward and backward pass.
+fn activation_bytes(config: &RnntConfig, size: UtteranceSize, backend: &Backend) -> f64 {
+    // The layers after the time reduction run for fewer steps. One more layer is added as margin.
+    let time_reduction = TIME_REDUCTION as f64;
+    let encoder_layers =
+        f64::from(config.pre_layers) + f64::from(config.post_layers) / time_reduction + 1.0;
+    let encoder_units = size.stacked_frames * encoder_layers * f64::from(config.encoder_width);
+    let prediction_units =
+        size.labels * f64::from(config.prediction_layers) * f64::from(config.prediction_width);
+    let lstm_values = VALUES_PER_LSTM_UNIT * (encoder_units + prediction_units);
+
+    let lattice_cells = size.stacked_frames / time_reduction * (size.labels + 1.0);
+    let values = if backend.is_plain() {
+        let values_per_cell = f64::from(config.joint_width) + f64::from(config.classes);
+        PLAIN_LSTM_FACTOR * lstm_values + PLAIN_JOINT_COPIES * lattice_cells * values_per_cell
+    } else {
+        lstm_values + VALUES_PER_LATTICE_CELL * lattice_cells
+    };
+    backend.activation_bytes() * values
+}
