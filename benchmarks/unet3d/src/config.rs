@@ -3,8 +3,10 @@
 use serde::{Deserialize, Serialize};
 use trainmark_harness::{Config, Invalid, NvidiaVariables, Refusal, Value, require};
 
+use crate::data::MAX_CLASSES;
 use crate::window::OVERLAP;
 
+/// The keys that the closed division may change.
 pub const TUNABLE: &[&str] = &[
     "batch_size",
     "micro_batch_size",
@@ -17,28 +19,46 @@ pub const TUNABLE: &[&str] = &[
     "weight_decay",
 ];
 
+/// The most levels that the network may have. The limit is there to catch slips.
 const MAX_LEVELS: usize = 10;
-const MAX_SIDE: u32 = 4096;
+/// The longest side that a patch may have. The limit is there to catch slips.
+const MAX_PATCH_SIDE: u32 = 4096;
 
+/// The settings of a run.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct UnetConfig {
+    /// The patches in one update, over all ranks.
     pub(crate) batch_size: u32,
+    /// The most patches in one forward and backward pass.
     pub(crate) micro_batch_size: u32,
+    /// The learning rate at the end of the warm-up.
     pub(crate) learning_rate: f64,
+    /// The learning rate from which the warm-up starts.
     pub(crate) initial_learning_rate: f64,
+    /// The epochs over which the learning rate rises.
     pub(crate) warmup_epochs: u32,
+    /// The epochs after which the learning rate is multiplied by `decay_factor`.
     pub(crate) decay_epochs: Vec<u32>,
+    /// What the learning rate is multiplied by after each of `decay_epochs`.
     pub(crate) decay_factor: f64,
+    /// The momentum of Nesterov SGD.
     pub(crate) momentum: f64,
+    /// The weight decay of Nesterov SGD.
     pub(crate) weight_decay: f64,
+    /// The samples that are trained on before the first evaluation.
     pub(crate) first_eval_samples: u32,
+    /// The samples that are trained on between evaluations.
     pub(crate) eval_every_samples: u32,
+    /// The samples after which a run gives up.
     pub(crate) max_samples: u32,
+    /// The depth, height and width of a training patch, and of the window in evaluation.
     pub(crate) patch: [u32; 3],
+    /// The share of the patches that are placed on foreground.
     pub(crate) oversampling: f64,
-    /// From the finest level to the bottleneck.
+    /// The channels of each level, from the finest to the bottleneck.
     pub(crate) widths: Vec<u32>,
+    /// The number of classes, the background included.
     pub(crate) classes: u32,
 }
 
@@ -61,39 +81,51 @@ impl Config for UnetConfig {
             ("weight_decay", self.weight_decay),
         ])?;
         require((0.0..=1.0).contains(&self.oversampling), "oversampling", "from 0 to 1")?;
-        require((2..=256).contains(&self.classes), "classes", "from 2 to 256")?;
+        require(
+            (2..=MAX_CLASSES).contains(&self.classes),
+            "classes",
+            format!("from 2 to {MAX_CLASSES}"),
+        )?;
         require(
             (2..=MAX_LEVELS).contains(&self.widths.len()) && !self.widths.contains(&0),
             "widths",
             format!("a list of 2 to {MAX_LEVELS} positive sizes"),
         )?;
-        let grain = 1 << (self.widths.len() - 1);
-        let fits = self
-            .patch
-            .iter()
-            .all(|side| (1..=MAX_SIDE).contains(side) && side.is_multiple_of(grain))
-            && self.patch != [grain; 3];
-        require(
-            fits,
-            "patch",
-            format!("three multiples of {grain} up to {MAX_SIDE}, not all {grain}"),
-        )
+        self.validate_patch()
     }
 }
 
 impl UnetConfig {
-    pub(crate) fn patch(&self) -> [usize; 3] {
+    /// Every level below the first halves each side. The bottleneck must be left with more than one
+    /// voxel, since instance normalisation needs a variance.
+    fn validate_patch(&self) -> Result<(), Invalid> {
+        let total_stride = 1 << (self.widths.len() - 1);
+        let is_valid_side =
+            |side: &u32| (1..=MAX_PATCH_SIDE).contains(side) && side.is_multiple_of(total_stride);
+        let shrinks_to_one_voxel = self.patch == [total_stride; 3];
+        let expected = format!(
+            "three multiples of {total_stride} up to {MAX_PATCH_SIDE}, not all {total_stride}"
+        );
+        require(self.patch.iter().all(is_valid_side) && !shrinks_to_one_voxel, "patch", expected)
+    }
+
+    /// The depth, height and width of a patch.
+    pub(crate) fn patch_sides(&self) -> [usize; 3] {
         self.patch.map(|side| side as usize)
     }
 
-    /// Epochs count from 1.
-    pub(crate) fn rate(&self, epoch: u64) -> f64 {
-        let warmed = (epoch as f64 / f64::from(self.warmup_epochs)).min(1.0);
-        let decays = self.decay_epochs.iter().filter(|&&boundary| epoch > boundary.into()).count();
-        (self.initial_learning_rate + (self.learning_rate - self.initial_learning_rate) * warmed)
-            * self.decay_factor.powf(decays as f64)
+    /// The learning rate of an epoch, counted from 1. It rises linearly during the warm-up, and
+    /// drops after each of `decay_epochs`.
+    pub(crate) fn learning_rate_at(&self, epoch: u64) -> f64 {
+        // With no warm-up the quotient is infinite, so the rate starts at its full value.
+        let warmup_progress = (epoch as f64 / f64::from(self.warmup_epochs)).min(1.0);
+        let rise = self.learning_rate - self.initial_learning_rate;
+        let undecayed = self.initial_learning_rate + rise * warmup_progress;
+        let decays = self.decay_epochs.iter().filter(|&&last| epoch > u64::from(last)).count();
+        undecayed * self.decay_factor.powf(decays as f64)
     }
 
+    /// The settings that the log must state, by their MLLOG keys.
     pub(crate) fn hyperparameters(&self, samples_per_epoch: u64) -> Vec<(&'static str, Value)> {
         let list = |values: &[u32]| Value::List(values.iter().map(|&value| value.into()).collect());
         vec![
@@ -114,10 +146,12 @@ impl UnetConfig {
     }
 }
 
+/// Takes settings from the variables of NVIDIA's `config_*.sh`.
 pub fn read_nvidia_variables(variables: &mut NvidiaVariables) -> Result<(), Refusal> {
-    variables.batch_from("BATCH_SIZE", 1.0)?;
+    let accumulation_steps = 1.0;
+    variables.batch_from("BATCH_SIZE", accumulation_steps)?;
     if variables.text("OPTIMIZER").is_some_and(|name| name != "nag") {
-        return Err(Refusal::new(
+        return Err(Refusal::bad_setting(
             "OPTIMIZER is not `nag`",
             "trainmark has only the reference's Nesterov SGD",
         ));

@@ -1,15 +1,21 @@
-//! The model, its loss and its evaluation against numbers that the reference implementation computed.
+//! Tests the model, its loss and its evaluation against numbers from the reference implementation.
 
 use std::collections::BTreeMap;
 
 use trainmark_golden::{Case, Form, Json, elements, formula, integers, items, number, units};
-use trainmark_harness::Benchmark;
+use trainmark_harness::{Benchmark, Context};
 use trainmark_nn::ops::{Lookup, dice_and_cross_entropy};
 use trainmark_nn::{Activation, Device, Init, Layout, Loss, Params, Seed, Tensor};
 
 use crate::config::UnetConfig;
-use crate::volume::Volume;
-use crate::{Model, Unet3d, window};
+use crate::model::Model;
+use crate::volume::{Volume, voxel_count};
+use crate::{Unet3d, dice, window};
+
+/// The number of classes in every golden case.
+const CLASSES: usize = 3;
+/// The tolerance of a Dice score in a case that states none.
+const DEFAULT_DICE_TOLERANCE: f64 = 1e-4;
 
 fn models() -> Json {
     serde_json::from_str(include_str!("../tests/golden.json")).unwrap()
@@ -23,29 +29,40 @@ fn reference_config() -> UnetConfig {
     toml::from_str(include_str!("../presets/reference.toml")).unwrap()
 }
 
+/// The shape of a golden tensor: `[sample, channel, depth, height, width]`.
 fn shape(spec: &Json) -> [usize; 5] {
     std::array::from_fn(|axis| number(&spec["shape"][axis]) as usize)
 }
 
-fn labels(spec: &Json) -> Vec<u8> {
-    let [samples, _, depth, height, width] = shape(spec);
-    let class = |(index, unit): (usize, f64)| {
-        items(&spec["thresholds"][index / (depth * height * width)])
-            .iter()
-            .filter(|bound| unit >= number(bound))
-            .count() as u8
-    };
-    units(spec["name"].as_str().unwrap())
-        .take(samples * depth * height * width)
-        .enumerate()
-        .map(class)
-        .collect()
+fn sample_count(spec: &Json) -> usize {
+    shape(spec)[0]
 }
 
+fn sides(spec: &Json) -> [usize; 3] {
+    let [_, _, depth, height, width] = shape(spec);
+    [depth, height, width]
+}
+
+/// Golden labels. A voxel's class is how many of its sample's thresholds a random number reaches.
+fn labels(spec: &Json) -> Vec<u8> {
+    let mut random_units = units(spec["name"].as_str().unwrap());
+    let mut labels = Vec::new();
+    for sample in 0..sample_count(spec) {
+        let thresholds = items(&spec["thresholds"][sample]);
+        for unit in random_units.by_ref().take(voxel_count(sides(spec))) {
+            let reached = thresholds.iter().filter(|threshold| unit >= number(threshold));
+            labels.push(reached.count() as u8);
+        }
+    }
+    labels
+}
+
+/// One of our tensors, with its axes in the reference's order.
 fn channels_first(x: &Tensor) -> Tensor {
     x.permute((0, 4, 1, 2, 3)).unwrap()
 }
 
+/// A golden tensor, with its axes in our order.
 fn channels_last(spec: &Json) -> Tensor {
     let x = Tensor::from_vec(formula(spec), &shape(spec), &Device::Cpu).unwrap();
     x.permute((0, 2, 3, 4, 1)).unwrap()
@@ -55,138 +72,183 @@ fn floats(x: &Tensor) -> Vec<f32> {
     x.flatten_all().unwrap().to_vec1().unwrap()
 }
 
+/// Compares each foreground class's Dice score, as a mean over the samples.
 fn assert_dice(json: &Json, logits: &[f64], labels: &[u8], samples: usize) {
-    let of_samples =
-        logits.chunks(logits.len() / samples).zip(labels.chunks(labels.len() / samples));
-    let scores: Vec<_> =
-        of_samples.map(|(logits, labels)| window::dice_scores(logits, labels)).collect();
+    let sample_scores: Vec<Vec<f64>> = logits
+        .chunks(logits.len() / samples)
+        .zip(labels.chunks(labels.len() / samples))
+        .map(|(logits, labels)| dice::scores(logits, labels))
+        .collect();
+    let tolerance =
+        json["float32_tolerance"]["dice_score"].as_f64().unwrap_or(DEFAULT_DICE_TOLERANCE);
     for (class, expected) in items(&json["expected"]["dice_score"]).iter().enumerate() {
-        let found = scores.iter().map(|scores| scores[class]).sum::<f64>() / samples as f64;
-        assert!(
-            (found - number(expected)).abs()
-                <= json["float32_tolerance"]["dice_score"].as_f64().unwrap_or(1e-4),
-            "Dice {found}, not {expected}"
-        );
+        let found = sample_scores.iter().map(|scores| scores[class]).sum::<f64>() / samples as f64;
+        assert!((found - number(expected)).abs() <= tolerance, "Dice {found}, not {expected}");
     }
 }
 
-/// So many samples at a time, as the plain form needs gigabytes for each at full width.
-fn assert_model(model_json: &Json, json: &Json, form: Form, at_once: usize) {
+/// The configuration of a golden model.
+fn model_config(model_json: &Json) -> UnetConfig {
+    // The reference's `filters` leave out the bottleneck, which is as wide as the level above it.
     let mut widths = integers(&model_json["config"]["filters"]);
     widths.push(widths[widths.len() - 1]);
+    UnetConfig { widths, ..reference_config() }
+}
+
+/// Compares every block's output, the loss, the gradients and the Dice scores of one case.
+///
+/// It runs in micro-batches, as the plain form needs gigabytes for each sample at full width.
+fn assert_model(model_json: &Json, json: &Json, form: Form, micro_batch_size: usize) {
     let mut layout = Layout::default();
-    let model = Model::new(&mut layout, &UnetConfig { widths, ..reference_config() });
+    let model = Model::new(&mut layout, &model_config(model_json));
     let mut params = Params::new(layout, &form.backend(), Seed::new(0)).unwrap();
     trainmark_golden::load(&mut params, &model_json["parameters"]);
-    let (images, labels, samples) =
-        (channels_last(&json["image"]), labels(&json["labels"]), shape(&json["image"])[0]);
-    let (mut outputs, mut loss) = (BTreeMap::<_, Vec<_>>::new(), Loss::default());
-    for (part, labels) in labels.chunks(labels.len() / samples * at_once).enumerate() {
-        let mut keep = |name: &str, x: Activation| {
-            outputs.entry(name.to_owned()).or_default().push(x.to_tensor().unwrap());
-            x
-        };
-        let images = images.narrow(0, part * at_once, at_once).unwrap();
-        let images = params.input(floats(&images), images.shape()).unwrap();
-        let logits = model.logits(&params, images, &mut keep).unwrap();
-        let of_part = dice_and_cross_entropy(&params, &keep("logits", logits), labels.to_vec())
-            .unwrap()
-            .times(at_once as f64 / samples as f64);
-        loss += params.backward(of_part.unwrap()).unwrap();
+
+    let images = channels_last(&json["image"]);
+    let labels = labels(&json["labels"]);
+    let samples = sample_count(&json["image"]);
+    let labels_per_micro_batch = labels.len() / samples * micro_batch_size;
+    let share = micro_batch_size as f64 / samples as f64;
+
+    // Each block's output for each micro-batch.
+    let mut outputs: BTreeMap<String, Vec<Tensor>> = BTreeMap::new();
+    let mut record = |name: &str, output: Activation| {
+        outputs.entry(name.to_owned()).or_default().push(output.to_tensor().unwrap());
+        output
+    };
+    let mut loss = Loss::default();
+    for (index, labels) in labels.chunks(labels_per_micro_batch).enumerate() {
+        let images = images.narrow(0, index * micro_batch_size, micro_batch_size).unwrap();
+        let input = params.input(floats(&images), images.shape()).unwrap();
+        let logits = model.logits_with_hook(&params, input, &mut record).unwrap();
+        let logits = record("logits", logits);
+        let mean_loss = dice_and_cross_entropy(&params, &logits, labels.to_vec()).unwrap();
+        loss += params.backward(mean_loss.times(share).unwrap()).unwrap();
     }
+
     let case = Case::new(json, form);
-    outputs.iter().for_each(|(name, parts)| {
-        case.assert_output(name, &channels_first(&Tensor::cat(parts, 0).unwrap()))
-    });
+    for (name, parts) in &outputs {
+        case.assert_output(name, &channels_first(&Tensor::cat(parts, 0).unwrap()));
+    }
     case.assert_loss("loss", loss, &json["expected"]["loss"]);
     case.assert_gradients(&params);
-    assert_dice(json, &elements(&Tensor::cat(&outputs["logits"], 0).unwrap()), &labels, samples);
+    let logits = Tensor::cat(&outputs["logits"], 0).unwrap();
+    assert_dice(json, &elements(&logits), &labels, samples);
 }
 
 #[test]
 fn the_narrow_model_matches() {
     let narrow = &models()["narrow"];
-    Form::tested().into_iter().for_each(|form| assert_model(narrow, narrow, form, 2));
+    for form in Form::tested() {
+        assert_model(narrow, narrow, form, 2);
+    }
 }
 
 #[test]
 fn the_full_width_model_matches_in_f32() {
-    let (golden, form) = (models(), Form::tested().pop().unwrap());
-    items(&golden["cases"])
-        .iter()
-        .for_each(|case| assert_model(&golden, case, form, shape(&case["image"])[0]));
+    let golden = models();
+    let f32_form = Form::tested().pop().unwrap();
+    for case in items(&golden["cases"]) {
+        assert_model(&golden, case, f32_form, sample_count(&case["image"]));
+    }
 }
 
 #[test]
 #[ignore = "needs minutes and 12 GB"]
 fn the_full_width_model_matches_in_the_plain_form() {
     let golden = models();
-    items(&golden["cases"]).iter().for_each(|case| assert_model(&golden, case, Form::PlainF64, 1));
+    for case in items(&golden["cases"]) {
+        assert_model(&golden, case, Form::PlainF64, 1);
+    }
 }
 
 #[test]
 fn the_loss_and_the_score_match() {
     for json in items(&evaluations()["loss_cases"]) {
+        let logits = channels_last(&json["logits"]);
+        let labels = labels(&json["labels"]);
+        let voxels = labels.len();
+        assert_dice(json, &elements(&logits), &labels, sample_count(&json["logits"]));
+
         for form in Form::tested() {
             // The logits are the rows of a table, so that their gradient is a parameter's.
-            let (logits, labels) = (channels_last(&json["logits"]), labels(&json["labels"]));
-            let (case, mut layout) = (Case::new(json, form), Layout::default());
-            let table = Lookup::new(&mut layout, "logits", [labels.len(), 3], Init::Constant(0.0));
+            let mut layout = Layout::default();
+            let table = Lookup::new(&mut layout, "logits", [voxels, CLASSES], Init::Constant(0.0));
             let mut params = Params::new(layout, &form.backend(), Seed::new(0)).unwrap();
             params.set("logits.weight", &floats(&logits)).unwrap();
-            assert_dice(json, &elements(&logits), &labels, shape(&json["logits"])[0]);
-            let rows = table.forward(&params, (0..labels.len()).map(Some).collect()).unwrap();
-            let loss =
-                dice_and_cross_entropy(&params, &rows.reshape(logits.shape()).unwrap(), labels)
-                    .unwrap();
+            let rows = table.forward(&params, (0..voxels).map(Some).collect()).unwrap();
+            let input = rows.reshape(logits.shape()).unwrap();
+
+            let case = Case::new(json, form);
+            let loss = dice_and_cross_entropy(&params, &input, labels.clone()).unwrap();
             case.assert_loss("loss", params.backward(loss).unwrap(), &json["expected"]["loss"]);
-            let gradient =
-                params.gradient("logits.weight").unwrap().reshape(logits.shape()).unwrap();
+            let gradient = params.gradient("logits.weight").unwrap();
+            let gradient = gradient.reshape(logits.shape()).unwrap();
             case.assert_output("logits_gradient", &channels_first(&gradient));
         }
+    }
+}
+
+/// A cheap model that stood in for the network when the reference's sliding window was run.
+struct StandIn {
+    /// For each class, the factor of the voxel's own intensity.
+    gains: Vec<f64>,
+    /// For each class, the factor of the window's mean intensity.
+    mean_gains: Vec<f64>,
+    /// An offset that depends on the place in the window: `[class, voxel]`.
+    pattern: Vec<f32>,
+}
+
+impl StandIn {
+    fn new(json: &Json) -> Self {
+        Self {
+            gains: items(&json["gain"]).iter().map(number).collect(),
+            mean_gains: items(&json["mean_gain"]).iter().map(number).collect(),
+            pattern: formula(&json["pattern"]),
+        }
+    }
+
+    /// The `[voxel, class]` logits of one window.
+    fn logits(&self, voxels: &[f32]) -> Vec<f64> {
+        let mean = voxels.iter().copied().map(f64::from).sum::<f64>() / voxels.len() as f64;
+        let mut logits = Vec::new();
+        for (index, &intensity) in voxels.iter().enumerate() {
+            for class in 0..CLASSES {
+                let own_term = self.gains[class] * f64::from(intensity);
+                let mean_term = self.mean_gains[class] * mean;
+                let offset = f64::from(self.pattern[class * voxels.len() + index]);
+                logits.push(own_term + mean_term + offset);
+            }
+        }
+        logits
     }
 }
 
 #[test]
 fn sliding_windows_match() {
     for json in items(&evaluations()["sliding_window_cases"]) {
-        let (case, standin, side) = (
-            Case::new(json, Form::PlainF64),
-            &json["standin"],
-            number(&json["config"]["roi"]) as usize,
-        );
-        let ([_, _, sides @ ..], pattern, mut windows) =
-            (shape(&json["image"]), formula(&standin["pattern"]), 0);
-        let [gains, mean_gains] = ["gain", "mean_gain"]
-            .map(|key| Vec::from_iter(items(&standin[key]).iter().map(number)));
+        let window_sides = [number(&json["config"]["roi"]) as usize; 3];
+        let image = Volume { sides: sides(&json["image"]), values: formula(&json["image"]) };
+        let stand_in = StandIn::new(&json["standin"]);
+        let mut windows = 0;
         let model = |voxels: Vec<f32>| {
-            let mean =
-                voxels.iter().map(|&voxel| f64::from(voxel)).sum::<f64>() / voxels.len() as f64;
             windows += 1;
-            let logit = |voxel: usize, class: usize| {
-                gains[class] * f64::from(voxels[voxel])
-                    + mean_gains[class] * mean
-                    + f64::from(pattern[class * voxels.len() + voxel])
-            };
-            Ok((0..3 * voxels.len()).map(|index| logit(index / 3, index % 3)).collect())
+            Ok(stand_in.logits(&voxels))
         };
-        let found = window::predict(
-            &Volume { sides, values: formula(&json["image"]) },
-            [side; 3],
-            3,
-            model,
-        )
-        .unwrap();
-        let labels = Volume { sides, values: labels(&json["labels"]) }.select(&found.kept);
+        let prediction = window::predict(&image, window_sides, CLASSES, model).unwrap();
         assert_eq!(json["expected"]["windows"], windows);
-        assert_dice(json, &found.logits, &labels.values, 1);
-        let logits =
-            Tensor::from_vec(found.logits, (labels.values.len(), 3), &Device::Cpu).unwrap();
-        case.assert_output(
-            "window_weights",
-            &Tensor::new(window::weights([side; 3]).values, &Device::Cpu).unwrap(),
-        );
-        // The padding value is an f32 here, and was an f64 in the reference's run.
+
+        let labels = Volume { sides: image.sides, values: labels(&json["labels"]) };
+        let labels = labels.select(&prediction.kept);
+        assert_dice(json, &prediction.logits, &labels.values, 1);
+
+        let weights = Tensor::new(window::weights(window_sides).values, &Device::Cpu).unwrap();
+        Case::new(json, Form::PlainF64).assert_output("window_weights", &weights);
+
+        // These get the tolerance of f32, since the padding value is an f32 here, and was an f64
+        // in the reference's run.
+        let shape = (labels.values.len(), CLASSES);
+        let logits = Tensor::from_vec(prediction.logits, shape, &Device::Cpu).unwrap();
         Case::new(json, Form::Fused).assert_output("logits", &logits.t().unwrap());
     }
 }
@@ -199,19 +261,11 @@ fn the_reference_preset_has_the_official_size_and_rates() {
         initial_learning_rate: 0.4,
         ..reference_config()
     };
-    assert_eq!(
-        Unet3d::plan(
-            &config,
-            None,
-            &trainmark_harness::Context::new(Form::Fused.backend(), trainmark_nn::Seed::new(0))
-        )
-        .unwrap()
-        .workload
-        .parameters,
-        31_190_243
-    );
-    assert_eq!(
-        [100, 200, 300, 301].map(|epoch| (config.rate(epoch) * 1e6).round() / 1e6),
-        [0.6, 0.8, 0.8, 0.4]
-    );
+    let context = Context::new(Form::Fused.backend(), Seed::new(0));
+    let plan = Unet3d::plan(&config, None, &context).unwrap();
+    assert_eq!(plan.workload.parameters, 31_190_243);
+
+    let to_six_decimals = |rate: f64| (rate * 1e6).round() / 1e6;
+    let rates = [100, 200, 300, 301].map(|epoch| to_six_decimals(config.learning_rate_at(epoch)));
+    assert_eq!(rates, [0.6, 0.8, 0.8, 0.4]);
 }

@@ -1,11 +1,16 @@
 //! 3D U-Net, the image segmentation benchmark of MLPerf Training v1.0: kidneys and their tumours in
 //! KiTS19, to a mean Dice score of 0.908.
 
+#![deny(missing_docs)]
+
 mod config;
 mod data;
+mod dice;
 #[cfg(test)]
 mod golden;
+mod memory;
 mod model;
+mod plan;
 mod volume;
 mod window;
 
@@ -13,15 +18,17 @@ use std::path::Path;
 
 use trainmark_harness::{
     Benchmark, Context, DataProgress, Embedded, Failure, NvidiaVariables, Plan, Preparation,
-    ProgressUnit, Refusal, Running, Schedule, Update, Workload,
+    Refusal, Running, Update,
 };
 use trainmark_nn::ops::dice_and_cross_entropy;
 use trainmark_nn::{Activation, Layout, Loss, Nesterov, Params};
 
 use crate::config::UnetConfig;
-use crate::data::{Dataset, Loader, Scan};
-use crate::model::Model;
+use crate::data::{Loader, Scan};
+use crate::model::{INPUT_CHANNELS, Model};
+use crate::plan::{Blueprint, Source};
 
+/// The 3D U-Net benchmark: the network with its weights and its Nesterov SGD optimiser.
 pub struct Unet3d {
     config: UnetConfig,
     steps_per_epoch: u64,
@@ -31,24 +38,36 @@ pub struct Unet3d {
 }
 
 impl Unet3d {
-    fn patches(&self, voxels: Vec<f32>) -> trainmark_nn::Result<Activation> {
-        let [depth, height, width] = self.config.patch();
+    /// Turns the voxels of one or more patches into `[sample, depth, height, width, channel]`.
+    fn input(&self, voxels: Vec<f32>) -> trainmark_nn::Result<Activation> {
+        let [depth, height, width] = self.config.patch_sides();
         let samples = voxels.len() / (depth * height * width);
-        self.params.input(voxels, (samples, depth, height, width, 1))
+        self.params.input(voxels, (samples, depth, height, width, INPUT_CHANNELS))
     }
 
-    /// The mean over the classes of one case.
-    fn score(&self, Scan { image, labels }: Scan, clock: &Running) -> Result<f64, Failure> {
+    /// Runs a micro-batch forward and backward, and adds its gradients to those in `params`. The
+    /// gradients and the returned loss are weighted by its share of the global batch.
+    fn forward_backward(&mut self, micro_batch: &[Scan]) -> Result<Loss, Failure> {
+        let images: Vec<&[f32]> = micro_batch.iter().map(|scan| &scan.image.values[..]).collect();
+        let labels: Vec<&[u8]> = micro_batch.iter().map(|scan| &scan.labels.values[..]).collect();
+        let logits = self.model.logits(&self.params, self.input(images.concat())?)?;
+        let mean_loss = dice_and_cross_entropy(&self.params, &logits, labels.concat())?;
+        let share = micro_batch.len() as f64 / f64::from(self.config.batch_size);
+        Ok(self.params.backward(mean_loss.times(share)?)?)
+    }
+
+    /// The Dice score of one whole case, as a mean over the foreground classes.
+    fn score_case(&self, scan: &Scan, clock: &Running) -> Result<f64, Failure> {
+        let run_model = |voxels| {
+            clock.check()?;
+            let logits = self.model.inference_logits(&self.params, self.input(voxels)?)?;
+            Ok(logits.to_vec()?)
+        };
+        let classes = self.config.classes as usize;
         let prediction =
-            window::predict(&image, self.config.patch(), self.config.classes as usize, |voxels| {
-                clock.check()?;
-                // Detaching frees what each block saved for a backward pass.
-                let logits =
-                    self.model.logits(&self.params, self.patches(voxels)?, |_, x| x.detach())?;
-                Ok(logits.to_vec()?)
-            })?;
-        let scores =
-            window::dice_scores(&prediction.logits, &labels.select(&prediction.kept).values);
+            window::predict(&scan.image, self.config.patch_sides(), classes, run_model)?;
+        let labels = scan.labels.select(&prediction.kept);
+        let scores = dice::scores(&prediction.logits, &labels.values);
         Ok(scores.iter().sum::<f64>() / scores.len() as f64)
     }
 }
@@ -69,9 +88,8 @@ impl Benchmark for Unet3d {
     const MINI_DATA: Embedded = data::MINI;
 
     type Config = UnetConfig;
-    /// With the steps of an epoch.
-    type Blueprint = (UnetConfig, u64);
-    type Source = (UnetConfig, Dataset);
+    type Blueprint = Blueprint;
+    type Source = Source;
     type Data = Loader;
     type Batch = Vec<Scan>;
 
@@ -80,50 +98,11 @@ impl Benchmark for Unet3d {
         data: Option<&Path>,
         context: &Context,
     ) -> Result<Plan<Self>, Refusal> {
-        let backend = &context.backend;
-        let dataset = data
-            .map(|folder| Dataset::open(folder, config.classes))
-            .transpose()?
-            .unwrap_or_default();
-        let mut layout = Layout::among(&context.ranks);
-        Model::new(&mut layout, config);
-        let (batch_size, [train_samples, eval_samples]) =
-            (u64::from(config.batch_size), dataset.counts());
-        let steps_per_epoch = train_samples.div_ceil(batch_size);
-        let epoch_samples = steps_per_epoch * batch_size;
-        let whole_epochs = |samples: u32| u64::from(samples).next_multiple_of(epoch_samples);
-        let schedule = Schedule {
-            unit: ProgressUnit::Epochs,
-            batch_size,
-            steps_per_epoch,
-            total_steps: whole_epochs(config.max_samples) / batch_size,
-            first_evaluation: whole_epochs(config.first_eval_samples),
-            evaluation_interval: whole_epochs(config.eval_every_samples),
-        };
-        let mut workload = Workload::new(schedule, train_samples, eval_samples);
-        workload.accumulation_steps =
-            context.accumulation_steps(config.batch_size, config.micro_batch_size);
-        workload.hyperparameters = config.hyperparameters(epoch_samples);
-        workload.files = dataset.files();
-        workload.irregularities = dataset.irregularities();
-        workload.has_convolutions = true;
-        workload.parameters = layout.parameter_count();
-        let patches = context.ranks.share(batch_size as usize).len();
-        workload.memory_bytes = layout.bytes(backend, 1)
-            + patches.min(config.micro_batch_size as usize) as f64
-                * model::bytes_per_patch(config, backend)
-            + data::waiting_bytes(config, patches, &dataset);
-        Ok(Plan {
-            blueprint: (config.clone(), steps_per_epoch),
-            source: (config.clone(), dataset),
-            workload,
-        })
+        plan::plan(config, data, context)
     }
 
-    fn build(
-        (config, steps_per_epoch): Self::Blueprint,
-        context: &Context,
-    ) -> Result<Self, Failure> {
+    fn build(blueprint: Blueprint, context: &Context) -> Result<Self, Failure> {
+        let Blueprint { config, steps_per_epoch } = blueprint;
         let mut layout = Layout::among(&context.ranks);
         let model = Model::new(&mut layout, &config);
         let params = Params::new(layout, &context.backend, context.seed.named("weights"))?;
@@ -131,42 +110,33 @@ impl Benchmark for Unet3d {
         Ok(Self { config, steps_per_epoch, model, params, optimiser })
     }
 
-    fn open(
-        (config, dataset): Self::Source,
-        context: &Context,
-        _: &Running,
-    ) -> Result<Loader, Failure> {
-        Loader::new(config, dataset, context.seed.named("patches"), &context.ranks)
+    fn open(source: Source, context: &Context, _: &Running) -> Result<Loader, Failure> {
+        Loader::new(source.config, source.dataset, context.seed.named("patches"), &context.ranks)
     }
 
     fn next_batch(data: &mut Loader) -> Result<Vec<Scan>, Failure> {
         data.next_training_batch()
     }
 
-    /// Norms and Dice are taken per sample, so splitting the batch changes nothing.
+    /// Norms and Dice are taken for each patch, so splitting the batch changes only its memory.
     fn train(&mut self, batch: Vec<Scan>, step: u64) -> Result<Update, Failure> {
         let mut loss = Loss::default();
-        for part in batch.chunks(self.config.micro_batch_size as usize) {
-            let (images, labels): (Vec<_>, Vec<_>) =
-                part.iter().map(|scan| (&scan.image.values[..], &scan.labels.values[..])).unzip();
-            let logits =
-                self.model.logits(&self.params, self.patches(images.concat())?, |_, x| x)?;
-            let mean = dice_and_cross_entropy(&self.params, &logits, labels.concat())?;
-            loss += self
-                .params
-                .backward(mean.times(part.len() as f64 / f64::from(self.config.batch_size))?)?;
+        for micro_batch in batch.chunks(self.config.micro_batch_size as usize) {
+            loss += self.forward_backward(micro_batch)?;
         }
-        self.optimiser.step(&mut self.params, self.config.rate(1 + step / self.steps_per_epoch))?;
+        let epoch = 1 + step / self.steps_per_epoch;
+        self.optimiser.step(&mut self.params, self.config.learning_rate_at(epoch))?;
         Ok(Update { loss, samples: batch.len() as u64 })
     }
 
+    /// The mean Dice score, in which every case has the same weight.
     fn evaluate(&mut self, data: &mut Loader, clock: &Running) -> Result<f64, Failure> {
-        let scores = data
-            .evaluation_cases()?
-            .map(|scan| self.score(scan?, clock))
-            .collect::<Result<Vec<_>, _>>()?;
-        let [sum, cases] =
-            self.params.ranks().all_reduce([scores.iter().sum(), scores.len() as f64])?;
+        let mut scores = Vec::new();
+        for scan in data.evaluation_cases()? {
+            scores.push(self.score_case(&scan?, clock)?);
+        }
+        let own_totals = [scores.iter().sum(), scores.len() as f64];
+        let [sum, cases] = self.params.ranks().all_reduce(own_totals)?;
         Ok(sum / cases)
     }
 

@@ -1,73 +1,92 @@
 //! The network, with the reference's names for its parameters.
 
 use trainmark_nn::ops::{ConvBlock, Pointwise, UpBlock};
-use trainmark_nn::{Activation, Backend, Layout, Params, Result};
+use trainmark_nn::{Activation, Layout, Params, Result};
 
 use crate::config::UnetConfig;
 
+/// The channels of the input: a scan has one intensity for each voxel.
+pub const INPUT_CHANNELS: usize = 1;
+/// The stride of each encoder block but the first, which halves every side.
+const DOWNSAMPLING_STRIDE: usize = 2;
+
+/// A block with the reference's name for it.
+struct Named<Block> {
+    name: String,
+    block: Block,
+}
+
+/// The layers of the U-Net. Their weights are in a [`Params`].
 pub struct Model {
-    down: Vec<(String, ConvBlock)>,
-    up: Vec<(String, UpBlock)>,
+    /// The way down: a block for each level, from the finest to the bottleneck.
+    encoder: Vec<Named<ConvBlock>>,
+    /// The way up: a block for each level above the bottleneck, ending with the finest.
+    decoder: Vec<Named<UpBlock>>,
+    /// Turns the channels of the finest level into logits.
     output: Pointwise,
 }
 
 impl Model {
+    /// Adds the model's parameters to the layout.
     pub fn new(layout: &mut Layout, config: &UnetConfig) -> Self {
-        let (widths, mut down, mut up) = (
-            Vec::from_iter(config.widths.iter().map(|&width| width as usize)),
-            Vec::new(),
-            Vec::new(),
-        );
-        for (level, &width) in widths.iter().enumerate() {
-            let (name, inputs, stride) = match level.checked_sub(1) {
-                None => ("input_block".to_owned(), 1, 1),
-                Some(above) if level + 1 == widths.len() => {
-                    ("bottleneck".to_owned(), widths[above], 2)
-                }
-                Some(above) => (format!("downsample.{above}"), widths[above], 2),
+        let widths: Vec<usize> = config.widths.iter().map(|&width| width as usize).collect();
+        let bottleneck = widths.len() - 1;
+
+        let name = "input_block".to_owned();
+        let block = ConvBlock::new(layout, &name, [INPUT_CHANNELS, widths[0]], 1);
+        let mut encoder = vec![Named { name, block }];
+        for level in 1..=bottleneck {
+            let name = if level == bottleneck {
+                "bottleneck".to_owned()
+            } else {
+                format!("downsample.{}", level - 1)
             };
-            down.push((name.clone(), ConvBlock::new(layout, &name, [inputs, width], stride)));
+            let channels = [widths[level - 1], widths[level]];
+            let block = ConvBlock::new(layout, &name, channels, DOWNSAMPLING_STRIDE);
+            encoder.push(Named { name, block });
         }
-        for (index, pair) in widths.windows(2).rev().enumerate() {
+
+        let mut decoder = Vec::new();
+        for (index, level) in (0..bottleneck).rev().enumerate() {
             let name = format!("upsample.{index}");
-            up.push((name.clone(), UpBlock::new(layout, &name, [pair[1], pair[0]])));
+            let block = UpBlock::new(layout, &name, [widths[level + 1], widths[level]]);
+            decoder.push(Named { name, block });
         }
-        Self {
-            down,
-            up,
-            output: Pointwise::new(layout, "output.conv", [widths[0], config.classes as usize]),
-        }
+
+        let output = Pointwise::new(layout, "output.conv", [widths[0], config.classes as usize]);
+        Self { encoder, decoder, output }
     }
 
-    /// From `[sample, depth, height, width, 1]` to `[…, class]`. Each block's output passes through `tap`, with its name.
-    pub fn logits(
+    /// The forward pass, from `[sample, depth, height, width, 1]` to
+    /// `[sample, depth, height, width, class]`.
+    pub fn logits(&self, params: &Params, input: Activation) -> Result<Activation> {
+        self.logits_with_hook(params, input, |_, output| output)
+    }
+
+    /// As [`logits`](Self::logits), but frees what each block saves for a backward pass.
+    pub fn inference_logits(&self, params: &Params, input: Activation) -> Result<Activation> {
+        self.logits_with_hook(params, input, |_, output| output.detach())
+    }
+
+    /// As [`logits`](Self::logits), but `hook` is given each block's name and output, and returns
+    /// what is to be used in the output's place.
+    pub fn logits_with_hook(
         &self,
         params: &Params,
-        mut x: Activation,
-        mut tap: impl FnMut(&str, Activation) -> Activation,
+        input: Activation,
+        mut hook: impl FnMut(&str, Activation) -> Activation,
     ) -> Result<Activation> {
+        let mut x = input;
         let mut skips = Vec::new();
-        for (name, block) in &self.down {
-            x = tap(name, block.forward(params, &x)?);
+        for Named { name, block } in &self.encoder {
+            x = hook(name, block.forward(params, &x)?);
             skips.push(x.clone());
         }
-        for ((name, block), skip) in self.up.iter().zip(skips.into_iter().rev().skip(1)) {
-            x = tap(name, block.forward(params, &x, &skip)?);
+        // The bottleneck has no skip connection: its output is `x` itself.
+        skips.pop();
+        for (Named { name, block }, skip) in self.decoder.iter().zip(skips.into_iter().rev()) {
+            x = hook(name, block.forward(params, &x, &skip)?);
         }
         self.output.forward(params, &x)
     }
-}
-
-/// What one patch takes on its way forward and back.
-pub fn bytes_per_patch(config: &UnetConfig, backend: &Backend) -> f64 {
-    let channels: f64 = config
-        .widths
-        .iter()
-        .zip(0..)
-        .map(|(&width, level)| f64::from(width) / 8_f64.powi(level))
-        .sum();
-    let copies = if backend.is_plain() { 180.0 } else { 18.0 };
-    backend.activation_bytes()
-        * config.patch.map(f64::from).iter().product::<f64>()
-        * (copies * channels + 6.0 * f64::from(config.classes))
 }

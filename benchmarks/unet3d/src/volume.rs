@@ -2,54 +2,91 @@
 
 use std::ops::Range;
 
+/// The three axes, for mapping over: depth, height and width.
+pub const AXES: [usize; 3] = [0, 1, 2];
+
+/// A box within a volume, as a range of indices along each axis.
 pub type Region = [Range<usize>; 3];
 
+/// A list of indices along each axis, for [`Volume::select`].
+pub type Selection = [Vec<usize>; 3];
+
+/// A 3D array. A position in it is `[z, y, x]`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Volume<T> {
+    /// Its depth, height and width.
     pub sides: [usize; 3],
+    /// Its voxels, with `x` changing fastest.
     pub values: Vec<T>,
 }
 
-/// Every position in row-major order.
+/// The number of voxels in a volume with these sides.
+pub fn voxel_count(sides: [usize; 3]) -> usize {
+    sides.iter().product()
+}
+
+/// Every position in a volume with these sides, in row-major order.
 pub fn positions([depth, height, width]: [usize; 3]) -> impl Iterator<Item = [usize; 3]> {
     (0..depth).flat_map(move |z| (0..height).flat_map(move |y| (0..width).map(move |x| [z, y, x])))
 }
 
 impl<T: Copy> Volume<T> {
+    /// Calls `value` for each position, in row-major order.
     pub fn from_fn(sides: [usize; 3], mut value: impl FnMut([usize; 3]) -> T) -> Self {
-        let mut values = Vec::with_capacity(sides.iter().product());
-        positions(sides).for_each(|position| values.push(value(position)));
+        let [depth, height, width] = sides;
+        let mut values = Vec::with_capacity(voxel_count(sides));
+        for z in 0..depth {
+            for y in 0..height {
+                values.extend((0..width).map(|x| value([z, y, x])));
+            }
+        }
         Self { sides, values }
     }
 
+    /// The index in `values` of a position.
     pub fn index(&self, [z, y, x]: [usize; 3]) -> usize {
-        (z * self.sides[1] + y) * self.sides[2] + x
+        let [_, height, width] = self.sides;
+        (z * height + y) * width + x
     }
 
+    /// The position of an index in `values`.
+    pub fn position(&self, index: usize) -> [usize; 3] {
+        let [_, height, width] = self.sides;
+        [index / width / height, index / width % height, index % width]
+    }
+
+    /// The voxel at a position.
     pub fn at(&self, position: [usize; 3]) -> T {
         self.values[self.index(position)]
     }
 
-    /// Takes these positions along each axis: a crop, a flip, a repeated edge or a nearest neighbour.
-    pub fn select(&self, picks: &[Vec<usize>; 3]) -> Self {
-        Self::from_fn(picks.each_ref().map(Vec::len), |[z, y, x]| {
-            self.at([picks[0][z], picks[1][y], picks[2][x]])
-        })
+    /// A new volume of the voxels with these indices along each axis.
+    ///
+    /// Indices may come in any order and may repeat, so this can crop, flip, pad or resize.
+    pub fn select(&self, selection: &Selection) -> Self {
+        let [planes, lines, columns] = selection;
+        let sides = [planes.len(), lines.len(), columns.len()];
+        Self::from_fn(sides, |[z, y, x]| self.at([planes[z], lines[y], columns[x]]))
     }
 
-    /// Repeats the edges until it is at least this large. The smaller half goes in front.
-    pub fn padded_to(self, least: [usize; 3]) -> Self {
-        if (0..3).all(|axis| self.sides[axis] >= least[axis]) {
+    /// Pads each side that is shorter than `min_sides` at both ends, by repeating the edge.
+    pub fn padded_to(self, min_sides: [usize; 3]) -> Self {
+        if AXES.iter().all(|&axis| self.sides[axis] >= min_sides[axis]) {
             return self;
         }
-        self.select(&[0, 1, 2].map(|axis| {
-            let (side, missing) = (self.sides[axis], least[axis].saturating_sub(self.sides[axis]));
-            (0..side + missing).map(|i| i.saturating_sub(missing / 2).min(side - 1)).collect()
-        }))
+        self.select(&AXES.map(|axis| edge_padded_indices(self.sides[axis], min_sides[axis])))
     }
 
-    /// With its axes in the opposite order, which turns column-major data into row-major.
+    /// A copy with the axes in the opposite order, which turns column-major data into row-major.
     pub fn transposed(&self) -> Self {
-        Self::from_fn([self.sides[2], self.sides[1], self.sides[0]], |[z, y, x]| self.at([x, y, z]))
+        let [depth, height, width] = self.sides;
+        Self::from_fn([width, height, depth], |[z, y, x]| self.at([x, y, z]))
     }
+}
+
+/// The indices that pad one axis to `min_side`. If the padding is odd, less of it goes in front.
+fn edge_padded_indices(side: usize, min_side: usize) -> Vec<usize> {
+    let padding = min_side.saturating_sub(side);
+    let front = padding / 2;
+    (0..side + padding).map(|index| index.saturating_sub(front).min(side - 1)).collect()
 }

@@ -1,126 +1,118 @@
-//! A volume in a `.npy` file, of which only the wanted part is read.
+//! Volumes in NumPy's `.npy` files. A region can be read without reading the whole file.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use npyz::{
-    AutoSerialize, DType, Endianness, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder,
-};
+use npyz::{AutoSerialize, NpyHeader, Order, WriteOptions, WriterBuilder};
 use trainmark_harness::{Failure, Refusal, without_panics};
 
-use super::checked_sides;
-use super::scalar::{Kind, Scalar};
-use crate::volume::{Region, Volume};
+use super::checks::{VolumeError, checked_sides};
+use super::scalar::Scalar;
+use crate::volume::{Region, Volume, voxel_count};
 
-/// NumPy writes about a hundred. The limit also bounds how deeply the header can nest.
+/// The size of the largest header that is read. NumPy writes about a hundred bytes. The limit also
+/// bounds how deeply the header can nest.
 const MAX_HEADER_BYTES: u64 = 1024;
 
+/// A `.npy` file of one volume, whose header has been read and checked against the file's size.
 #[derive(Clone, Debug)]
 pub struct Npy {
+    /// The file. It is opened anew for each read.
     pub path: PathBuf,
+    /// The depth, height and width of the volume.
     pub sides: [usize; 3],
     scalar: Scalar,
+    /// Whether the first axis changes fastest in the file, which NumPy calls Fortran order.
     is_column_major: bool,
+    /// The offset in bytes of the first number.
     data_start: u64,
 }
 
 impl Npy {
+    /// Opens a file and reads only its header.
     pub fn open(path: &Path) -> Result<Self, Refusal> {
-        let file = File::open(path).map_err(Refusal::reading(path))?;
-        without_panics(|| Self::read_header(path, file)).map_err(Refusal::damaged(path))
+        let file = File::open(path).map_err(Refusal::unreadable(path))?;
+        without_panics(|| Self::read_header(path, file)).map_err(Refusal::malformed(path))
     }
 
     fn read_header(path: &Path, file: File) -> Result<Self, Failure> {
-        let (size, mut file) = (file.metadata()?.len(), BufReader::new(file));
-        let header = NpyHeader::from_reader(file.by_ref().take(MAX_HEADER_BYTES))
+        let file_bytes = file.metadata()?.len();
+        let mut reader = BufReader::new(file);
+        let header = NpyHeader::from_reader(reader.by_ref().take(MAX_HEADER_BYTES))
             .map_err(|error| format!("it has no sound .npy header: {error}"))?;
-        let DType::Plain(stored) = header.dtype() else {
-            return Err("it holds records, not numbers".into());
-        };
-        let kind = match stored.type_char() {
-            TypeChar::Bool | TypeChar::Uint => Kind::Unsigned,
-            TypeChar::Int => Kind::Signed,
-            TypeChar::Float => Kind::Float,
-            _ => return Err(format!("it holds `{stored}`, not real numbers").into()),
-        };
-        let scalar = Scalar {
-            kind,
-            bytes: stored.size_field() as usize,
-            is_big_endian: stored.endianness() == Endianness::Big,
-        };
-        scalar.decode(&[], [1.0, 0.0], &mut Vec::new())?;
-        let shape = Vec::from_iter(header.shape().iter().map(|&side| side as usize));
-        let (sides, data_start) = (
-            checked_sides(
-                shape.strip_prefix(&[1]).filter(|rest| rest.len() == 3).unwrap_or(&shape),
-            )?,
-            file.stream_position()?,
-        );
-        let promised = data_start + (sides.iter().product::<usize>() * scalar.bytes) as u64;
-        if size < promised {
-            return Err(format!("it is cut short, at {size} of {promised} bytes").into());
-        }
-        if size > promised {
-            return Err(
-                format!("it has {size} bytes, but its header accounts for {promised}").into()
-            );
-        }
-        Ok(Self {
-            path: path.to_owned(),
-            sides,
-            scalar,
-            is_column_major: header.order() == Order::Fortran,
-            data_start,
-        })
+        let scalar = Scalar::from_dtype(&header.dtype())?;
+        let sides = volume_sides(header.shape())?;
+        let data_start = reader.stream_position()?;
+        check_file_size(file_bytes, data_start + (voxel_count(sides) * scalar.bytes) as u64)?;
+        let is_column_major = header.order() == Order::Fortran;
+        Ok(Self { path: path.to_owned(), sides, scalar, is_column_major, data_start })
     }
 
-    pub fn whole(&self) -> Region {
-        self.sides.map(|side| 0..side)
+    /// Reads a region of the volume.
+    pub fn read(&self, region: Region) -> Result<Volume<f32>, Refusal> {
+        let volume = if self.is_column_major {
+            // Such a file is the same as a row-major file of the transposed volume.
+            let transposed = self.read_row_major(reversed(self.sides), reversed(region));
+            transposed.map(|volume| volume.transposed())
+        } else {
+            self.read_row_major(self.sides, region)
+        };
+        volume.map_err(Refusal::unreadable(&self.path))
     }
 
-    pub fn read<T>(
-        &self,
-        region: Region,
-        check: impl FnOnce(Volume<f32>) -> Result<T, String>,
-    ) -> Result<T, Refusal> {
-        check(self.read_region(region).map_err(Refusal::reading(&self.path))?)
-            .map_err(Refusal::damaged(&self.path))
-    }
+    /// Reads a region, taking the file to be a row-major array with these sides.
+    ///
+    /// The region's lines in one plane are next to each other in the file. So they are read in one
+    /// call at their full width, and the region's columns are then picked out.
+    fn read_row_major(&self, sides: [usize; 3], region: Region) -> io::Result<Volume<f32>> {
+        let [_, height, width] = sides;
+        let [planes, lines, columns] = region;
+        let region_sides = [planes.len(), lines.len(), columns.len()];
+        let line_bytes = width * self.scalar.bytes;
+        let column_bytes = columns.start * self.scalar.bytes..columns.end * self.scalar.bytes;
 
-    fn read_region(&self, mut region: Region) -> Result<Volume<f32>, Failure> {
-        let mut stored = self.sides;
-        if self.is_column_major {
-            stored.reverse();
-            region.reverse();
-        }
-        let (sides, [planes, lines, columns], bytes) =
-            (region.clone().map(|range| range.len()), region, self.scalar.bytes);
-        let (file, mut values, mut buffer) = (
-            File::open(&self.path)?,
-            Vec::with_capacity(sides.iter().product()),
-            vec![0; lines.len() * stored[2] * bytes],
-        );
+        let file = File::open(&self.path)?;
+        let mut buffer = vec![0; lines.len() * line_bytes];
+        let mut values = Vec::with_capacity(voxel_count(region_sides));
         for plane in planes {
-            file.read_exact_at(
-                &mut buffer,
-                self.data_start + ((plane * stored[1] + lines.start) * stored[2] * bytes) as u64,
-            )?;
-            for line in buffer.chunks_exact(stored[2] * bytes) {
-                self.scalar.decode(
-                    &line[columns.start * bytes..columns.end * bytes],
-                    [1.0, 0.0],
-                    &mut values,
-                )?;
+            let first_line = plane * height + lines.start;
+            file.read_exact_at(&mut buffer, self.data_start + (first_line * line_bytes) as u64)?;
+            for line in buffer.chunks_exact(line_bytes) {
+                self.scalar.decode(&line[column_bytes.clone()], &mut values);
             }
         }
-        let volume = Volume { sides, values };
-        Ok(if self.is_column_major { volume.transposed() } else { volume })
+        Ok(Volume { sides: region_sides, values })
     }
 }
 
-/// As `[1, depth, height, width]`, like the reference.
+fn reversed<T>(mut per_axis: [T; 3]) -> [T; 3] {
+    per_axis.reverse();
+    per_axis
+}
+
+/// The sides of the volume in an array. The reference puts an axis for one channel in front.
+fn volume_sides(shape: &[u64]) -> Result<[usize; 3], VolumeError> {
+    let shape: Vec<usize> = shape.iter().map(|&side| side as usize).collect();
+    match shape[..] {
+        [1, depth, height, width] => checked_sides(&[depth, height, width]),
+        _ => checked_sides(&shape),
+    }
+}
+
+/// Checks that a file has exactly the size that its header promises.
+fn check_file_size(found: u64, promised: u64) -> Result<(), Failure> {
+    if found < promised {
+        return Err(format!("it is cut short, at {found} of {promised} bytes").into());
+    }
+    if found > promised {
+        return Err(format!("it has {found} bytes, but its header accounts for {promised}").into());
+    }
+    Ok(())
+}
+
+/// Writes a volume with the shape `[1, depth, height, width]`, as the reference does.
 pub fn write<T: AutoSerialize + Copy>(file: &mut dyn Write, volume: &Volume<T>) -> io::Result<()> {
     let [depth, height, width] = volume.sides.map(|side| side as u64);
     let mut writer = WriteOptions::new()

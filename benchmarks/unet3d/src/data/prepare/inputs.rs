@@ -1,101 +1,192 @@
-//! Pairs the raw images with their labels.
+//! Finds the raw cases in the inputs, and pairs each image with its labels.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use trainmark_harness::{Refusal, file_name, files_in};
 
-use crate::data::dataset::{OFFICIAL_CASES, official_name};
+use crate::data::kits;
 
-const KITS_FILES: [&str; 2] = ["imaging", "segmentation"];
-const OWN_FOLDERS: [[&str; 2]; 2] = [["images", "labels"], ["imagesTr", "labelsTr"]];
+/// The endings of NIfTI files.
+const NIFTI_ENDINGS: [&str; 2] = [".nii.gz", ".nii"];
+/// What nnU-Net adds to the name of an image's first channel, but not to the name of its labels.
+const FIRST_CHANNEL_SUFFIX: &str = "_0000";
+/// What may follow `images` and `labels` in the names of two folders that lie side by side. The
+/// Medical Segmentation Decathlon and nnU-Net use `Tr`.
+const FOLDER_SUFFIXES: [&str; 2] = ["", "Tr"];
 
+/// A case before preparation: two NIfTI files.
 pub struct RawCase {
+    /// The name that its prepared files begin with.
     pub name: String,
-    /// The image and its labels.
-    pub files: [PathBuf; 2],
-    /// Its number, if it is from KiTS19.
-    pub number: Option<u32>,
+    /// The file of its image.
+    pub image: PathBuf,
+    /// The file of its labels.
+    pub labels: PathBuf,
+    /// Its number in KiTS19, if it is from there.
+    pub kits_number: Option<u32>,
 }
 
-fn stem(path: &Path) -> Option<String> {
-    let name = file_name(path);
-    let ending = [".nii.gz", ".nii"]
-        .into_iter()
-        .find(|ending| name.to_ascii_lowercase().ends_with(ending))?;
-    Some(name[..name.len() - ending.len()].to_owned())
+impl RawCase {
+    /// Whether it is a case of KiTS19, which is prepared exactly as the reference prepares it.
+    pub fn is_from_kits(&self) -> bool {
+        self.kits_number.is_some()
+    }
 }
 
+/// The cases in the inputs, in the order of their names. There is at least one.
+///
+/// If the inputs hold any file of KiTS19, only such files are taken.
 pub fn find(inputs: &[PathBuf]) -> Result<Vec<RawCase>, Refusal> {
-    let mut found: BTreeMap<(String, Option<u32>), [Option<PathBuf>; 2]> = BTreeMap::new();
-    let mut add = |key, role: usize, path: PathBuf| match found.entry(key).or_default()[role]
-        .replace(path.clone())
+    let mut cases = find_kits_cases(inputs)?;
+    if cases.is_empty()
+        && let Some(folders) = Folders::among(inputs)
     {
-        Some(other) => Err(Refusal::new(
-            format!("{} and {} are the same case", other.display(), path.display()),
-            "remove one",
-        )),
-        None => Ok(()),
-    };
-    let mut is_kits = false;
-    for path in inputs.iter().map(|input| files_in(input)).collect::<Result<Vec<_>, _>>()?.concat()
-    {
-        let number = path
-            .parent()
-            .and_then(|folder| file_name(folder).strip_prefix("case_")?.parse().ok())
-            .filter(|&number| number < OFFICIAL_CASES);
-        if let Some((number, role)) =
-            number.zip(KITS_FILES.iter().position(|&name| stem(&path).as_deref() == Some(name)))
-        {
-            is_kits = true;
-            add((official_name(number), Some(number)), role, path)?;
-        }
+        cases = folders.find_cases()?;
     }
-    let folders = match inputs {
-        _ if is_kits => None,
-        [images, labels] => Some([images.clone(), labels.clone()]),
-        [root] => OWN_FOLDERS
-            .map(|names| names.map(|name| root.join(name)))
-            .into_iter()
-            .find(|folders| folders[0].is_dir()),
-        _ => None,
-    };
-    for (role, folder) in folders.iter().flatten().enumerate() {
-        for (name, path) in
-            files_in(folder)?.into_iter().filter_map(|path| Some((stem(&path)?, path)))
-        {
-            // nnU-Net numbers the channels of an image.
-            let is_channel = role == 0
-                && !["nii", "nii.gz"].iter().any(|ending| {
-                    folders
-                        .as_ref()
-                        .is_some_and(|folders| folders[1].join(format!("{name}.{ending}")).exists())
-                });
-            add(
-                (
-                    name.strip_suffix("_0000").filter(|_| is_channel).unwrap_or(&name).to_owned(),
-                    None,
-                ),
-                role,
-                path,
-            )?;
-        }
-    }
-    if found.is_empty() {
-        return Err(Refusal::new(
+    if cases.is_empty() {
+        return Err(Refusal::bad_data(
             "the inputs hold no NIfTI cases",
             "give KiTS19's data folder, or a folder of images and then one of labels",
         ));
     }
-    let pair = |((name, number), files): (_, [Option<PathBuf>; 2])| match files {
-        [Some(image), Some(labels)] => Ok(RawCase { name, files: [image, labels], number }),
-        [image, labels] => {
-            let lacking = if image.is_some() { "labels" } else { "image" };
-            Err(Refusal::new(
-                format!("{} has no {lacking}", image.or(labels).unwrap_or_default().display()),
-                "add the missing file, or remove this one",
-            ))
+    cases.into_iter().map(|(name, case)| case.complete(name)).collect()
+}
+
+/// Which of a case's two files a file is.
+#[derive(Clone, Copy)]
+enum Role {
+    Image,
+    Labels,
+}
+
+/// The files of a case that have been found so far.
+#[derive(Default)]
+struct PartialCase {
+    image: Option<PathBuf>,
+    labels: Option<PathBuf>,
+    kits_number: Option<u32>,
+}
+
+impl PartialCase {
+    /// Adds a file. It is refused if the case already has one in that role.
+    fn add(&mut self, role: Role, path: PathBuf) -> Result<(), Refusal> {
+        let slot = match role {
+            Role::Image => &mut self.image,
+            Role::Labels => &mut self.labels,
+        };
+        if let Some(other) = slot {
+            let cause = format!("{} and {} are the same case", other.display(), path.display());
+            return Err(Refusal::bad_data(cause, "remove one"));
         }
-    };
-    found.into_iter().map(pair).collect()
+        *slot = Some(path);
+        Ok(())
+    }
+
+    /// The finished case. It is refused if one of its files was not found.
+    fn complete(self, name: String) -> Result<RawCase, Refusal> {
+        let cause = match (self.image, self.labels) {
+            (Some(image), Some(labels)) => {
+                return Ok(RawCase { name, image, labels, kits_number: self.kits_number });
+            }
+            (Some(image), None) => format!("{} has no labels", image.display()),
+            (None, Some(labels)) => format!("{} has no image", labels.display()),
+            (None, None) => format!("{name} has no image"),
+        };
+        Err(Refusal::bad_data(cause, "add the missing file, or remove this one"))
+    }
+}
+
+/// Finds files named `case_<number>/imaging` and `case_<number>/segmentation`, by case name.
+fn find_kits_cases(inputs: &[PathBuf]) -> Result<BTreeMap<String, PartialCase>, Refusal> {
+    let mut files = Vec::new();
+    for input in inputs {
+        files.extend(files_in(input)?);
+    }
+    let mut cases: BTreeMap<String, PartialCase> = BTreeMap::new();
+    for path in files {
+        let Some(number) = kits_number(&path) else {
+            continue;
+        };
+        let role = match nifti_stem(&path).as_deref() {
+            Some("imaging") => Role::Image,
+            Some("segmentation") => Role::Labels,
+            _ => continue,
+        };
+        let case = cases.entry(kits::case_name(number)).or_default();
+        case.kits_number = Some(number);
+        case.add(role, path)?;
+    }
+    Ok(cases)
+}
+
+/// The number of the KiTS19 case in whose folder a file lies. The test cases, which have higher
+/// numbers and no labels, do not count.
+fn kits_number(path: &Path) -> Option<u32> {
+    let folder_name = file_name(path.parent()?);
+    let number = folder_name.strip_prefix("case_")?.parse().ok()?;
+    if number < kits::CASE_COUNT { Some(number) } else { None }
+}
+
+/// A folder of images and a folder of labels, in which a case's two files have the same name.
+struct Folders {
+    images: PathBuf,
+    labels: PathBuf,
+}
+
+impl Folders {
+    /// The two folders, if the inputs are those two or their parent.
+    fn among(inputs: &[PathBuf]) -> Option<Self> {
+        match inputs {
+            [images, labels] => Some(Self { images: images.clone(), labels: labels.clone() }),
+            [parent] => Self::inside(parent),
+            _ => None,
+        }
+    }
+
+    fn inside(parent: &Path) -> Option<Self> {
+        for suffix in FOLDER_SUFFIXES {
+            let images = parent.join(format!("images{suffix}"));
+            if images.is_dir() {
+                return Some(Self { images, labels: parent.join(format!("labels{suffix}")) });
+            }
+        }
+        None
+    }
+
+    /// Finds the NIfTI files of both folders, by case name.
+    fn find_cases(&self) -> Result<BTreeMap<String, PartialCase>, Refusal> {
+        let mut cases: BTreeMap<String, PartialCase> = BTreeMap::new();
+        for path in files_in(&self.images)? {
+            if let Some(stem) = nifti_stem(&path) {
+                let name = self.case_name_of_image(&stem).to_owned();
+                cases.entry(name).or_default().add(Role::Image, path)?;
+            }
+        }
+        for path in files_in(&self.labels)? {
+            if let Some(name) = nifti_stem(&path) {
+                cases.entry(name).or_default().add(Role::Labels, path)?;
+            }
+        }
+        Ok(cases)
+    }
+
+    /// An image's stem without nnU-Net's suffix, unless there are labels with that very stem.
+    fn case_name_of_image<'a>(&self, stem: &'a str) -> &'a str {
+        let has_labels_with_stem =
+            NIFTI_ENDINGS.iter().any(|ending| self.labels.join(format!("{stem}{ending}")).exists());
+        if has_labels_with_stem {
+            stem
+        } else {
+            stem.strip_suffix(FIRST_CHANNEL_SUFFIX).unwrap_or(stem)
+        }
+    }
+}
+
+/// A file's name without its NIfTI ending, in any letter case. It is `None` for other files.
+fn nifti_stem(path: &Path) -> Option<String> {
+    let name = file_name(path);
+    let lowercase = name.to_ascii_lowercase();
+    let ending = NIFTI_ENDINGS.into_iter().find(|ending| lowercase.ends_with(ending))?;
+    Some(name[..name.len() - ending.len()].to_owned())
 }

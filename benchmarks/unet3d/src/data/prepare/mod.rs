@@ -1,66 +1,42 @@
 //! `data prepare unet3d`: from NIfTI files to the reference's `.npy` pairs.
 
+mod convert;
 mod inputs;
 mod nifti;
+mod orientation;
 mod resample;
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rayon::prelude::*;
 use trainmark_harness::{DataProgress, Output, Preparation, Refusal};
 
+use self::convert::convert;
 use self::inputs::RawCase;
 use self::nifti::Nifti;
-use super::dataset::{OFFICIAL_EVAL_CASES, OFFICIAL_LEAST_SIDE, SPLIT_FILE};
-use super::{checked_image, checked_labels, checked_sides, npy};
+use super::checks::check_same_sides;
+use super::dataset::SPLIT_FILE;
+use super::kits;
 
-const KITS_SPACING: [f64; 3] = [1.6, 1.2, 1.2];
-const KITS_WINDOW: [f32; 2] = [-79.0, 304.0];
-const KITS_MEAN_AND_DEVIATION: [f32; 2] = [101.0, 76.9];
-const KITS_CLASSES: u32 = 3;
-/// The share of KiTS19 that is held out.
+/// Of other data than KiTS19, one case in this many is held out. KiTS19 has the same share.
 const HELD_OUT_EVERY: usize = 5;
-/// A raw case can take over a gigabyte.
+/// The most cases that are converted at the same time, since each can take over a gigabyte.
 const CASES_AT_ONCE: usize = 8;
 
+/// Prepares a folder, and says what it holds.
 pub fn prepare(request: &Preparation, progress: DataProgress) -> Result<String, Refusal> {
     let cases = inputs::find(&request.inputs)?;
-    let spacings = cases.iter().map(check_headers).collect::<Result<Vec<_>, _>>()?;
-    let spacing = request.spacing.unwrap_or(if cases[0].number.is_some() {
-        KITS_SPACING
-    } else {
-        spacings[0]
-    });
-    if !spacing.iter().all(|&size| size.is_normal() && size > 0.0) {
-        return Err(Refusal::new(
-            format!("voxels cannot measure {spacing:?}"),
-            "give --spacing three positive sizes",
-        ));
+    for case in &cases {
+        check_headers(case)?;
     }
-    let names = Vec::from_iter(cases.iter().map(|case| &case.name));
-    let files: Vec<_> = cases.iter().flat_map(|case| case.files.clone()).collect();
-    let (output, done) = (
-        Output::open(&request.out, &format!("unet3d {spacing:?} {names:?}"), &files)?,
-        AtomicU64::new(0),
-    );
-    for group in cases.chunks(CASES_AT_ONCE) {
-        group.par_iter().try_for_each(|case| {
-            convert(case, spacing, &output)?;
-            progress("resampling", 1 + done.fetch_add(1, Ordering::Relaxed), cases.len() as u64);
-            Ok(())
-        })?;
-    }
-    let every = HELD_OUT_EVERY.min(cases.len());
-    let is_held_out = |&(case, place): &(&RawCase, usize)| {
-        case.number.map_or(place % every == 0, |number| OFFICIAL_EVAL_CASES.contains(&number))
-    };
-    let held_out: Vec<_> =
-        cases.iter().zip(1..).filter(is_held_out).map(|(case, _)| &case.name).collect();
+    let spacing = target_spacing(request, &cases[0])?;
+
+    let output = open_output(request, &cases, spacing)?;
+    convert_all(&cases, spacing, &output, progress)?;
+    let held_out = held_out_names(&cases);
     if !output.has(SPLIT_FILE) {
-        output.write(SPLIT_FILE, |file| {
-            held_out.iter().try_for_each(|name| writeln!(file, "{name}"))
-        })?;
+        write_split_file(&output, &held_out)?;
     }
     output.finish()?;
     Ok(format!(
@@ -70,73 +46,95 @@ pub fn prepare(request: &Preparation, progress: DataProgress) -> Result<String, 
     ))
 }
 
-fn open(path: &Path) -> Result<Nifti, Refusal> {
-    Nifti::open(path).map_err(Refusal::damaged(path))
+/// Checks that a case's labels lie on the same grid as its image.
+fn check_headers(case: &RawCase) -> Result<(), Refusal> {
+    let image = Nifti::open(&case.image)?;
+    let labels = Nifti::open(&case.labels)?;
+    check_same_sides(image.sides, labels.sides).map_err(Refusal::malformed(&case.labels))?;
+    // For KiTS19, the reference takes the geometry from the image's header alone.
+    if !case.is_from_kits() && !image.is_aligned_with(&labels) {
+        let path = case.labels.display();
+        return Err(Refusal::bad_data(
+            format!("{path} has another orientation or voxel size than its image"),
+            "resample the labels onto the grid of the image",
+        ));
+    }
+    Ok(())
 }
 
-/// Returns the image's spacing.
-fn check_headers(RawCase { files, number, .. }: &RawCase) -> Result<[f64; 3], Refusal> {
-    let (image, labels) = (open(&files[0])?, open(&files[1])?);
-    if image.sides != labels.sides {
-        return Err(Refusal::damaged(&files[1])(format!(
-            "it has the shape {:?}, but its image has {:?}",
-            labels.sides, image.sides
-        )));
-    }
-    // For KiTS19 the reference looks at the image's header alone.
-    if number.is_none() && !image.is_aligned_with(&labels) {
-        let cause =
-            format!("{} has another orientation or voxel size than its image", files[1].display());
-        return Err(Refusal::new(cause, "resample the labels onto the grid of the image"));
-    }
-    Ok(image.spacing)
-}
-
-fn convert(case: &RawCase, spacing: [f64; 3], output: &Output) -> Result<(), Refusal> {
-    let ([image_name, labels_name], [image_path, labels_path]) =
-        (["x", "y"].map(|part| format!("{}_{part}.npy", case.name)), &case.files);
-    if output.has(&image_name) && output.has(&labels_name) {
-        return Ok(());
-    }
-    let (raw, is_kits) = (open(image_path)?, case.number.is_some());
-    // The reference truncates, which would take a voxel off a volume whose spacing is right but for rounding.
-    let side = |axis: usize| {
-        (raw.spacing[axis] / spacing[axis] * raw.sides[axis] as f64
-            + if is_kits { 0.0 } else { 0.5 }) as usize
-    };
-    let reversed = checked_sides(&[2, 1, 0].map(side)).map_err(|fault| {
-        Refusal::new(
-            format!("{}: once resampled, {fault}", image_path.display()),
-            "give another --spacing",
-        )
-    })?;
-    let (least, classes) =
-        if is_kits { ([OFFICIAL_LEAST_SIDE; 3], KITS_CLASSES) } else { ([1; 3], 256) };
-
-    let labels = open(labels_path)?
-        .read_reversed()
-        .and_then(|labels| Ok(checked_labels(labels, classes)?))
-        .map_err(Refusal::damaged(labels_path))?;
-    let labels = resample::nearest(&labels, reversed).transposed().padded_to(least);
-    let image = raw
-        .read_reversed()
-        .and_then(|image| Ok(checked_image(image)?))
-        .map_err(Refusal::damaged(image_path))?;
-    let mut image = resample::trilinear(&image, reversed).transposed().padded_to(least);
-    let ([low, high], [mean, deviation]) = if is_kits {
-        (KITS_WINDOW, KITS_MEAN_AND_DEVIATION)
+/// The size of a voxel after resampling: the one requested, or else the reference's for KiTS19, or
+/// else that of the first case.
+fn target_spacing(request: &Preparation, first_case: &RawCase) -> Result<[f64; 3], Refusal> {
+    let spacing = if let Some(requested) = request.spacing {
+        requested
+    } else if first_case.is_from_kits() {
+        kits::SPACING
     } else {
-        ([f32::MIN, f32::MAX], mean_and_deviation(&image.values))
+        Nifti::open(&first_case.image)?.spacing
     };
-    image.values.iter_mut().for_each(|value| *value = (value.clamp(low, high) - mean) / deviation);
-    output.write(&labels_name, |file| npy::write(file, &labels))?;
-    output.write(&image_name, |file| npy::write(file, &image))
+    if !spacing.iter().all(|&size| size.is_normal() && size > 0.0) {
+        return Err(Refusal::bad_setting(
+            format!("voxels cannot measure {spacing:?}"),
+            "give --spacing three positive sizes",
+        ));
+    }
+    Ok(spacing)
 }
 
-fn mean_and_deviation(values: &[f32]) -> [f32; 2] {
-    let mean_of = |term: &dyn Fn(f64) -> f64| {
-        values.iter().map(|&value| term(value.into())).sum::<f64>() / values.len() as f64
-    };
-    let mean = mean_of(&|value| value);
-    [mean as f32, (mean_of(&|value| (value - mean).powi(2)).sqrt() as f32).max(f32::MIN_POSITIVE)]
+/// Opens the output folder, which may hold part of the work from an earlier attempt.
+fn open_output(
+    request: &Preparation,
+    cases: &[RawCase],
+    spacing: [f64; 3],
+) -> Result<Output, Refusal> {
+    let names: Vec<&str> = cases.iter().map(|case| case.name.as_str()).collect();
+    let files: Vec<PathBuf> =
+        cases.iter().flat_map(|case| [case.image.clone(), case.labels.clone()]).collect();
+    // A folder resumes only if this text is the same as when it was begun.
+    let settings = format!("unet3d {spacing:?} {names:?}");
+    Output::open(&request.out, &settings, &files)
+}
+
+/// Converts the cases, [`CASES_AT_ONCE`] at a time.
+fn convert_all(
+    cases: &[RawCase],
+    spacing: [f64; 3],
+    output: &Output,
+    progress: DataProgress,
+) -> Result<(), Refusal> {
+    let done = AtomicU64::new(0);
+    for group in cases.chunks(CASES_AT_ONCE) {
+        group.par_iter().try_for_each(|case| -> Result<(), Refusal> {
+            convert(case, spacing, output)?;
+            progress("resampling", done.fetch_add(1, Ordering::Relaxed) + 1, cases.len() as u64);
+            Ok(())
+        })?;
+    }
+    Ok(())
+}
+
+/// The names of the cases to evaluate on: the official ones of KiTS19, and every fifth of other
+/// data. If there are fewer than five, it is the last.
+fn held_out_names(cases: &[RawCase]) -> Vec<&str> {
+    let every = HELD_OUT_EVERY.min(cases.len());
+    let mut names = Vec::new();
+    for (index, case) in cases.iter().enumerate() {
+        let is_held_out = match case.kits_number {
+            Some(number) => kits::EVAL_CASES.contains(&number),
+            None => (index + 1).is_multiple_of(every),
+        };
+        if is_held_out {
+            names.push(case.name.as_str());
+        }
+    }
+    names
+}
+
+fn write_split_file(output: &Output, held_out: &[&str]) -> Result<(), Refusal> {
+    output.write(SPLIT_FILE, |file| {
+        for name in held_out {
+            writeln!(file, "{name}")?;
+        }
+        Ok(())
+    })
 }
