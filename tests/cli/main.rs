@@ -4,6 +4,7 @@ mod campaigns;
 mod comparing;
 mod corpus;
 mod logs;
+mod own_benchmarks;
 mod packaging;
 mod released;
 mod samples;

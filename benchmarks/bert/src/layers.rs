@@ -128,7 +128,12 @@ impl EncoderLayer {
             attention: Attention::new(heads),
             after_attention: Residual::new(layout, &part("attention.output"), [width; 2], weights),
             widen: Linear::new(layout, &part("intermediate.dense"), [width, feed_forward], init),
-            after_feed_forward: Residual::new(layout, &part("output"), [feed_forward, width], weights),
+            after_feed_forward: Residual::new(
+                layout,
+                &part("output"),
+                [feed_forward, width],
+                weights,
+            ),
         }
     }
 
@@ -150,7 +155,8 @@ impl EncoderLayer {
                 return Err(Error::Message("the wanted rows must ascend".to_owned()));
             }
             let wanted_before = |row: usize| wanted.partition_point(|&other| other < row);
-            let count_in = |rows: &Range<usize>| wanted_before(rows.end) - wanted_before(rows.start);
+            let count_in =
+                |rows: &Range<usize>| wanted_before(rows.end) - wanted_before(rows.start);
             packing = packing.with_query_lengths(tokens.sequences().iter().map(count_in));
             asking = some_rows(x, wanted)?;
         }

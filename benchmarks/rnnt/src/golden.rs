@@ -1,7 +1,7 @@
 //! Tests the model, its decoder and its features against numbers from the reference implementation.
 
 use trainmark_golden::{Case, Form, Json, formula, integers, items, number, units};
-use trainmark_harness::{Benchmark, Context};
+use trainmark_harness::{Benchmark, Context, preset_config};
 use trainmark_nn::ops::{Dropout, Joint, Linear, Sequences};
 use trainmark_nn::{Activation, Device, Init, Layout, Params, Seed, Tensor};
 
@@ -18,7 +18,7 @@ fn golden() -> Json {
 }
 
 fn reference_config() -> RnntConfig {
-    toml::from_str(include_str!("../presets/reference.toml")).unwrap()
+    preset_config::<Rnnt>("reference").unwrap()
 }
 
 fn size(json: &Json) -> usize {

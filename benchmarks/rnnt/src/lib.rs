@@ -20,7 +20,7 @@ use trainmark_harness::{
     Benchmark, Context, DataProgress, Embedded, Failure, NvidiaVariables, Plan, Preparation,
     Refusal, Running, Update,
 };
-use trainmark_nn::{Lamb, Layout, Loss, Params, Seed};
+use trainmark_nn::{Lamb, Layout, Loss, Optimiser, Params, Seed};
 
 use crate::config::RnntConfig;
 use crate::data::{Loader, MicroBatch};
@@ -134,7 +134,7 @@ impl Benchmark for Rnnt {
             }
         }
         let learning_rate = self.config.learning_rate_at(step, self.steps_per_epoch);
-        self.optimiser.step(&mut self.trained_params, last_share, learning_rate)?;
+        self.optimiser.update(&mut self.trained_params, last_share, learning_rate)?;
         self.ema_params.update_ema(&self.trained_params, self.config.ema_factor)?;
         Ok(Update { loss, samples })
     }

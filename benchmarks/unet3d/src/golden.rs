@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use trainmark_golden::{Case, Form, Json, elements, formula, integers, items, number, units};
-use trainmark_harness::{Benchmark, Context};
+use trainmark_harness::{Benchmark, Context, preset_config};
 use trainmark_nn::ops::{Lookup, dice_and_cross_entropy};
 use trainmark_nn::{Activation, Device, Init, Layout, Loss, Params, Seed, Tensor};
 
@@ -26,7 +26,7 @@ fn evaluations() -> Json {
 }
 
 fn reference_config() -> UnetConfig {
-    toml::from_str(include_str!("../presets/reference.toml")).unwrap()
+    preset_config::<Unet3d>("reference").unwrap()
 }
 
 /// The shape of a golden tensor: `[sample, channel, depth, height, width]`.

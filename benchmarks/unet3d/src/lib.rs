@@ -21,7 +21,7 @@ use trainmark_harness::{
     Refusal, Running, Update,
 };
 use trainmark_nn::ops::dice_and_cross_entropy;
-use trainmark_nn::{Activation, Layout, Loss, Nesterov, Params};
+use trainmark_nn::{Activation, Layout, Loss, Nesterov, Optimiser, Params};
 
 use crate::config::UnetConfig;
 use crate::data::{Loader, Scan};
@@ -125,7 +125,7 @@ impl Benchmark for Unet3d {
             loss += self.forward_backward(micro_batch)?;
         }
         let epoch = 1 + step / self.steps_per_epoch;
-        self.optimiser.step(&mut self.params, self.config.learning_rate_at(epoch))?;
+        self.optimiser.update(&mut self.params, 1.0, self.config.learning_rate_at(epoch))?;
         Ok(Update { loss, samples: batch.len() as u64 })
     }
 

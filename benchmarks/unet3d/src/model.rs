@@ -1,6 +1,6 @@
 //! The network, with the reference's names for its parameters.
 
-use trainmark_nn::ops::{ConvBlock, Pointwise, UpBlock};
+use trainmark_nn::ops::{ConvBlock, ConvUnit, ConvUnitSpec, Pointwise, UpBlock, Upsampling};
 use trainmark_nn::{Activation, Layout, Params, Result};
 
 use crate::config::UnetConfig;
@@ -9,6 +9,8 @@ use crate::config::UnetConfig;
 pub const INPUT_CHANNELS: usize = 1;
 /// The stride of each encoder block but the first, which halves every side.
 const DOWNSAMPLING_STRIDE: usize = 2;
+/// PyTorch's default for instance norm.
+const NORM_EPSILON: f64 = 1e-5;
 
 /// A block with the reference's name for it.
 struct Named<Block> {
@@ -33,7 +35,7 @@ impl Model {
         let bottleneck = widths.len() - 1;
 
         let name = "input_block".to_owned();
-        let block = ConvBlock::new(layout, &name, [INPUT_CHANNELS, widths[0]], 1);
+        let block = conv_block(layout, &name, [INPUT_CHANNELS, widths[0]], 1);
         let mut encoder = vec![Named { name, block }];
         for level in 1..=bottleneck {
             let name = if level == bottleneck {
@@ -42,14 +44,14 @@ impl Model {
                 format!("downsample.{}", level - 1)
             };
             let channels = [widths[level - 1], widths[level]];
-            let block = ConvBlock::new(layout, &name, channels, DOWNSAMPLING_STRIDE);
+            let block = conv_block(layout, &name, channels, DOWNSAMPLING_STRIDE);
             encoder.push(Named { name, block });
         }
 
         let mut decoder = Vec::new();
         for (index, level) in (0..bottleneck).rev().enumerate() {
             let name = format!("upsample.{index}");
-            let block = UpBlock::new(layout, &name, [widths[level + 1], widths[level]]);
+            let block = up_block(layout, &name, [widths[level + 1], widths[level]]);
             decoder.push(Named { name, block });
         }
 
@@ -89,4 +91,39 @@ impl Model {
         }
         self.output.forward(params, &x)
     }
+}
+
+/// The stride is that of the first convolution.
+fn conv_block(
+    layout: &mut Layout,
+    name: &str,
+    [inputs, outputs]: [usize; 2],
+    stride: usize,
+) -> ConvBlock {
+    let first = conv_unit(layout, &format!("{name}.conv1"), [inputs, outputs], stride);
+    let second = conv_unit(layout, &format!("{name}.conv2"), [outputs, outputs], 1);
+    ConvBlock::of(first, second)
+}
+
+/// The reference has the convolution and the norm in a `Sequential`, which numbers them.
+fn conv_unit(
+    layout: &mut Layout,
+    name: &str,
+    [inputs, outputs]: [usize; 2],
+    stride: usize,
+) -> ConvUnit {
+    let spec = ConvUnitSpec {
+        conv_name: &format!("{name}.0"),
+        norm_name: &format!("{name}.1"),
+        inputs,
+        outputs,
+        stride,
+        epsilon: NORM_EPSILON,
+    };
+    ConvUnit::new(layout, spec)
+}
+
+fn up_block(layout: &mut Layout, name: &str, [inputs, outputs]: [usize; 2]) -> UpBlock {
+    let upsampling = Upsampling::new(layout, &format!("{name}.upsample_conv.0"), [inputs, outputs]);
+    UpBlock::of(upsampling, conv_block(layout, name, [2 * outputs, outputs], 1))
 }

@@ -62,7 +62,12 @@ impl Emit {
             let cause = format!("the record has {} bytes, over {MAX_RECORD_BYTES}", line.len());
             return Err(CannotRun::new(cause).remedy("log the name of a file instead"));
         }
-        print(&String::from_utf8_lossy(&line))?;
+        let line = String::from_utf8_lossy(&line);
+        // The record adds two levels to the depth of its values.
+        if let Some((_marker, json)) = line.split_once(' ') {
+            Value::parse(json).map_err(CannotRun::new)?;
+        }
+        print(&line)?;
         Ok(Answer::Yes)
     }
 }
