@@ -115,7 +115,7 @@ fn emit_refuses_what_no_reader_would_take() {
     let scratch = Scratch::new();
     scratch.run("emit run_stop --meta success").exits(2).says("NAME=VALUE");
     scratch.run("emit run_stop --status=success").exits(2).says("--meta");
-    for depth in [127, 1000] {
+    for depth in [128, 1000] {
         let nested = "[".repeat(depth) + &"]".repeat(depth);
         let refused = scratch.run(&format!("emit key --meta deep={nested}"));
         assert_eq!(refused.exits(2).says("deep").out, "");

@@ -60,17 +60,17 @@ fn name_of(spec: &Json) -> &str {
 
 /// Nested lists of integers, flattened.
 pub fn integers(json: &Json) -> Vec<u32> {
-    json.as_array()
-        .map_or_else(|| vec![number(json) as u32], |list| list.iter().flat_map(integers).collect())
+    match json.as_array() {
+        Some(list) => list.iter().flat_map(integers).collect(),
+        None => vec![number(json) as u32],
+    }
 }
 
 /// The elements of a tensor that is given as `{name, shape, scale, offset, overrides}`.
 pub fn formula(spec: &Json) -> Vec<f32> {
-    let (scale, offset, len) = (
-        number(&spec["scale"]),
-        number(&spec["offset"]),
-        integers(&spec["shape"]).iter().product::<u32>(),
-    );
+    let scale = number(&spec["scale"]);
+    let offset = number(&spec["offset"]);
+    let len: u32 = integers(&spec["shape"]).iter().product();
     let mut values: Vec<_> = units(name_of(spec))
         .take(len as usize)
         .map(|unit| (unit * scale + offset) as f32)
@@ -145,7 +145,8 @@ impl<'a> Case<'a> {
     }
 
     pub fn assert_output(&self, key: &str, tensor: &Tensor) {
-        let (values, expected) = (elements(tensor), &self.json["expected"]["outputs"][key]);
+        let values = elements(tensor);
+        let expected = &self.json["expected"]["outputs"][key];
         self.assert_digest("outputs", key, &values);
         let typical = number(&expected["l2"]) / (values.len() as f64).sqrt();
         for (index, value) in

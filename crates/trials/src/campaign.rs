@@ -14,7 +14,7 @@ use trainmark_rules::{Code, Facts, Level, Ruleset};
 
 use crate::exit::Exit;
 use crate::ledger::{ATTEMPTS_FOLDER, End, Entry, History, Ledger, Start, Verdict, history_in};
-use crate::process::{Supervision, kill_marked};
+use crate::process::{Supervision, kill_leftovers};
 use crate::record::sha256;
 use crate::{DRAWN_SEED_VARIABLE, Error, Plan, definition, window};
 
@@ -92,7 +92,7 @@ impl Campaign {
         definition::keep_copy(folder, definition.as_ref())?;
         let mut campaign = Self { folder: folder.to_owned(), plan, ruleset, facts, ledger };
         if let Some((start, None)) = campaign.ledger.history.attempts.last().cloned() {
-            kill_marked(&start.mark);
+            kill_leftovers(&start.mark);
             campaign.end(&start, Exit::Unknown)?;
         }
         for (start, end) in campaign.ledger.history.finished() {

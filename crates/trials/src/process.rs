@@ -124,7 +124,15 @@ fn marked(mark: &str) -> Vec<Pid> {
     fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(has_mark).collect()
 }
 
-pub(crate) fn kill_marked(mark: &str) {
+/// Ends what an earlier supervisor left of an attempt, whose process group is no longer known.
+pub(crate) fn kill_leftovers(mark: &str) {
+    kill_marked(mark);
+    // A process shows no environment while it is in the middle of `exec`.
+    sleep(POLL_INTERVAL);
+    kill_marked(mark);
+}
+
+fn kill_marked(mark: &str) {
     wait_until(GRACE, || {
         let living = marked(mark);
         living.iter().for_each(|&pid| _ = kill_process(pid, Signal::KILL));

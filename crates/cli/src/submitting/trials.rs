@@ -164,7 +164,7 @@ impl Trials {
         }
         if which::which(program).is_err() {
             let cause = if program.contains('/') && Path::new(program).is_file() {
-                format!("cannot run `{program}`: the file is not executable")
+                format!("cannot run `{program}`: Permission denied, as it is not executable")
             } else {
                 format!("cannot run `{program}`: there is no such program")
             };

@@ -63,10 +63,11 @@ fn expectation(key: &str, value: &Value, rules: &Rules) -> Option<(&'static str,
     let is_rate = key.ends_with("base_learning_rate");
     let takes_anything =
         rules.keys.get(key).is_some_and(|rule| rule.count == Count::Once && rule.tests.is_empty());
-    if !(is_count || is_rate || takes_anything) || key.starts_with("submission_") {
+    let is_setting = key != "run_start" && !key.starts_with("submission_");
+    if !is_setting || !(is_count || is_rate || takes_anything) {
         return None;
     }
-    let is_name = key.ends_with("_name") || key.ends_with("_schedule") || key.ends_with("_func");
+    let is_name = ["_name", "_schedule", "_func", "_preset"].iter().any(|end| key.ends_with(end));
     // A schedule without boundaries is written in many ways.
     let is_list = key.contains("boundar") || key.ends_with("_shape");
     let expected = if is_count {

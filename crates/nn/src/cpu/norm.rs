@@ -36,13 +36,12 @@ pub(super) fn norm(cpu: &Cpu, layer: Norm, x: &Value) -> Value {
         saved.scales.par_chunks_mut(task_rows),
     );
     tasks.into_par_iter().for_each(|(x, normalised, y, scales)| {
-        normalised.copy_from_slice(x);
         vectorized(
             #[inline(always)]
             || {
                 let rows = normalised.chunks_exact_mut(width).zip(y.chunks_exact_mut(width));
-                for ((normalised, y), scale) in rows.zip(scales) {
-                    *scale = normalise_row(layer, normalised);
+                for (((normalised, y), x), scale) in rows.zip(x.chunks_exact(width)).zip(scales) {
+                    *scale = normalise_row(layer, normalised, x);
                     scale_and_shift(y, normalised, gain, offset);
                 }
             },
@@ -55,17 +54,15 @@ pub(super) fn norm(cpu: &Cpu, layer: Norm, x: &Value) -> Value {
     })
 }
 
-/// Works in place, and returns what the row was multiplied by.
+/// Returns what the row was multiplied by.
 #[inline(always)]
-fn normalise_row(layer: Norm, row: &mut [f32]) -> f32 {
-    let epsilon = layer.epsilon as f32;
-    if layer.centres {
-        return rows::normalise(row, epsilon);
-    }
-    let mean_square = rows::sum_of(row, row, |a, b| a * b) / row.len() as f32;
-    let scale = (mean_square + epsilon).sqrt().recip();
-    for value in row {
-        *value *= scale;
+fn normalise_row(layer: Norm, normalised: &mut [f32], x: &[f32]) -> f32 {
+    let count = x.len() as f32;
+    let mean = if layer.centres { rows::sum_of(x, x, |value, _| value) / count } else { 0.0 };
+    let variance = rows::sum_of(x, x, |value, _| (value - mean) * (value - mean)) / count;
+    let scale = (variance + layer.epsilon as f32).sqrt().recip();
+    for (normalised, value) in normalised.iter_mut().zip(x) {
+        *normalised = (value - mean) * scale;
     }
     scale
 }

@@ -214,9 +214,7 @@ impl Network<'_> {
         let width = self.joint.output.inputs;
         let kept_scale = self.input.dropout.kept_scale();
         let through_relu = |row: usize, column: usize, gradients: &mut [f32]| {
-            for (gradient, &hidden) in gradients.iter_mut().zip(&hidden[row * width + column..]) {
-                *gradient *= if hidden > 0.0 { kept_scale } else { 0.0 };
-            }
+            scale_where_positive(gradients, &hidden[row * width + column..], kept_scale);
         };
         let mut d_hidden = Buffer::uninit(hidden.len());
         linear::input_gradient(self.weights, self.joint.output, d_logits)
@@ -224,6 +222,18 @@ impl Network<'_> {
             .store(MatrixMut::new(&mut d_hidden, width));
         d_hidden
     }
+}
+
+/// Sets the other gradients to zero.
+fn scale_where_positive(gradients: &mut [f32], hidden: &[f32], scale: f32) {
+    vectorized(
+        #[inline(always)]
+        move || {
+            for (gradient, &hidden) in gradients.iter_mut().zip(hidden) {
+                *gradient *= if hidden > 0.0 { scale } else { 0.0 };
+            }
+        },
+    );
 }
 
 /// Turns each utterance's log-probabilities into occupancies, and returns the sum of the losses.

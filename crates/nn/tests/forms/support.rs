@@ -106,12 +106,13 @@ fn results(
         losses.push(params.backward(loss(&params).unwrap()).unwrap().value().unwrap());
     }
     let mut results = vec![("the loss".to_owned(), losses)];
-    let names: Vec<_> = params.names().map(str::to_owned).collect();
-    for name in names.iter().filter(|name| !name.starts_with("frozen")) {
+    let trained = params.names().filter(|name| !name.starts_with("frozen"));
+    let trained: Vec<_> = trained.map(str::to_owned).collect();
+    for name in &trained {
         results.push((format!("the gradient of {name}"), numbers(params.gradient(name))));
     }
     update(&mut params);
-    for name in names {
+    for name in trained {
         let weights = numbers(params.get(&name));
         results.push((name, weights));
     }
