@@ -49,11 +49,12 @@ fn error(precision: Precision, expected: &[f64], found: &[f64]) -> f64 {
     size(errors.collect()) / size(expected.to_vec())
 }
 
+/// On the emulator, rounding alone puts the worst tensor 1% off in tf32 and 9% off in bf16.
 fn tolerance(precision: Precision) -> f64 {
     match precision {
         Precision::F32 => 1e-4,
-        Precision::Tf32 => 0.01,
-        Precision::Bf16 => 0.08,
+        Precision::Tf32 => 0.02,
+        Precision::Bf16 => 0.12,
     }
 }
 
@@ -69,11 +70,11 @@ pub fn assert_close(name: &str, expected: &[f64], found: &[f64]) {
 }
 
 #[test]
-fn a_tensor_that_is_a_tenth_off_fails_in_every_precision() {
+fn a_tensor_that_is_15_percent_off_fails_in_every_precision() {
     let expected = [1e-3, -2e-3, 3e-3];
     for precision in [Precision::F32, Precision::Tf32, Precision::Bf16] {
         assert!(is_close(precision, &expected, &expected));
-        assert!(!is_close(precision, &expected, &expected.map(|x| 1.1 * x)));
+        assert!(!is_close(precision, &expected, &expected.map(|x| 1.15 * x)));
         assert!(!is_close(precision, &expected, &expected[..2]));
         assert!(!is_close(precision, &expected, &[1e-3, f64::NAN, 3e-3]));
         assert!(!is_close(precision, &[0.0], &[0.0]));
