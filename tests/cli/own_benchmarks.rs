@@ -74,6 +74,38 @@ fn a_trainer_that_claims_success_short_of_the_target_gets_no_score() {
 }
 
 #[test]
+fn mistakes_that_would_still_give_a_time_are_found() {
+    let findings = |definition: &str, trainer: &str, subject: &str, level: &str| {
+        let scratch = Scratch::new();
+        scratch.write("line.toml", definition);
+        scratch.write("train.sh", trainer);
+        trials(&scratch, "line --define line.toml --out runs --runs 2 --seed 1");
+        let report = scratch.run("check runs --json").json();
+        codes(&report[subject][0], level).join(" ")
+    };
+    assert_eq!(findings(DEFINITION, TRAINER, "logs", "error"), "");
+    assert_eq!(findings(DEFINITION, TRAINER, "logs", "warning"), "");
+
+    let flipped = DEFINITION.replace("at_most", "at_least");
+    assert_eq!(findings(&flipped, TRAINER, "logs", "error"), "stopped-late");
+    let easier = DEFINITION.replace("0.0001", "0.1");
+    assert_eq!(findings(&easier, TRAINER, "logs", "warning"), "stopped-late");
+    let no_status = TRAINER.replace("--meta status=success", "status=success");
+    assert_eq!(findings(DEFINITION, &no_status, "logs", "error"), "metadata-missing");
+    let no_total = TRAINER.replace(r#"steps="$step""#, "steps=1");
+    assert_eq!(findings(DEFINITION, &no_total, "logs", "warning"), "work-not-growing");
+    let one_seed = format!("trainmark emit seed 7\n{TRAINER}");
+    assert_eq!(findings(DEFINITION, &one_seed, "sets", "warning"), "seed-reused");
+}
+
+#[test]
+fn a_log_of_the_harness_without_its_definition_asks_for_it() {
+    let scratch = Scratch::new();
+    scratch.write("log.txt", scratch.run("emit trainmark_ruleset custom").out);
+    scratch.run("check log.txt").exits(2).says("give its definition with --define");
+}
+
+#[test]
 fn a_bad_definition_is_refused_with_its_line_before_anything_is_written() {
     let scratch = with_shell_trainer();
     scratch.write("bad.toml", DEFINITION.replace("runs = 5", "rnus = 5"));

@@ -14,6 +14,8 @@ pub const EVAL_POINTS: usize = 500;
 pub const TRAIN_POINTS: usize = 2000;
 
 /// Real data would be in `files`, through `include_bytes!`.
+///
+/// The unpacked data is cached, so raise `revision` whenever you change what `unpack` writes.
 pub const MINI: Embedded = Embedded {
     files: &[],
     revision: 1,

@@ -66,3 +66,12 @@ fn it_can_be_probed() {
     let job = Entry::of::<Toy>().preflight_probe(&Request::default()).unwrap();
     assert!(job.probe(1, Interrupt::default()).unwrap().samples_per_second > 0.0);
 }
+
+#[test]
+fn another_target_becomes_part_of_the_definition() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut request = request_in(folder.path());
+    request.settings = vec!["target=0.8".to_owned()];
+    let job = Entry::of::<Toy>().preflight(&request).unwrap();
+    assert_eq!(job.briefing().ruleset.definition().unwrap().goal.threshold(), 0.8);
+}

@@ -53,6 +53,8 @@ fn parse_metadata(text: &str) -> Result<Metadata, String> {
 impl Emit {
     pub fn execute(self) -> Outcome {
         let mut entry = Entry::with_owned_key(self.key, self.value.unwrap_or(Value::Null));
+        // The place in trainmark's own source would tell the user nothing.
+        entry = entry.with("file", "trainmark emit").with("lineno", 0);
         for Metadata { name, value } in self.meta {
             entry = entry.with_owned_name(name, value);
         }

@@ -33,10 +33,18 @@ pub enum Error {
     /// A backward pass did not reach this parameter, which is not frozen.
     #[error("the parameter `{0}` got no gradient")]
     NoGradient(String),
+    /// The function of a custom op failed.
+    #[error("in the custom op `{op}`: {source}")]
+    Custom {
+        /// The op's name.
+        op: &'static str,
+        /// candle's error.
+        source: Box<candle_core::Error>,
+    },
     /// The output of a custom op does not depend on an input in a way that candle differentiates.
     #[error(
-        "the custom op `{op}` passes no gradient to its input {input}: detach that input if it \
-         needs none, or avoid the candle ops that have no backward pass"
+        "the custom op `{op}` passes no gradient to its input {input}, counted from 0: detach \
+         that input if it needs none, or avoid the candle ops that have no backward pass"
     )]
     DroppedGradient {
         /// The op's name.

@@ -142,6 +142,11 @@ impl Layout {
         param
     }
 
+    /// For messages.
+    pub(crate) fn name_of(&self, param: Param) -> &str {
+        self.specs.get(param.index).map_or("a parameter of another layout", |spec| &spec.name)
+    }
+
     pub(crate) fn is_sharded(&self, spec: &Spec) -> bool {
         spec.param.storage == Storage::Sparse && self.ranks.count() > 1
     }

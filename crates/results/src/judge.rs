@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use trainmark_compliance::{
     Finding, Inference, LogReport, check_log, has_errors, infer_ruleset, ruleset_in_path,
 };
-use trainmark_mllog::Log;
+use trainmark_mllog::{Log, Value};
 use trainmark_rcp::{Point, Pruning};
 use trainmark_rules::{Code, Ruleset};
 
@@ -181,6 +181,10 @@ fn read_log(path: &Path, options: &Options) -> Result<LogReport, NothingToCheck>
         let inferred =
             infer_ruleset(&mut log, ruleset_in_path(path).filter(|_| !is_stdin).as_ref())?;
         let mut report = check_log(&mut log, inferred.ruleset)?;
+        if report.run.setting("trainmark_ruleset").and_then(Value::as_str) == Some("custom") {
+            let cause = "it is of a benchmark of your own, so give its definition with --define";
+            return Err(io::Error::other(cause));
+        }
         report.findings.push(inferred.note());
         Ok(report)
     };

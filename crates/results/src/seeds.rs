@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use trainmark_compliance::{Finding, Run};
-use trainmark_rules::Code;
+use trainmark_rules::{Code, Level};
 
 use crate::files::name_of;
 use crate::set::Set;
@@ -24,6 +24,12 @@ pub(crate) fn check(set: &Set, findings: &mut Vec<Finding>) -> bool {
     let hidden = missing(&official).filter(|_| faults.is_empty());
     findings.extend(faults.into_iter().chain(hidden).map(|finding| finding.key("seed")));
     passes
+}
+
+/// A user's own benchmark need not log its seeds, but runs that share one are not independent.
+pub(crate) fn check_custom(set: &Set) -> Option<Finding> {
+    let runs: Vec<_> = set.runs.iter().map(|(path, log)| (path, &log.run)).collect();
+    Some(reused_anywhere(&runs)?.key("seed").level(Level::Warning))
 }
 
 fn missing(runs: &[(&PathBuf, &Run)]) -> Option<Finding> {

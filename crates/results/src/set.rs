@@ -251,6 +251,9 @@ pub(crate) fn judge_runs(
     let mut findings = Vec::from_iter(set.count_finding());
     let mut passes_officially = findings.is_empty();
     passes_officially &= check_failures(&set, &mut findings);
+    if ruleset.definition().is_some() {
+        findings.extend(seeds::check_custom(&set));
+    }
     let mut rcp = None;
     if options.always_rcp || (ruleset.checks_submission && held_to_closed) {
         let seeds_pass =

@@ -84,7 +84,7 @@ codes! {
         "find out why the run ended, and repeat it"
     KeyMissing "key-missing" Error
         "A key that the rules require is not logged."
-        "log it; `trainmark rules --ruleset R BENCH` lists what is required"
+        "log it; `trainmark rules --ruleset R BENCH` lists what a round requires"
     KeyConflict "key-conflict" Error
         "A key occurs more often than the rules allow, or with different values."
         "log it once, from one rank"
@@ -184,7 +184,7 @@ codes! {
     // A set of runs.
     RunCount "run-count" Error
         "A folder does not hold the number of `result_*.txt` files that the rules require."
-        "submit exactly the required runs, named result_<i>.txt"
+        "make exactly the required runs, named result_<i>.txt"
     TooManyFailures "too-many-failures" Error
         "More runs failed than the score drops. A warning while they are few enough."
         "mend the causes given for each run, and repeat the whole set"
@@ -201,7 +201,7 @@ codes! {
         "A closed run logs no seed that the official tools can read."
         "log `seed` as an integer, with `file` and `lineno` in the metadata"
     SeedReused "seed-reused" Error
-        "Closed runs share a seed."
+        "Closed runs, or runs of your own benchmark, share a seed."
         "draw a random seed for every run"
     RcpFailed "rcp-failed" Error
         "The set converges faster than the reference convergence points allow, or cannot be compared with them. A warning for a mini preset."
@@ -241,6 +241,14 @@ codes! {
     RepoUnfriendly "repo-unfriendly" Error
         "A name starts with a dot or has a space, a file exceeds 50 MiB, or a link is broken."
         "rename or remove it"
+
+    // Users' own benchmarks
+    StoppedLate "stopped-late" Error
+        "A run of your own benchmark goes on after an evaluation has met the target."
+        "stop at the first such evaluation, and check the definition's `at_least` or `at_most`"
+    WorkNotGrowing "work-not-growing" Warning
+        "The work that a definition names does not grow from one evaluation to the next."
+        "log the total since the start of the run"
 }
 
 impl Code {

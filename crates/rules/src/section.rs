@@ -25,6 +25,7 @@ impl Rules {
     pub(crate) fn of_definition(definition: &Definition) -> Self {
         let target = Target::of_definition(definition);
         let after_start = Test::After(vec!["run_start".to_owned()]);
+        let has_status = Test::Metadata(vec!["status".to_owned()]);
         let own_name = Test::Equals(Constant::Text(definition.name.clone()));
         let mut evaluation_tests = Vec::new();
         if let Some(work) = &definition.work {
@@ -33,7 +34,7 @@ impl Rules {
         let keys = [
             ("run_start", KeyRule { count: Count::Once, tests: Vec::new() }),
             (&target.key, KeyRule { count: Count::Some, tests: evaluation_tests }),
-            ("run_stop", KeyRule { count: Count::Once, tests: vec![after_start] }),
+            ("run_stop", KeyRule { count: Count::Once, tests: vec![after_start, has_status] }),
             ("submission_benchmark", KeyRule { count: Count::Any, tests: vec![own_name] }),
         ];
         Self {

@@ -2,6 +2,7 @@
 
 mod clock;
 mod evaluations;
+mod progress;
 mod records;
 mod settings;
 
@@ -10,6 +11,7 @@ use trainmark_rules::{Code, Division, Facts, Rules, Ruleset, Target};
 
 use self::clock::Clock;
 use self::evaluations::Evaluations;
+use self::progress::Progress;
 use self::records::Records;
 use crate::Span;
 use crate::engine::quality::Quality;
@@ -22,6 +24,8 @@ pub(crate) struct Audit<'a> {
     closed: bool,
     clock: Clock,
     evaluations: Evaluations,
+    /// Only for a user's own benchmark.
+    progress: Option<Progress<'a>>,
     records: Records,
     goal: Option<Quality<'a>>,
     findings: Findings,
@@ -50,6 +54,7 @@ impl<'a> Audit<'a> {
                 facts.is_some_and(|facts| facts.fraction),
                 cadence.zip(batch_size),
             ),
+            progress: ruleset.definition().map(Progress::new),
             records: Records::default(),
             goal: goal.map(Quality::new),
             findings: Findings::default(),
@@ -67,6 +72,11 @@ impl<'a> Audit<'a> {
                 self.facts.and_then(|facts| facts.eval_samples).filter(|_| self.closed);
             settings::observe(record, event, self.rules, expected_samples, &mut self.findings);
         }
+        if let Some(progress) = &mut self.progress
+            && event.key == "eval_accuracy"
+        {
+            progress.observe(record, event, &mut self.findings);
+        }
         if let Some(goal) = &mut self.goal {
             goal.observe(record, event);
         }
@@ -80,6 +90,7 @@ impl<'a> Audit<'a> {
             !goal_binds || self.facts.is_some_and(|facts| facts.evaluates_off_clock);
         let mut findings = self.clock.findings(met, may_stop_first);
         self.evaluations.finish(met, &mut self.findings);
+        findings.extend(self.progress.and_then(Progress::finish));
         findings.extend(self.records.finish());
         let missed = outcome
             .iter()

@@ -66,7 +66,9 @@ impl Presets {
         for &(name, _) in texts {
             let mut values = layered_table(texts, name).map_err(|cause| broken(name, cause))?;
             let header = match values.remove("preset") {
-                Some(table) => table.try_into().map_err(|error| broken(name, error))?,
+                Some(table) => table.try_into().map_err(|error: toml::de::Error| {
+                    broken(name, format!("{}; settings belong above [preset]", error.message()))
+                })?,
                 None if own_ruleset.is_none() => implied_header(benchmark, name),
                 None => return Err(broken(name, "it has no [preset] table with its `kind`")),
             };

@@ -36,10 +36,11 @@ impl DataChoice {
             }
             (PresetKind::Reference, None, Purpose::Run) => {
                 let command = format!("trainmark data prepare {}", preset.benchmark);
-                Err(Refusal::bad_setting(
-                    format!("the {name} preset needs data"),
-                    format!("give --data DIR; `{command}` makes such a folder"),
-                ))
+                let remedy = match preset.ruleset.definition() {
+                    Some(_) => "give --data DIR".to_owned(),
+                    None => format!("give --data DIR; `{command}` makes such a folder"),
+                };
+                Err(Refusal::bad_setting(format!("the {name} preset needs data"), remedy))
             }
         }
     }

@@ -77,7 +77,7 @@ pub(crate) fn check<B: Benchmark>(
         benchmark: B::NAME,
         preset: preset.name.to_owned(),
         kind: preset.kind,
-        ruleset: preset.ruleset,
+        ruleset: standing.ruleset,
         division: standing.division,
         seed,
         ranks: request.ranks.count(),

@@ -13,6 +13,8 @@ pub(super) struct Standing<'a> {
     preset: &'a Preset,
     /// With the user's target, if that differs from the ruleset's.
     pub task: Task,
+    /// The preset's. That of a definition takes on the user's target.
+    pub ruleset: &'static Ruleset,
     pub division: Division,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
@@ -31,6 +33,7 @@ impl<'a> Standing<'a> {
         let mut standing = Self {
             preset,
             task: task_of(preset)?,
+            ruleset: preset.ruleset,
             division: Division::Open,
             notes: Vec::new(),
             warnings: Vec::new(),
@@ -62,6 +65,11 @@ impl<'a> Standing<'a> {
         let official = self.task.goal().threshold();
         let wanted = wanted.filter(|&wanted| wanted != official)?;
         self.task = self.task.clone().with_threshold(wanted);
+        if let Some(definition) = self.ruleset.definition() {
+            let mut moved = definition.clone();
+            moved.goal = self.task.goal();
+            self.ruleset = moved.ruleset();
+        }
         Some(format!("`target` is {wanted}, where the rules have {official}"))
     }
 

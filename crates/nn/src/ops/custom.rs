@@ -66,6 +66,15 @@ pub(crate) struct Trace {
 }
 
 impl CustomOp<'_> {
+    /// The op's name says where it failed, so a backtrace that candle has added is left out.
+    fn failure(self, error: candle_core::Error) -> Error {
+        let source = match error {
+            candle_core::Error::WithBacktrace { inner, .. } => inner,
+            other => Box::new(other),
+        };
+        Error::Custom { op: self.name, source }
+    }
+
     /// Runs the op on copies of the inputs, and refuses it if it would drop a gradient.
     pub fn trace(self, inputs: &[Tensor], needs_gradient: &[bool]) -> Result<Trace> {
         let mut variables = Vec::new();
@@ -80,7 +89,7 @@ impl CustomOp<'_> {
                 variables.push(None);
             }
         }
-        let output = (self.function)(&arguments)?;
+        let output = (self.function)(&arguments).map_err(|error| self.failure(error))?;
 
         let differentiated = output.sorted_nodes();
         for (input, variable) in variables.iter().enumerate() {

@@ -100,7 +100,8 @@ impl Linear {
         ensure_shape!(
             width == inputs && outputs > 0,
             "linear",
-            "a layer from {inputs} to {outputs} was given {:?}",
+            "`{}` maps {inputs} to {outputs} columns, but was given {:?}",
+            params.layout.name_of(self.weight),
             x.shape()
         );
         if let Epilogue::Residual { skip, .. } = epilogue {

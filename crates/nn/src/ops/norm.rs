@@ -33,7 +33,13 @@ impl Norm {
     pub fn forward(&self, params: &Params, x: &Activation) -> Result<Activation> {
         let (_, width) = x.matrix_sides("norm")?;
         let own = self.width;
-        ensure_shape!(width == own, "norm", "a norm of width {own} was given {:?}", x.shape());
+        let name = params.layout.name_of(self.gain);
+        ensure_shape!(
+            width == own,
+            "norm",
+            "`{name}` has width {own}, but was given {:?}",
+            x.shape()
+        );
         params.form.norm(*self, x)
     }
 

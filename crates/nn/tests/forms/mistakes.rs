@@ -50,13 +50,18 @@ fn shapes_and_indices_that_do_not_fit() -> Result<()> {
         Attention::new(heads).forward(&params, [&x; 3], &Packing::new([rows]), Dropout::OFF)
     };
 
-    assert_fails(layer.forward(&params, &x), "linear: a layer from 2 to 3 was given [3, 4]");
-    assert_fails(norm.forward(&params, &x), "norm: a norm of width 2 was given [3, 4]");
+    assert_fails(
+        layer.forward(&params, &x),
+        "`layer.weight` maps 2 to 3 columns, but was given [3, 4]",
+    );
+    assert_fails(norm.forward(&params, &x), "`norm.weight` has width 2, but was given [3, 4]");
     assert_fails(table.forward(&params, vec![Some(5)]), "a table of 5 rows has no row 5");
     assert_fails(attend(3, 3), "does not split into 3 heads");
     assert_fails(attend(2, 4), "expected 4 rows of queries");
     assert_fails(add(&params, &x, &x.reshape((4, 3))?), "add: [3, 4] and [4, 3] differ");
     assert_fails(cross_entropy(&params, &x, &[0, 4, 0], 1.0), "4 is not one of 4 classes");
+    let product = custom(&params, "square", [&x], |[x]| x.matmul(x));
+    assert_fails(product, "in the custom op `square`: shape mismatch");
     assert_fails(x.take_rows(&[Some(3)]), "has no row 3");
     Ok(())
 }
