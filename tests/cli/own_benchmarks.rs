@@ -56,14 +56,14 @@ fn the_shell_trainer_is_run_checked_scored_and_compared_but_never_as_mlperf() {
 #[test]
 fn logs_are_held_to_the_definition_that_is_given() {
     let scratch = with_shell_trainer();
-    trials(&scratch, "line --define line.toml --out runs --runs 1").exits(0);
+    trials(&scratch, "line --define line.toml --out runs --runs 3").exits(0);
     scratch.write("loose.txt", scratch.read("runs/result_0.txt"));
     scratch.run("check loose.txt --define line.toml").exits(0);
 
     scratch.write("strict.toml", DEFINITION.replace("0.0001", "1e-9"));
     let report = scratch.run("check loose.txt --define strict.toml --json").exits(1).json();
     assert!(!codes(&items(&report["logs"])[0], "error").is_empty());
-    trials(&scratch, "line --define strict.toml --out runs --runs 1").exits(2);
+    trials(&scratch, "line --define strict.toml --out runs --runs 3").exits(2);
 }
 
 #[test]
