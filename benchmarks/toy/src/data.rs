@@ -67,7 +67,7 @@ pub struct Source {
 
 /// The points in memory, and the draws that make batches of them.
 pub struct Loader {
-    pub held_out: Vec<Point>,
+    pub(crate) held_out: Vec<Point>,
     training: Vec<Point>,
     draws: Draws,
     batch_size: usize,
@@ -76,7 +76,7 @@ pub struct Loader {
 }
 
 impl Loader {
-    pub fn open(source: &Source, context: &Context) -> Result<Self, Failure> {
+    pub(crate) fn open(source: &Source, context: &Context) -> Result<Self, Failure> {
         let bytes = match &source.file {
             Some(file) => fs::read(file)?,
             None => generate(),
@@ -98,7 +98,7 @@ impl Loader {
     }
 
     /// Every rank draws the whole batch, so that it does not depend on the number of ranks.
-    pub fn next_batch(&mut self) -> Vec<Point> {
+    pub(crate) fn next_batch(&mut self) -> Vec<Point> {
         let mut whole = Vec::new();
         for _ in 0..self.batch_size {
             whole.push(self.training[self.draws.below(TRAIN_POINTS)]);

@@ -25,7 +25,8 @@ use trainmark_nn::ops::binary_cross_entropy;
 use trainmark_nn::{AdamW, AdamWSettings, Layout, Optimiser, Params};
 
 use crate::config::ToyConfig;
-use crate::data::{EVAL_POINTS, Loader, Point, Source, TRAIN_POINTS};
+pub use crate::data::Loader;
+use crate::data::{EVAL_POINTS, Point, Source, TRAIN_POINTS};
 use crate::model::Model;
 
 /// The model in training.

@@ -82,10 +82,7 @@ fn begin_log<B: Benchmark, W: Write>(
     entries.extend(records::identity(&run.briefing, &run.common));
     entries.extend(records::settings(workload, &run.irregularities));
 
-    let backend = run.context.backend.clone();
-    let mut setup = Initialising::begin(sink, run.task.clone())
-        .map_err(from_clock)?
-        .synchronising_with(move || Ok(backend.synchronise()?));
+    let mut setup = Initialising::begin(sink, run.task.clone()).map_err(from_clock)?;
     for entry in entries {
         setup.record(entry).map_err(from_clock)?;
     }
@@ -97,10 +94,18 @@ fn start_clock<W: Write>(
     setup: Initialising<W>,
     context: &Context,
 ) -> Result<trainmark_clock::Running<W>, Abort> {
-    context.backend.synchronise().map_err(Failure::from)?;
-    // A barrier fails if another rank has. The first update will then say why, in the log.
-    let _ = context.ranks.barrier();
-    let clock = setup.start().map_err(from_clock)?;
+    let Context { backend, ranks, .. } = context.clone();
+    let mut is_starting = true;
+    let synchronise = move || -> Result<(), Failure> {
+        backend.synchronise()?;
+        if is_starting {
+            is_starting = false;
+            // A barrier fails if another rank has. The first update will then say why, in the log.
+            let _ = ranks.barrier();
+        }
+        Ok(())
+    };
+    let clock = setup.synchronising_with(synchronise).start().map_err(from_clock)?;
     let _ = context.ranks.barrier();
     Ok(clock)
 }
