@@ -58,8 +58,9 @@ fn cube([depth, height, width]: [usize; 3]) -> impl Iterator<Item = [usize; 3]> 
 
 /// Joins the channels of `parts`, which make `grid`, and surrounds each volume with a voxel of zeros.
 pub fn with_border(grid: Grid, parts: &[&[f32]]) -> Buffer {
-    let ([depth, height, width], bordered) = (grid.sides, grid.bordered(1));
-    let (mut result, line_len) = (Buffer::uninit(bordered.elements()), (width + 2) * grid.channels);
+    let [depth, height, width] = grid.sides;
+    let mut result = Buffer::uninit(grid.bordered(1).elements());
+    let line_len = (width + 2) * grid.channels;
     result.par_chunks_mut(line_len).enumerate().with_min_len(rows_per_task(line_len)).for_each(
         |(index, line)| {
             let (plane, y) = (index / (height + 2), index % (height + 2));

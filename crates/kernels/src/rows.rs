@@ -90,13 +90,25 @@ pub fn softmax_backward(gradient: &mut [f32], probabilities: &[f32], scale: f32)
     }
 }
 
+/// The mean of a row.
+#[inline(always)]
+pub fn mean(row: &[f32]) -> f32 {
+    sum_of(row, row, |value, _| value) / row.len() as f32
+}
+
+/// 1 / √(variance + epsilon), with the variance taken around `centre`.
+#[inline(always)]
+pub fn inverse_deviation(row: &[f32], centre: f32, epsilon: f32) -> f32 {
+    let squares = sum_of(row, row, |value, _| (value - centre) * (value - centre));
+    let variance = squares / row.len() as f32;
+    (variance + epsilon).sqrt().recip()
+}
+
 /// Brings a row to mean 0 and variance 1, and returns what it was multiplied by.
 #[inline(always)]
 pub fn normalise(row: &mut [f32], epsilon: f32) -> f32 {
-    let count = row.len() as f32;
-    let mean = sum_of(row, row, |value, _| value) / count;
-    let variance = sum_of(row, row, |value, _| (value - mean) * (value - mean)) / count;
-    let scale = (variance + epsilon).sqrt().recip();
+    let mean = mean(row);
+    let scale = inverse_deviation(row, mean, epsilon);
     for value in row {
         *value = (*value - mean) * scale;
     }

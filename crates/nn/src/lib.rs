@@ -24,7 +24,8 @@
 //! let loss = params.backward(objective)?.value()?;
 //! assert!((loss - 2_f64.ln()).abs() < 1e-6);
 //!
-//! let (share_of_batch, learning_rate) = (1.0, 2.0);
+//! let share_of_batch = 1.0;
+//! let learning_rate = 2.0;
 //! Sgd::default().update(&mut params, share_of_batch, learning_rate)?;
 //! assert_eq!(params.get("layer.weight")?.to_vec2::<f32>()?, [[1.0]]);
 //! # Ok(())

@@ -9,7 +9,7 @@ use trainmark_rules::{Code, Definition, DefinitionError, Ruleset};
 use crate::{NothingToCheck, Options, read_small_text};
 
 /// The folder in which `trials` keeps the log of every attempt, below that of the runs.
-const ATTEMPTS_FOLDER: &str = "attempts";
+pub const ATTEMPTS_FOLDER: &str = "attempts";
 
 /// Why a definition file cannot be used.
 #[derive(Debug, thiserror::Error)]

@@ -10,7 +10,7 @@ use trainmark_compliance::{
 };
 use trainmark_mllog::{Log, Value};
 use trainmark_rcp::{Point, Pruning};
-use trainmark_rules::{Code, Ruleset};
+use trainmark_rules::{Code, Definition, Ruleset};
 
 use crate::definition::stated_ruleset;
 use crate::discover::{Found, NothingToCheck, discover, run_files};
@@ -145,7 +145,7 @@ pub fn judge(paths: &[PathBuf], options: &Options) -> (Judgement, Vec<NothingToC
         match found {
             Found::Package(path) => judgement.packages.push(judge_package(&path, options)),
             Found::Set(path) => match stated_ruleset(&path, options) {
-                Ok(_) => judgement.sets.push(judge_folder(&path, options)),
+                Ok(stated) => judgement.sets.push(judge_folder_under(&path, stated, options)),
                 Err(error) => refusals.push(error.into()),
             },
             Found::Unreadable(path, error) => judgement.findings.push(unreadable(&path, &error)),
@@ -181,7 +181,8 @@ fn read_log(path: &Path, options: &Options) -> Result<LogReport, NothingToCheck>
         let inferred =
             infer_ruleset(&mut log, ruleset_in_path(path).filter(|_| !is_stdin).as_ref())?;
         let mut report = check_log(&mut log, inferred.ruleset)?;
-        if report.run.setting("trainmark_ruleset").and_then(Value::as_str) == Some("custom") {
+        let logged_ruleset = report.run.setting("trainmark_ruleset").and_then(Value::as_str);
+        if logged_ruleset == Some(Definition::RULESET_NAME) {
             let cause = "it is of a benchmark of your own, so give its definition with --define";
             return Err(io::Error::other(cause));
         }
@@ -193,10 +194,25 @@ fn read_log(path: &Path, options: &Options) -> Result<LogReport, NothingToCheck>
 
 /// Judges one folder of runs. If it lies in a package, its system description is taken into account.
 pub fn judge_folder(folder: &Path, options: &Options) -> SetReport {
-    let (ruleset, note) = match stated_ruleset(folder, options) {
-        Ok(Some(ruleset)) => (ruleset, None),
-        Ok(None) => choose_ruleset(folder, &[folder.to_owned()], options),
-        Err(error) => (Ruleset::latest(), Some(error.finding())),
+    match stated_ruleset(folder, options) {
+        Ok(stated) => judge_folder_under(folder, stated, options),
+        Err(error) => {
+            let mut set = judge_folder_under(folder, Some(Ruleset::latest()), options);
+            set.findings.push(error.finding());
+            set
+        }
+    }
+}
+
+/// Judges a folder under the stated ruleset, or else under the one that its logs point to.
+fn judge_folder_under(
+    folder: &Path,
+    stated: Option<&'static Ruleset>,
+    options: &Options,
+) -> SetReport {
+    let (ruleset, note) = match stated {
+        Some(ruleset) => (ruleset, None),
+        None => choose_ruleset(folder, &[folder.to_owned()], options),
     };
     let mut set = check_set(folder, ruleset, &package::place_of(folder, ruleset), options);
     set.findings.extend(note);

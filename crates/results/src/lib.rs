@@ -19,7 +19,7 @@ mod system;
 mod table;
 
 pub use compare::{Difference, Ratio, SetComparison, compare};
-pub use definition::{BadDefinition, read_definition};
+pub use definition::{ATTEMPTS_FOLDER, BadDefinition, read_definition};
 pub use discover::NothingToCheck;
 pub use files::read_small_text;
 pub use judge::{

@@ -63,6 +63,8 @@ pub struct DefinitionError {
 impl Definition {
     /// The name of the copy that `trials` keeps in a run folder.
     pub const FILE_NAME: &str = "trainmark-definition.toml";
+    /// The name of every ruleset that comes from a definition.
+    pub const RULESET_NAME: &str = "custom";
 
     /// Reads the text of a definition file.
     pub fn parse(text: &str) -> Result<Self, DefinitionError> {

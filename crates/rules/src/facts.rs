@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use crate::{Definition, Target};
+use crate::{Definition, Ruleset, Target};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -58,6 +58,14 @@ impl Facts {
                 .expect("tested to be well formed")
         });
         TABLE.get(benchmark)
+    }
+
+    /// A benchmark's facts under a ruleset, or the built-in ones where no ruleset was chosen.
+    pub fn under(ruleset: Option<&'static Ruleset>, benchmark: &str) -> Option<&'static Self> {
+        match ruleset {
+            Some(ruleset) => ruleset.facts(benchmark),
+            None => Self::of(benchmark),
+        }
     }
 
     pub(crate) fn of_definition(definition: &Definition) -> Self {

@@ -38,9 +38,6 @@ const ROUNDS: &[(&str, &str)] = &rounds![
     "mini-1",
 ];
 
-/// The name of every ruleset that comes from a user's definition.
-const CUSTOM: &str = "custom";
-
 /// In a division's table, the section that applies to every benchmark.
 const ALL: &str = "all";
 
@@ -152,7 +149,7 @@ impl Ruleset {
         known.entry(definition.to_string()).or_insert_with(|| {
             let facts = Facts::of_definition(definition);
             Box::leak(Box::new(Self {
-                name: CUSTOM,
+                name: Definition::RULESET_NAME,
                 benchmarks: vec![definition.name.clone()],
                 custom: Some(Custom { definition: definition.clone(), facts }),
                 ..Self::default()

@@ -9,11 +9,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::UNIX_EPOCH;
 
 use rustix::process::Signal;
-use trainmark_results::{LooseLogs, Options, judge, judge_folder, olympic_score};
+use trainmark_results::{ATTEMPTS_FOLDER, LooseLogs, Options, judge, judge_folder, olympic_score};
 use trainmark_rules::{Code, Facts, Level, Ruleset};
 
 use crate::exit::Exit;
-use crate::ledger::{ATTEMPTS_FOLDER, End, Entry, History, Ledger, Start, Verdict, history_in};
+use crate::ledger::{End, Entry, History, Ledger, Start, Verdict, history_in};
 use crate::process::{Supervision, kill_leftovers};
 use crate::record::sha256;
 use crate::{DRAWN_SEED_VARIABLE, Error, Plan, definition, window};
@@ -76,11 +76,7 @@ impl Campaign {
             Some(definition) => Some(definition.ruleset()),
             None => plan.ruleset.as_deref().and_then(|name| Ruleset::named(name).ok()),
         };
-        let facts = match ruleset {
-            Some(ruleset) => ruleset.facts(&plan.benchmark),
-            None => Facts::of(&plan.benchmark),
-        };
-        let facts = facts
+        let facts = Facts::under(ruleset, &plan.benchmark)
             .filter(|_| plan.runs > 0)
             .ok_or_else(|| Error::UnknownBenchmark(plan.benchmark.clone()))?;
         Self::check(folder, &plan)?;

@@ -5,12 +5,12 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use trainmark_results::ATTEMPTS_FOLDER;
 
 use crate::Error;
 use crate::exit::Exit;
 
 pub const LEDGER_FILE: &str = "ledger.jsonl";
-pub(crate) const ATTEMPTS_FOLDER: &str = "attempts";
 const FORMAT_VERSION: u64 = 1;
 const MAX_BYTES: u64 = 64 << 20;
 

@@ -232,11 +232,7 @@ impl Trials {
 }
 
 fn runs_needed(trainer: &Trainer) -> usize {
-    let facts = match trainer.ruleset {
-        Some(ruleset) => ruleset.facts(&trainer.benchmark),
-        None => Facts::of(&trainer.benchmark),
-    };
-    facts.map_or(0, |facts| facts.runs)
+    Facts::under(trainer.ruleset, &trainer.benchmark).map_or(0, |facts| facts.runs)
 }
 
 impl RunSet {

@@ -57,10 +57,8 @@ pub(super) fn norm(cpu: &Cpu, layer: Norm, x: &Value) -> Value {
 /// Returns what the row was multiplied by.
 #[inline(always)]
 fn normalise_row(layer: Norm, normalised: &mut [f32], x: &[f32]) -> f32 {
-    let count = x.len() as f32;
-    let mean = if layer.centres { rows::sum_of(x, x, |value, _| value) / count } else { 0.0 };
-    let variance = rows::sum_of(x, x, |value, _| (value - mean) * (value - mean)) / count;
-    let scale = (variance + layer.epsilon as f32).sqrt().recip();
+    let mean = if layer.centres() { rows::mean(x) } else { 0.0 };
+    let scale = rows::inverse_deviation(x, mean, layer.epsilon as f32);
     for (normalised, value) in normalised.iter_mut().zip(x) {
         *normalised = (value - mean) * scale;
     }
@@ -124,7 +122,7 @@ fn backward(cpu: &Cpu, layer: Norm, saved: &Saved, dy: &mut [f32]) {
 
 #[inline(always)]
 fn normalise_row_backward(layer: Norm, gradient: &mut [f32], normalised: &[f32], scale: f32) {
-    if layer.centres {
+    if layer.centres() {
         return rows::normalise_backward(gradient, normalised, scale);
     }
     let along = rows::sum_of(gradient, normalised, |a, b| a * b) / gradient.len() as f32;

@@ -10,7 +10,7 @@ use crate::ops::Norm;
 pub(super) fn norm(cuda: &Cuda, layer: Norm, x: &Value) -> Result<Value> {
     let Norm { width, epsilon, .. } = layer;
     let rows = x.rows();
-    let centres = u32::from(layer.centres);
+    let centres = u32::from(layer.centres());
     let gain = cuda.master(layer.gain);
     let offset = layer.offset.map(|offset| cuda.master(offset));
     let y = cuda.gpu.uninit::<Real>(rows * width)?;

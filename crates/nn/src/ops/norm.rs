@@ -9,8 +9,6 @@ pub struct Norm {
     pub(crate) gain: Param,
     /// Layer norm has one, and RMS norm does not.
     pub(crate) offset: Option<Param>,
-    /// Whether each row's mean is subtracted first, as in layer norm.
-    pub(crate) centres: bool,
     pub(crate) width: usize,
     pub(crate) epsilon: f64,
 }
@@ -20,13 +18,13 @@ impl Norm {
     pub fn layer(layout: &mut Layout, name: &str, width: usize, epsilon: f64) -> Self {
         let rms = Self::rms(layout, name, width, epsilon);
         let offset = layout.add(format!("{name}.bias"), &[width], Init::Constant(0.0));
-        Self { offset: Some(offset), centres: true, ..rms }
+        Self { offset: Some(offset), ..rms }
     }
 
     /// `x / √(mean(x²) + epsilon) · weight`, as `{name}.weight`.
     pub fn rms(layout: &mut Layout, name: &str, width: usize, epsilon: f64) -> Self {
         let gain = layout.add(format!("{name}.weight"), &[width], Init::Constant(1.0));
-        Self { gain, offset: None, centres: false, width, epsilon }
+        Self { gain, offset: None, width, epsilon }
     }
 
     /// Normalises each row of `[row, width]`.
@@ -41,6 +39,11 @@ impl Norm {
             x.shape()
         );
         params.form.norm(*self, x)
+    }
+
+    /// Whether each row's mean is subtracted first, as in layer norm.
+    pub(crate) fn centres(&self) -> bool {
+        self.offset.is_some()
     }
 
     pub(crate) fn params(&self) -> Vec<Param> {

@@ -48,15 +48,11 @@ fn gelu(x: &Tensor) -> Result<Tensor> {
 /// `RmsNorm::forward`.
 pub(super) fn norm(plain: &Plain, layer: Norm, x: &Tensor) -> Result<Tensor> {
     let gain = plain.tensor(layer.gain);
-    let scaled = if layer.centres {
-        LayerNorm::new_no_bias(gain, layer.epsilon).forward(x)?
-    } else {
-        RmsNorm::new(gain, layer.epsilon).forward_diff(x)?
+    let Some(offset) = layer.offset else {
+        return Ok(RmsNorm::new(gain, layer.epsilon).forward_diff(x)?);
     };
-    match layer.offset {
-        Some(offset) => Ok(scaled.broadcast_add(&plain.tensor(offset))?),
-        None => Ok(scaled),
-    }
+    let scaled = LayerNorm::new_no_bias(gain, layer.epsilon).forward(x)?;
+    Ok(scaled.broadcast_add(&plain.tensor(offset))?)
 }
 
 /// candle-nn's dropout cannot be seeded on the CPU.
