@@ -3,7 +3,11 @@
 mod campaigns;
 mod comparing;
 mod corpus;
+#[cfg(feature = "train")]
+mod data;
 mod logs;
+#[cfg(feature = "train")]
+mod nvidia;
 mod own_benchmarks;
 mod packaging;
 mod released;

@@ -1,4 +1,4 @@
-//! `run_and_time`, `trials`, `probe` and `data`.
+//! `run_and_time`, `trials` and `probe`.
 
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Command, Stdio};
@@ -14,7 +14,7 @@ fn events(log: &str) -> Vec<Value> {
         .collect()
 }
 
-fn values(log: &str, key: &str) -> Vec<Value> {
+pub fn values(log: &str, key: &str) -> Vec<Value> {
     events(log)
         .into_iter()
         .filter(|event| event["key"] == key)
@@ -34,7 +34,7 @@ fn assert_aborted(log: &str, reason: &str) {
 }
 
 /// Criteo-like lines in which the first hash gives the label away, prepared into `data/`.
-fn with_clicks() -> Scratch {
+pub fn with_clicks() -> Scratch {
     let scratch = Scratch::new();
     let line = |n: usize| {
         format!("{}\t{}{}\t{:x}{}\n", n % 2, n % 5, "\t".repeat(12), n % 6, "\t".repeat(25))
@@ -268,40 +268,6 @@ fn a_closed_probe_projects_the_time_to_train() {
     );
     probe("").says("a projection, not a result");
     probe("--set top_mlp=8").says("no projection");
-}
-
-#[test]
-fn nvidias_variables_carry_over_but_not_to_another_machine() {
-    let scratch = with_clicks();
-    let rates = r#""learning_rate": 0.5, "warmup_steps": 7, "decay_start": 8, "decay_steps": 9"#;
-    scratch.write(
-        "dgx.json",
-        format!(r#"{{"solver": {{"batchsize": 64}}, "optimizer": {{"sgd_hparam": {{{rates}}}}}}}"#),
-    );
-    let with = |variables: &str, arguments: &str| {
-        let mut command = scratch.command(&format!("run {arguments} --nvidia-env --dry-run"));
-        Ran::from(
-            command
-                .envs(variables.split(' ').map(|pair| pair.split_once('=').unwrap()))
-                .output()
-                .unwrap(),
-        )
-    };
-    with("CONFIG=dgx.json DATADIR=data BATCH_SIZE=1", "dlrm")
-        .exits(0)
-        .says("closed division")
-        .says("batch_size = 64")
-        .says("decay_start_step = 8");
-    with("LR=.25 MAX_STEPS=7100.0 WARMUP_PROPORTION=0.5 WARMUP_STEPS=0", "bert --preset mini")
-        .exits(0)
-        .says("learning_rate = 0.25")
-        .says("warmup_steps = 3550");
-    with("DGXNNODES=8 DGXNGPU=8", "bert")
-        .exits(2)
-        .says("is for 8 nodes (DGXNNODES), but was started on 1");
-    with("DGXNNODES=1 DGXNGPU=8", "rnnt").exits(2).says("is for 8 ranks");
-    with("LR=fast", "unet3d").exits(2).says("LR is \"fast\"");
-    with("EMA=2", "rnnt").exits(2).says("EMA: `ema_factor` must be");
 }
 
 #[test]

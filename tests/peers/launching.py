@@ -35,7 +35,7 @@ def launch(launcher, *of_each_rank):
 
 
 # Two or three updates and an evaluation. No batch or evaluation set divides among both 2 and 3 ranks,
-# U-Net's leaves a rank idle, and micro-batches are of one where the specification works per device.
+# U-Net's leaves a rank idle, and BERT's micro-batches are of one, since each is clipped by itself.
 NO_DROPOUT = {f"{part}_dropout": 0 for part in ("encoder", "prediction", "joint")}
 SHORT_RUNS = {
     "bert": settings(batch_size=7, micro_batch_size=1, warmup_steps=0, training_steps=2),
@@ -51,7 +51,9 @@ SHORT_RUNS = {
     ],
     "rnnt": settings(
         batch_size=7,
-        micro_batch_size=1,
+        micro_batch_size=7,
+        time_masks=10,
+        frequency_masks=1,
         warmup_epochs=0,
         ema_factor=0,
         epochs=1,

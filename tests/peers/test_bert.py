@@ -125,3 +125,47 @@ def test_a_closed_log_lacks_only_its_accuracy(trainmark, tmp_path, formats):
     assert trainmark("run", "bert", *options, "--log=log.txt").returncode == 1
     assert logged((tmp_path / "log.txt").read_text(), "train_samples") == [2]
     assert faulted_keys(tmp_path / "log.txt") == {"eval_accuracy"}
+
+
+@pytest.mark.parametrize(
+    ("file_options", "dataset_options"),
+    [
+        ({}, {"dtype": np.int64}),
+        ({"libver": "latest"}, {"compression": "gzip", "shuffle": True, "fletcher32": True}),
+        ({"userblock_size": 512}, {"dtype": ">u2", "chunks": True}),
+        ({}, {"dtype": np.float32}),
+        ({}, {"dtype": h5py.vlen_dtype(np.int16)}),
+        ({"libver": "latest"}, {"dtype": h5py.vlen_dtype(np.int32), "compression": "gzip"}),
+    ],
+)
+def test_every_way_to_store_hdf5_gives_the_same_examples(
+    trainmark, tmp_path, formats, file_options, dataset_options
+):
+    # Thirty copies make several blocks of rows.
+    with h5py.File(formats / "bert/sample_text.hdf5") as original:
+        fields = {name: np.concatenate([values[:]] * 30) for name, values in original.items()}
+    lengths = fields["input_mask"].sum(1)
+    predictions = (fields["masked_lm_positions"] > 0).sum(1)
+    is_ragged = h5py.check_vlen_dtype(np.dtype(dataset_options.get("dtype"))) is not None
+    with h5py.File(tmp_path / "part_0.hdf5", "w", **file_options) as file:
+        file["next_sentence_labels"] = fields.pop("next_sentence_labels").astype(bool)
+        for name, rows in fields.items():
+            if not is_ragged:
+                file.create_dataset(name, data=rows, **dataset_options)
+            elif name != "input_mask":
+                dataset = file.create_dataset(name, len(rows), **dataset_options)
+                for index, length in enumerate(predictions if "masked" in name else lengths):
+                    dataset[index] = rows[index, :length]
+    (tmp_path / "eval.tfrecord").symlink_to(formats / "bert/sample_text.tfrecord")
+
+    # Every example is also one of the TFRecord file's, so they all count as leaked.
+    said = trainmark("data", "verify", "bert", ".").stderr
+    assert f"1350 training and 45 evaluation examples in 2 files, with {lengths.sum()} and" in said
+    assert f"of which {predictions.sum()} and" in said and "45 of its 45 distinct" in said
+
+
+def test_hdf5_that_is_not_read_is_named(trainmark, tmp_path):
+    for name in ("eval", "part_0"):
+        with h5py.File(tmp_path / f"{name}.hdf5", "w") as file:
+            file["packed_input_len"] = [name == "eval"]
+    assert "holds packed sequences" in trainmark("data", "verify", "bert", ".").stderr

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -115,6 +116,64 @@ def test_nvidias_batch_is_that_of_one_rank(monkeypatch):
     assert (
         done.stdout.startswith("batch_size = 112\n") and "micro_batch_size = 14\n" in done.stdout
     ), done.stderr
+
+
+def files_opened_by_each_rank(ranks, *options):
+    """For each rank, the names of the files that it opened before the clock, and on it."""
+    traced = [
+        word
+        for rank in range(ranks)
+        for word in (":", "-n", "1", "strace", "-f", "-ttt", "-e", "trace=openat", "-o")
+        + (f"trace{rank}", PROGRAM, "run", *options)
+    ]
+    done = subprocess.run([OPEN_MPI, *traced[1:]], capture_output=True, text=True, check=False)
+    assert "--max-steps" in done.stderr, done.stderr
+    start = next(line for line in done.stdout.splitlines() if "run_start" in line)
+    stop = next(line for line in done.stdout.splitlines() if "trainmark_seconds" in line)
+    start, stop = (json.loads(line[9:])["time_ms"] / 1000 for line in (start, stop))
+    for rank in range(ranks):
+        calls = re.findall(r'([\d.]+) openat\(\w+, "(.*?)"', Path(f"trace{rank}").read_text())
+        opened = [(float(time), Path(path).name) for time, path in calls]
+        yield (
+            {name for time, name in opened if time < start},
+            {name for time, name in opened if start <= time < stop},
+        )
+
+
+def test_berts_ranks_read_disjoint_files_of_128(trainmark):
+    trainmark("run", "bert", "--dry-run")
+    mini = next(Path(os.environ["TRAINMARK_CACHE"]).glob("bert-*"))
+    Path("data").mkdir()
+    for index in range(500):
+        Path(f"data/part-{index:05}-of-00500").symlink_to(mini / f"part-{index % 32:02}.tfrecord")
+    Path("data/eval_10k").symlink_to(mini / "eval.tfrecord")
+
+    ranks = list(files_opened_by_each_rank(2, "bert", "--data=data", "--max-steps=8"))
+    before, first, second = (
+        {name for name in names if name.startswith("part-")}
+        for names in (ranks[1][0], ranks[0][1], ranks[1][1])
+    )
+    assert (len(before), len(first), len(second), len(first | second)) == (0, 64, 64, 128)
+
+
+def test_speech_is_listed_on_the_clock_and_checked_once_a_node(trainmark, formats):
+    speech = formats / "librispeech/LibriSpeech"
+    trainmark("data", "prepare", "rnnt", speech, "--word-pieces=100", "--out=data")
+    options = ["--data=data", "--max-steps=1", *settings(batch_size=2, classes=101)]
+    (first_before, first), (second_before, second) = files_opened_by_each_rank(2, "rnnt", *options)
+
+    def sounds(names):
+        return sum(name.endswith(".flac") for name in names)
+
+    assert (sounds(first_before), sounds(second_before)) == (38, 0)
+    assert "train.json" in first & second and 0 < sounds(second) < 10
+
+
+def test_two_ranks_that_share_a_patch_make_a_batch_of_one(monkeypatch):
+    for name, value in {"DGXNGPU": "2", "BATCH_SIZE": "1", "ASYNC_PARAMS": "-sgs 2"}.items():
+        monkeypatch.setenv(name, value)
+    done = launch(OPEN_MPI, *[["unet3d", "--nvidia-env", "--dry-run"]] * 2)
+    assert done.returncode == 0 and done.stdout.startswith("batch_size = 1\n"), done.stderr
 
 
 def test_a_rank_without_samples_still_serves_its_rows():

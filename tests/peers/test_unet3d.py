@@ -50,12 +50,13 @@ def test_a_closed_log_lacks_only_its_accuracy(trainmark, tmp_path):
     rng, shape = np.random.default_rng(0), (1, 128, 130, 128)
     labels = np.zeros(shape, "u1")
     labels[:, 20:70, 30:80, 40:90], labels[:, 40:50, 50:60, 60:70] = 1, 2
-    np.save(tmp_path / "x.npy", rng.standard_normal(shape, "f4") + labels)
     np.save(tmp_path / "y.npy", labels)
+    image = (rng.standard_normal(shape) + labels).astype("i1")
     (tmp_path / "data").mkdir()
     for case in range(210):
-        for part in "xy":
-            (tmp_path / f"data/case_{case:05}_{part}.npy").hardlink_to(tmp_path / f"{part}.npy")
+        # Equal images would rightly be unfit.
+        np.save(tmp_path / f"data/case_{case:05}_x.npy", np.roll(image, case))
+        (tmp_path / f"data/case_{case:05}_y.npy").hardlink_to(tmp_path / "y.npy")
     ran = trainmark(
         "run", "unet3d", "--preset=reference", "--data=data", "--max-steps=1", "--log=log.txt"
     )

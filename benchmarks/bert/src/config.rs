@@ -1,7 +1,7 @@
 //! The keys of a preset. docs/bert.md describes each.
 
 use serde::{Deserialize, Serialize};
-use trainmark_harness::{Config, Invalid, NvidiaVariables, Refusal, Value, require};
+use trainmark_harness::{Config, Invalid, Value, require};
 use trainmark_nn::{Clipping, LambSettings};
 
 use crate::rate::RateSchedule;
@@ -30,9 +30,6 @@ const MAX_LAYERS: u32 = 256;
 
 /// The global norm to which the reference clips the gradients of each micro-batch.
 const CLIP_NORM: f64 = 1.0;
-
-/// The micro-batches of one GPU's batch when NVIDIA's `GRADIENT_STEPS` is not set.
-const NVIDIA_DEFAULT_GRADIENT_STEPS: f64 = 2.0;
 
 /// The settings of a run: batch sizes, optimiser, data and the shape of the model.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -173,45 +170,4 @@ impl BertConfig {
             ("opt_lamb_weight_decay_rate", self.weight_decay.into()),
         ]
     }
-}
-
-/// Takes settings from the variables of NVIDIA's `config_*.sh`.
-pub fn read_nvidia_variables(variables: &mut NvidiaVariables) -> Result<(), Refusal> {
-    let micro_batches =
-        variables.number("GRADIENT_STEPS")?.unwrap_or(NVIDIA_DEFAULT_GRADIENT_STEPS);
-    variables.batch_from("BATCHSIZE", micro_batches)?;
-    variables.copy(&[
-        ("LR", "learning_rate"),
-        ("MAX_STEPS", "training_steps"),
-        ("WARMUP_STEPS", "warmup_steps"),
-        ("START_WARMUP_STEP", "start_warmup_step"),
-        ("OPT_LAMB_BETA_1", "beta_1"),
-        ("OPT_LAMB_BETA_2", "beta_2"),
-        ("WEIGHT_DECAY_RATE", "weight_decay"),
-        ("TARGET_MLM_ACCURACY", "target"),
-    ])?;
-    read_warmup_proportion(variables)?;
-    variables.pass_over(&[
-        "MAX_SAMPLES_TERMINATION",
-        "EVAL_ITER_START_SAMPLES",
-        "EVAL_ITER_SAMPLES",
-    ]);
-    variables.data_from("DATADIR_PHASE2");
-    variables.copy_text("EVALDIR", "eval_files");
-    variables.copy_text("CHECKPOINTDIR_PHASE1", "checkpoint");
-    Ok(())
-}
-
-/// Sets the warm-up to a proportion of all steps, unless `WARMUP_STEPS` gives it a length.
-fn read_warmup_proportion(variables: &mut NvidiaVariables) -> Result<(), Refusal> {
-    let proportion = variables.number("WARMUP_PROPORTION")?;
-    let max_steps = variables.number("MAX_STEPS")?;
-    let warmup_steps = variables.number("WARMUP_STEPS")?.unwrap_or(0.0);
-    if warmup_steps == 0.0
-        && let Some(proportion) = proportion
-        && let Some(max_steps) = max_steps
-    {
-        variables.set("warmup_steps", (proportion * max_steps).floor(), "WARMUP_PROPORTION");
-    }
-    Ok(())
 }

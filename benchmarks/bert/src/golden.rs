@@ -53,7 +53,8 @@ fn build(case: &Json, form: Form) -> Bert {
 fn batch(case: &Json, index: u32) -> MicroBatch {
     let batch = &case["batches"][index as usize];
     let examples = items(&batch["input_ids"]).len();
-    (0..examples).map(|row| example(batch, row)).collect()
+    let examples: Vec<Example> = (0..examples).map(|row| example(batch, row)).collect();
+    examples.iter().collect()
 }
 
 /// One row of a golden batch.

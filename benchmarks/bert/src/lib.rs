@@ -11,14 +11,15 @@ mod data;
 mod golden;
 mod layers;
 mod model;
+mod nvidia;
 mod plan;
 mod rate;
 
 use std::path::Path;
 
 use trainmark_harness::{
-    Benchmark, Context, DataProgress, Embedded, Failure, NvidiaVariables, Plan, Preparation,
-    Refusal, Running, Update,
+    Benchmark, Context, DataProgress, Embedded, Failure, Forecast, NvidiaVariables, Plan,
+    Preparation, Refusal, Running, Update,
 };
 use trainmark_nn::ops::Dropout;
 use trainmark_nn::{Lamb, Layout, Loss, Optimiser, Params};
@@ -55,6 +56,7 @@ impl Benchmark for Bert {
         "reference-12288"
     );
     const TUNABLE: &[&str] = config::TUNABLE;
+    const INPUT_KEYS: &[&str] = &["train_files", "eval_files", "checkpoint"];
     const MINI_DATA: Embedded = data::MINI;
 
     type Config = BertConfig;
@@ -146,11 +148,14 @@ impl Benchmark for Bert {
     }
 
     fn read_nvidia_variables(variables: &mut NvidiaVariables) -> Result<(), Refusal> {
-        config::read_nvidia_variables(variables)
+        nvidia::read_variables(variables)
+    }
+
+    fn forecast_preparation(request: &Preparation) -> Result<Option<Forecast>, Refusal> {
+        Ok(Some(data::forecast(request)?))
     }
 
     fn prepare_data(request: &Preparation, progress: DataProgress) -> Result<String, Refusal> {
-        request.allow_only(&["--eval", "--vocab", "--sequence-length"])?;
         data::prepare(request, progress)
     }
 

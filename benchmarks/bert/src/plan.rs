@@ -1,15 +1,16 @@
 //! Plans a run before the clock starts: its data, its checkpoint, its schedule and its memory.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
 use trainmark_harness::{Benchmark, Context, Plan, ProgressUnit, Refusal, Schedule, Workload};
 use trainmark_nn::Layout;
 use trainmark_rules::Facts;
 
 use crate::Bert;
-use crate::checkpoint::Checkpoint;
+use crate::checkpoint::{self, Checkpoint};
 use crate::config::BertConfig;
-use crate::data::Source;
+use crate::data::{Source, Survey};
 use crate::model::{Model, bytes_per_example};
 
 /// The tensors that LAMB always keeps for each parameter: its first and second moment.
@@ -32,18 +33,32 @@ pub fn plan(
     data: Option<&Path>,
     context: &Context,
 ) -> Result<Plan<Bert>, Refusal> {
-    let source = Source::new(config, data)?;
     // Making the model declares its parameters in the layout, and allocates none of them.
     let mut layout = Layout::among(&context.ranks);
     Model::new(&mut layout, config);
-    let checkpoint = find_checkpoint(config, data, &layout)?;
+
+    let mut is_first_of_node = false;
+    let folder = data.unwrap_or(Path::new("."));
+    let inputs = context.once_per_node(folder, || {
+        is_first_of_node = true;
+        Inputs::check(config, data, &layout)
+    })?;
+    let source = Source::new(config, &inputs.survey);
+    let checkpoint = match &inputs.checkpoint {
+        Some(path) => Some(Checkpoint::open(path, &layout)?),
+        None => None,
+    };
 
     let schedule = schedule(config, source.train_examples());
     let mut workload = Workload::new(schedule, source.train_examples(), source.eval_examples());
     workload.accumulation_steps =
         context.accumulation_steps(config.batch_size, config.micro_batch_size);
     workload.hyperparameters = config.hyperparameters();
-    workload.files = source.files();
+    if is_first_of_node {
+        workload.files = source.files();
+    }
+    workload.data_faults = inputs.survey.faults;
+    workload.notes = inputs.survey.notes;
     workload.irregularities = irregularities(&source, checkpoint.as_ref());
     workload.parameters = layout.parameter_count();
     workload.memory_bytes = memory_bytes(config, &source, &layout, context);
@@ -52,17 +67,30 @@ pub fn plan(
     Ok(Plan { blueprint, source, workload })
 }
 
-/// Finds the checkpoint. Without a data folder, only one that the configuration names is used.
-fn find_checkpoint(
-    config: &BertConfig,
-    data: Option<&Path>,
-    layout: &Layout,
-) -> Result<Option<Checkpoint>, Refusal> {
-    if data.is_none() && config.checkpoint.is_empty() {
-        return Ok(None);
+/// The files of a run, once they have been checked.
+#[derive(Deserialize, Serialize)]
+struct Inputs {
+    survey: Survey,
+    checkpoint: Option<PathBuf>,
+}
+
+impl Inputs {
+    /// Without a data folder, only a checkpoint that the configuration names is used.
+    fn check(config: &BertConfig, data: Option<&Path>, layout: &Layout) -> Result<Self, Refusal> {
+        let mut survey = match data {
+            Some(folder) => Survey::of(config, folder)?,
+            None => Survey::default(),
+        };
+        let mut checkpoint = None;
+        if data.is_some() || !config.checkpoint.is_empty() {
+            let folder = data.unwrap_or(Path::new("."));
+            checkpoint = checkpoint::find(&config.checkpoint, folder, &mut survey.notes)?;
+        }
+        if let Some(path) = &checkpoint {
+            Checkpoint::verify(path, layout)?;
+        }
+        Ok(Self { survey, checkpoint })
     }
-    let folder = data.unwrap_or(Path::new("."));
-    Checkpoint::find(&config.checkpoint, folder, layout)
 }
 
 /// When the run evaluates, and when it gives up.
@@ -123,5 +151,5 @@ fn memory_bytes(config: &BertConfig, source: &Source, layout: &Layout, context: 
     let local_batch_size = context.ranks.share(config.batch_size as usize).len();
     let prefetched = PREFETCHED_BYTES_PER_TOKEN * local_batch_size as f64 * length;
 
-    parameters + training.max(evaluation) + prefetched
+    parameters + training.max(evaluation) + prefetched + source.buffer_bytes(context.ranks.count())
 }

@@ -1,9 +1,7 @@
 //! The keys of a preset. docs/dlrm.md describes each.
 
-use std::path::Path;
-
 use serde::{Deserialize, Serialize};
-use trainmark_harness::{Config, Invalid, NvidiaVariables, Refusal, Value, read_text, require};
+use trainmark_harness::{Config, Invalid, Value, require};
 
 use crate::data::CATEGORICAL_COLUMNS;
 use crate::rate::{DECAY_POWER, RateSchedule};
@@ -18,9 +16,6 @@ pub const TUNABLE: &[&str] = &[
     "eval_batch_size",
     "table_rows",
 ];
-
-/// A bound on NVIDIA's JSON configuration, which is read whole.
-const MAX_JSON_BYTES: u64 = 1 << 20;
 
 /// A bound on the hidden layers of each MLP, far above the reference's two and four.
 const MAX_LAYERS: usize = 64;
@@ -116,32 +111,4 @@ impl DlrmConfig {
             ("sgd_opt_learning_rate_decay_poly_power", DECAY_POWER.into()),
         ]
     }
-}
-
-/// Takes settings from the variables of NVIDIA's `config_*.sh`.
-///
-/// The JSON file that `CONFIG` names overrides `BATCH_SIZE`, because NVIDIA's trainer reads only
-/// that file.
-pub fn read_nvidia_variables(variables: &mut NvidiaVariables) -> Result<(), Refusal> {
-    variables.copy(&[("BATCH_SIZE", "batch_size")])?;
-    let Some(file) = variables.text("CONFIG") else {
-        return Ok(());
-    };
-    let path = Path::new(file);
-    let text = read_text(path, MAX_JSON_BYTES)?;
-    let json: serde_json::Value = serde_json::from_str(&text).map_err(Refusal::malformed(path))?;
-
-    for (pointer, key) in [
-        ("/solver/batchsize", "batch_size"),
-        ("/optimizer/sgd_hparam/learning_rate", "learning_rate"),
-        ("/optimizer/sgd_hparam/warmup_steps", "warmup_steps"),
-        ("/optimizer/sgd_hparam/decay_start", "decay_start_step"),
-        ("/optimizer/sgd_hparam/decay_steps", "decay_steps"),
-    ] {
-        let Some(number) = json.pointer(pointer).and_then(serde_json::Value::as_f64) else {
-            return Err(Refusal::malformed(path)(format!("it has no number at {pointer}")));
-        };
-        variables.set(key, number, file);
-    }
-    Ok(())
 }

@@ -9,14 +9,15 @@ mod data;
 mod golden;
 mod metric;
 mod model;
+mod nvidia;
 mod plan;
 mod rate;
 
 use std::path::Path;
 
 use trainmark_harness::{
-    Benchmark, Context, DataProgress, Embedded, Failure, NvidiaVariables, Plan, Preparation,
-    Refusal, Running, Update,
+    Benchmark, Context, DataProgress, Embedded, Failure, Forecast, NvidiaVariables, Plan,
+    Preparation, Refusal, Running, Update,
 };
 use trainmark_nn::{Optimiser, Params, Sgd};
 
@@ -47,6 +48,7 @@ impl Benchmark for Dlrm {
         "reference-71680"
     );
     const TUNABLE: &[&str] = config::TUNABLE;
+    const INPUT_KEYS: &[&str] = &["table_rows"];
     const MINI_DATA: Embedded = data::MINI;
 
     type Config = DlrmConfig;
@@ -109,11 +111,14 @@ impl Benchmark for Dlrm {
     }
 
     fn read_nvidia_variables(variables: &mut NvidiaVariables) -> Result<(), Refusal> {
-        config::read_nvidia_variables(variables)
+        nvidia::read_variables(variables)
+    }
+
+    fn forecast_preparation(request: &Preparation) -> Result<Option<Forecast>, Refusal> {
+        Ok(Some(data::forecast(request)?))
     }
 
     fn prepare_data(request: &Preparation, progress: DataProgress) -> Result<String, Refusal> {
-        request.allow_only(&[])?;
         data::prepare(request, progress)
     }
 

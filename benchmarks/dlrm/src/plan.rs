@@ -41,7 +41,12 @@ pub fn plan(
     let schedule = schedule(config, source.train_samples());
     let mut workload = Workload::new(schedule, source.train_samples(), source.eval_samples());
     workload.hyperparameters = config.hyperparameters();
-    workload.files = source.files();
+    if let Some(folder) = data {
+        workload.data_faults = context.once_per_node(folder, || {
+            workload.files = source.files();
+            source.faults()
+        })?;
+    }
     workload.irregularities = source.irregularities();
     workload.parameters = layout.parameter_count();
     workload.memory_bytes = memory_bytes(config, &source, &layout, context);

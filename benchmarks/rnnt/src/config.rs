@@ -1,7 +1,7 @@
 //! The keys of a preset. docs/rnnt.md describes each.
 
 use serde::{Deserialize, Serialize};
-use trainmark_harness::{Config, Invalid, NvidiaVariables, Refusal, Value, require};
+use trainmark_harness::{Config, Invalid, Value, require};
 use trainmark_nn::{Clipping, LambSettings};
 
 use crate::audio::{MAX_FREQUENCY_MASK, MAX_TIME_MASK_SHARE};
@@ -254,26 +254,4 @@ impl RnntConfig {
             ("data_spec_augment_time_max", MAX_TIME_MASK_SHARE.into()),
         ]
     }
-}
-
-/// Takes settings from the variables of NVIDIA's `config_*.sh`.
-pub fn read_nvidia_variables(variables: &mut NvidiaVariables) -> Result<(), Refusal> {
-    let accumulation_steps = variables.number("GRAD_ACCUMULATION_STEPS")?.unwrap_or(1.0);
-    variables.batch_from("BATCHSIZE", accumulation_steps)?;
-    variables.pass_over(&["TRAIN_MANIFESTS", "VAL_MANIFESTS", "VAL_FREQUENCY", "MAX_SYMBOL"]);
-    variables.copy(&[
-        ("EVAL_BATCHSIZE", "eval_batch_size"),
-        ("LR", "learning_rate"),
-        ("LR_DECAY_POWER", "decay_factor"),
-        ("EPOCH", "epochs"),
-        ("WARMUP", "warmup_epochs"),
-        ("HOLD_EPOCHS", "hold_epochs"),
-        ("BUCKET", "buckets"),
-        ("MAX_TRAIN_DURATION", "max_train_seconds"),
-        ("EMA", "ema_factor"),
-        ("BETA1", "beta_1"),
-        ("BETA2", "beta_2"),
-        ("WEIGHTS_INIT_SCALE", "init_scale"),
-        ("TARGET", "target"),
-    ])
 }

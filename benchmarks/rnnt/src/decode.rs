@@ -3,6 +3,7 @@
 use trainmark_nn::ops::{Dropout, LstmState};
 use trainmark_nn::{Activation, Error, Params, Result};
 
+use crate::data::MicroBatch;
 use crate::model::Model;
 
 /// How many labels the decoder may emit, so that an untrained model comes to an end.
@@ -118,19 +119,19 @@ fn scatter_rows(matrix: &Activation, rows: &[usize], new: &Activation) -> Result
 pub fn greedy(
     model: &Model,
     params: &Params,
-    features: &[Vec<f32>],
+    batch: &MicroBatch,
     limits: Limits,
 ) -> Result<Vec<Vec<u32>>> {
-    let encoder = model.encode(params, features, Dropout::OFF)?;
+    let encoder = model.encode(params, batch, Dropout::OFF)?;
     let encoded = model.encoder_projection.forward(params, &encoder.values)?.detach();
     if !encoded.is_finite()? {
         return Err(Error::Message("the encoder's output is not finite".to_owned()));
     }
     let joint_width = encoded.shape().dims()[1];
-    let mut predictor = Predictor::new(model, params, features.len(), joint_width)?;
-    let mut hypotheses = vec![Hypothesis::default(); features.len()];
+    let mut predictor = Predictor::new(model, params, batch.utterances(), joint_width)?;
+    let mut hypotheses = vec![Hypothesis::default(); batch.utterances()];
     // Every utterance needs a first prediction.
-    let mut to_predict: Vec<usize> = (0..features.len()).collect();
+    let mut to_predict: Vec<usize> = (0..batch.utterances()).collect();
 
     loop {
         if !to_predict.is_empty() {

@@ -48,7 +48,7 @@ fn micro_batch(inputs: &Json) -> MicroBatch {
         let frames = values.chunks(width).skip(utterance).step_by(lengths.len()).take(length);
         features.push(frames.flatten().copied().collect());
     }
-    MicroBatch { features, labels: labels(inputs) }
+    MicroBatch::padded_together(features, labels(inputs), width)
 }
 
 /// Packed sequences as `[sequence, step, width]`, with zeros past each sequence's end.
@@ -84,7 +84,7 @@ fn outputs_gradients_and_greedy_tokens_match() {
         let mut params = Params::new(layout, &form.backend(), Seed::new(0)).unwrap();
         trainmark_golden::load(&mut params, &golden["parameters"]);
 
-        let encoded = padded(&model.encode(&params, &batch.features, Dropout::OFF).unwrap());
+        let encoded = padded(&model.encode(&params, &batch, Dropout::OFF).unwrap());
         case.assert_output("encoder", &encoded);
         let predicted = padded(&model.predict(&params, &batch.labels, Dropout::OFF).unwrap());
         case.assert_output("prediction", &predicted);
@@ -94,7 +94,7 @@ fn outputs_gradients_and_greedy_tokens_match() {
         case.assert_gradients(&params);
 
         for json in items(&golden["greedy_cases"]) {
-            let found = greedy(&model, &params, &batch.features, limits(json)).unwrap();
+            let found = greedy(&model, &params, &batch, limits(json)).unwrap();
             let expected: Vec<Vec<u32>> = items(&json["tokens"]).iter().map(integers).collect();
             assert_eq!(found, expected);
         }

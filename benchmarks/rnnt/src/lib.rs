@@ -11,19 +11,20 @@ mod decode;
 mod golden;
 mod memory;
 mod model;
+mod nvidia;
 mod plan;
 mod wer;
 
 use std::path::Path;
 
 use trainmark_harness::{
-    Benchmark, Context, DataProgress, Embedded, Failure, NvidiaVariables, Plan, Preparation,
-    Refusal, Running, Update,
+    Benchmark, Context, DataProgress, Embedded, Failure, Forecast, NvidiaVariables, Plan,
+    Preparation, Refusal, Running, Update,
 };
 use trainmark_nn::{Lamb, Layout, Loss, Optimiser, Params, Seed};
 
 use crate::config::RnntConfig;
-use crate::data::{Loader, MicroBatch};
+use crate::data::{Corpus, Loader, MicroBatch};
 use crate::decode::{Limits, greedy};
 use crate::model::{Dropouts, Model};
 use crate::plan::{Blueprint, Source};
@@ -64,6 +65,7 @@ impl Benchmark for Rnnt {
         "reference-3072"
     );
     const TUNABLE: &[&str] = config::TUNABLE;
+    const INPUT_KEYS: &[&str] = &["train_files", "eval_files", "word_pieces"];
     const MINI_DATA: Embedded = data::MINI;
 
     type Config = RnntConfig;
@@ -103,10 +105,13 @@ impl Benchmark for Rnnt {
 
     fn open(source: Source, context: &Context, _: &Running) -> Result<Loader, Failure> {
         let seed = context.seed.named("data");
-        match source.corpus {
-            Some(corpus) => Loader::from_corpus(source.config, corpus, seed, &context.ranks),
-            None => Loader::generated(source.config, seed, &context.ranks),
+        let Source { config, folder, train_count } = source;
+        let Some(folder) = folder else { return Loader::generated(config, seed, &context.ranks) };
+        let corpus = Corpus::open(&config, &folder, &context.ranks)?;
+        if corpus.sets.train.len() as u64 != train_count {
+            return Err(format!("{} has changed since preflight", folder.display()).into());
         }
+        Loader::from_corpus(config, corpus, seed, &context.ranks)
     }
 
     fn next_batch(data: &mut Loader) -> Result<Vec<MicroBatch>, Failure> {
@@ -146,8 +151,7 @@ impl Benchmark for Rnnt {
         for batch in data.evaluation_batches()? {
             clock.check()?;
             let batch = batch?;
-            let hypotheses =
-                greedy(&self.model, &self.ema_params, &batch.features, Limits::REFERENCE)?;
+            let hypotheses = greedy(&self.model, &self.ema_params, &batch, Limits::REFERENCE)?;
             for (hypothesis, reference) in hypotheses.iter().zip(&batch.labels) {
                 total += WordErrors::between(&pieces.decode(hypothesis), &pieces.decode(reference));
             }
@@ -162,11 +166,14 @@ impl Benchmark for Rnnt {
     }
 
     fn read_nvidia_variables(variables: &mut NvidiaVariables) -> Result<(), Refusal> {
-        config::read_nvidia_variables(variables)
+        nvidia::read_variables(variables)
+    }
+
+    fn forecast_preparation(request: &Preparation) -> Result<Option<Forecast>, Refusal> {
+        Ok(Some(data::forecast(request)?))
     }
 
     fn prepare_data(request: &Preparation, progress: DataProgress) -> Result<String, Refusal> {
-        request.allow_only(&["--eval", "--vocab", "--word-pieces"])?;
         data::prepare(request, progress)
     }
 

@@ -5,7 +5,7 @@ use trainmark_nn::{Backend, Layout};
 
 use crate::audio::FRAMES_PER_SECOND;
 use crate::config::RnntConfig;
-use crate::data::{BATCHES_AHEAD, Corpus, FRAMES_PER_GENERATED_LABEL, Utterance};
+use crate::data::{BATCHES_AHEAD, FRAMES_PER_GENERATED_LABEL, Longest, Survey};
 use crate::model::TIME_REDUCTION;
 
 /// The arrays of the weights' size that are always held: LAMB's two moments and the moving average.
@@ -26,7 +26,7 @@ const PLAIN_LSTM_FACTOR: f64 = 5.0;
 const PLAIN_JOINT_COPIES: f64 = 7.0;
 
 /// The size of an utterance, as far as memory depends on it.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct UtteranceSize {
     stacked_frames: f64,
     labels: f64,
@@ -40,16 +40,13 @@ impl UtteranceSize {
         Self { stacked_frames: f64::from(frames), labels: f64::from(labels) }
     }
 
-    /// The size of the last utterance of a set that is sorted by length, at its slowest speed.
-    fn longest_in(set: &[Utterance], config: &RnntConfig) -> Self {
-        let Some(longest) = set.last() else {
-            return Self::default();
-        };
+    /// The size of the longest utterance of a set, at its slowest speed.
+    fn slowed(longest: Longest, config: &RnntConfig) -> Self {
         let stacked_frames_per_second = FRAMES_PER_SECOND * (1.0 + config.speed_perturbation)
             / f64::from(config.stacked_frames);
         Self {
-            stacked_frames: longest.seconds() * stacked_frames_per_second,
-            labels: longest.text.len() as f64 / BYTES_PER_LABEL,
+            stacked_frames: longest.seconds * stacked_frames_per_second,
+            labels: longest.transcript_bytes as f64 / BYTES_PER_LABEL,
         }
     }
 }
@@ -57,18 +54,18 @@ impl UtteranceSize {
 /// The bytes of the weights and their state, of the largest pass, and of the loaded batches.
 pub fn peak_bytes(
     config: &RnntConfig,
-    corpus: Option<&Corpus>,
+    survey: Option<&Survey>,
     layout: &Layout,
     workload: &Workload,
     context: &Context,
 ) -> f64 {
     let backend = &context.backend;
-    let longest_train = match corpus {
-        Some(corpus) => UtteranceSize::longest_in(&corpus.sets.train, config),
+    let longest_train = match survey {
+        Some(survey) => UtteranceSize::slowed(survey.longest_train, config),
         None => UtteranceSize::longest_generated(config),
     };
-    let longest_eval = match corpus {
-        Some(corpus) => UtteranceSize::longest_in(&corpus.sets.eval, config),
+    let longest_eval = match survey {
+        Some(survey) => UtteranceSize::slowed(survey.longest_eval, config),
         None => UtteranceSize::longest_generated(config),
     };
 

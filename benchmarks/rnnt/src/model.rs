@@ -109,13 +109,8 @@ impl Model {
     }
 
     /// Runs the encoder on each utterance's `[stacked frame, input width]` features.
-    pub fn encode(
-        &self,
-        params: &Params,
-        features: &[Vec<f32>],
-        dropout: Dropout,
-    ) -> Result<Packed> {
-        let input = self.pack_features(params, features)?;
+    pub fn encode(&self, params: &Params, batch: &MicroBatch, dropout: Dropout) -> Result<Packed> {
+        let input = self.pack_features(params, batch)?;
         let full_rate = run_lstms(&self.pre_rnn, params, input, dropout.at(0))?;
         let reduced = reduce_time(&full_rate)?;
         run_lstms(&self.post_rnn, params, reduced, dropout.at(1))
@@ -125,14 +120,14 @@ impl Model {
     ///
     /// The reference pads the batch to its longest utterance, so its time reduction joins an odd
     /// last frame with the output on a frame of padding. To match that, an utterance of odd length
-    /// gets one frame of zeros, unless it is the longest.
-    fn pack_features(&self, params: &Params, features: &[Vec<f32>]) -> Result<Packed> {
+    /// gets one frame of zeros, unless it would have had no padding.
+    fn pack_features(&self, params: &Params, batch: &MicroBatch) -> Result<Packed> {
+        let MicroBatch { features, padded_lengths, .. } = batch;
         let width = self.input_width;
-        let lengths: Vec<usize> = features.iter().map(|values| values.len() / width).collect();
-        let longest = lengths.iter().copied().max().unwrap_or(0);
-        let padded_lengths =
-            lengths.iter().map(|length| length.next_multiple_of(TIME_REDUCTION).min(longest));
-        let sequences = Sequences::new(padded_lengths);
+        let lengths = features.iter().zip(padded_lengths).map(|(values, &padded_length)| {
+            (values.len() / width).next_multiple_of(TIME_REDUCTION).min(padded_length)
+        });
+        let sequences = Sequences::new(lengths);
 
         let mut matrix = vec![0.0; sequences.rows() * width];
         for (utterance, values) in features.iter().enumerate() {
@@ -168,7 +163,7 @@ impl Model {
         batch: &MicroBatch,
         dropouts: Dropouts,
     ) -> Result<Objective> {
-        let encoder = self.encode(params, &batch.features, dropouts.encoder)?;
+        let encoder = self.encode(params, batch, dropouts.encoder)?;
         let prediction = self.predict(params, &batch.labels, dropouts.prediction)?;
         let encoded = self.encoder_projection.forward(params, &encoder.values)?;
         let predicted = self.prediction_projection.forward(params, &prediction.values)?;

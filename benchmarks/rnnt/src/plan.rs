@@ -1,12 +1,12 @@
 //! Plans a run before the clock starts: checks the data and describes the workload.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use trainmark_harness::{Context, Plan, ProgressUnit, Refusal, Schedule, Workload};
 use trainmark_nn::Layout;
 
 use crate::config::RnntConfig;
-use crate::data::Corpus;
+use crate::data::Survey;
 use crate::model::{self, Model};
 use crate::{Rnnt, memory};
 
@@ -20,8 +20,10 @@ pub struct Blueprint {
 /// What is needed to open the data.
 pub struct Source {
     pub(crate) config: RnntConfig,
-    /// The utterances on disk, or `None` if inputs are generated.
-    pub(crate) corpus: Option<Corpus>,
+    /// The data folder, or `None` if inputs are generated.
+    pub(crate) folder: Option<PathBuf>,
+    /// How many utterances preflight found to train on, which the schedule counts on.
+    pub(crate) train_count: u64,
 }
 
 /// Plans a run on the data in a folder, or on generated inputs if there is no folder.
@@ -30,24 +32,32 @@ pub fn plan(
     folder: Option<&Path>,
     context: &Context,
 ) -> Result<Plan<Rnnt>, Refusal> {
-    let corpus = match folder {
-        Some(folder) => Some(Corpus::open(config, folder)?),
+    let mut files = Vec::new();
+    let survey = match folder {
+        Some(folder) => Some(context.once_per_node(folder, || {
+            let survey;
+            (survey, files) = Survey::of(config, folder)?;
+            Ok(survey)
+        })?),
         None => None,
     };
-    let workload = workload(config, corpus.as_ref(), context);
+    let train_count = survey.as_ref().map_or(0, |survey| survey.train_count);
+    let mut workload = workload(config, survey, context);
+    workload.files = files;
     let steps_per_epoch = workload.schedule.steps_per_epoch;
     Ok(Plan {
         blueprint: Blueprint { config: config.clone(), steps_per_epoch },
-        source: Source { config: config.clone(), corpus },
+        source: Source { config: config.clone(), folder: folder.map(Path::to_owned), train_count },
         workload,
     })
 }
 
 /// Describes the run to the harness.
-fn workload(config: &RnntConfig, corpus: Option<&Corpus>, context: &Context) -> Workload {
+fn workload(config: &RnntConfig, survey: Option<Survey>, context: &Context) -> Workload {
     // Generated inputs count as one batch to train on and one utterance to evaluate.
-    let train_samples = corpus.map_or(u64::from(config.batch_size), Corpus::train_count);
-    let eval_samples = corpus.map_or(1, Corpus::eval_count);
+    let train_samples =
+        survey.as_ref().map_or(config.batch_size.into(), |survey| survey.train_count);
+    let eval_samples = survey.as_ref().map_or(1, |survey| survey.eval_count);
     let schedule = schedule(config, train_samples);
     let samples_per_epoch = schedule.steps_per_epoch * schedule.batch_size;
 
@@ -60,10 +70,11 @@ fn workload(config: &RnntConfig, corpus: Option<&Corpus>, context: &Context) -> 
     workload.hyperparameters = config.hyperparameters();
     workload.initialised = model::LOGGED_TENSORS;
     workload.parameters = layout.parameter_count();
-    workload.memory_bytes = memory::peak_bytes(config, corpus, &layout, &workload, context);
-    if let Some(corpus) = corpus {
-        workload.files = corpus.files();
-        workload.irregularities = corpus.irregularities(config);
+    workload.memory_bytes =
+        memory::peak_bytes(config, survey.as_ref(), &layout, &workload, context);
+    if let Some(survey) = survey {
+        workload.irregularities = survey.irregularities;
+        workload.data_faults = survey.faults;
     }
     workload
 }

@@ -1,7 +1,7 @@
 //! The keys of a preset. docs/unet3d.md describes each.
 
 use serde::{Deserialize, Serialize};
-use trainmark_harness::{Config, Invalid, NvidiaVariables, Refusal, Value, require};
+use trainmark_harness::{Config, Invalid, Value, require};
 
 use crate::data::MAX_CLASSES;
 use crate::window::OVERLAP;
@@ -144,22 +144,4 @@ impl UnetConfig {
             ("samples_per_epoch", samples_per_epoch.into()),
         ]
     }
-}
-
-/// Takes settings from the variables of NVIDIA's `config_*.sh`.
-pub fn read_nvidia_variables(variables: &mut NvidiaVariables) -> Result<(), Refusal> {
-    let accumulation_steps = 1.0;
-    variables.batch_from("BATCH_SIZE", accumulation_steps)?;
-    if variables.text("OPTIMIZER").is_some_and(|name| name != "nag") {
-        return Err(Refusal::bad_setting(
-            "OPTIMIZER is not `nag`",
-            "trainmark has only the reference's Nesterov SGD",
-        ));
-    }
-    variables.pass_over(&["MAX_EPOCHS", "START_EVAL_AT", "EVALUATE_EVERY"]);
-    variables.copy(&[
-        ("LR", "learning_rate"),
-        ("LR_WARMUP_EPOCHS", "warmup_epochs"),
-        ("QUALITY_THRESHOLD", "target"),
-    ])
 }

@@ -10,6 +10,7 @@ mod dice;
 mod golden;
 mod memory;
 mod model;
+mod nvidia;
 mod plan;
 mod volume;
 mod window;
@@ -17,14 +18,14 @@ mod window;
 use std::path::Path;
 
 use trainmark_harness::{
-    Benchmark, Context, DataProgress, Embedded, Failure, NvidiaVariables, Plan, Preparation,
-    Refusal, Running, Update,
+    Benchmark, Context, DataProgress, Embedded, Failure, Forecast, NvidiaVariables, Plan,
+    Preparation, Refusal, Running, Update,
 };
 use trainmark_nn::ops::dice_and_cross_entropy;
 use trainmark_nn::{Activation, Layout, Loss, Nesterov, Optimiser, Params};
 
 use crate::config::UnetConfig;
-use crate::data::{Loader, Scan};
+use crate::data::{Dataset, Loader, Scan};
 use crate::model::{INPUT_CHANNELS, Model};
 use crate::plan::{Blueprint, Source};
 
@@ -111,7 +112,12 @@ impl Benchmark for Unet3d {
     }
 
     fn open(source: Source, context: &Context, _: &Running) -> Result<Loader, Failure> {
-        Loader::new(source.config, source.dataset, context.seed.named("patches"), &context.ranks)
+        let Source { config, folder } = source;
+        let dataset = match folder {
+            Some(folder) => Dataset::open(&folder, config.classes)?,
+            None => Dataset::default(),
+        };
+        Loader::new(config, dataset, context.seed.named("patches"), &context.ranks)
     }
 
     fn next_batch(data: &mut Loader) -> Result<Vec<Scan>, Failure> {
@@ -145,11 +151,14 @@ impl Benchmark for Unet3d {
     }
 
     fn read_nvidia_variables(variables: &mut NvidiaVariables) -> Result<(), Refusal> {
-        config::read_nvidia_variables(variables)
+        nvidia::read_variables(variables)
+    }
+
+    fn forecast_preparation(request: &Preparation) -> Result<Option<Forecast>, Refusal> {
+        Ok(Some(data::forecast(request)?))
     }
 
     fn prepare_data(request: &Preparation, progress: DataProgress) -> Result<String, Refusal> {
-        request.allow_only(&["--spacing"])?;
         data::prepare(request, progress)
     }
 

@@ -4,7 +4,7 @@ use trainmark_harness::Context;
 use trainmark_nn::{Backend, Layout};
 
 use crate::config::UnetConfig;
-use crate::data::{BATCHES_AHEAD, Dataset};
+use crate::data::{BATCHES_AHEAD, Survey};
 use crate::volume::voxel_count;
 
 /// The arrays of the weights' size that the optimiser holds: Nesterov's velocity.
@@ -28,18 +28,13 @@ const SCAN_BYTES_PER_VOXEL: usize = size_of::<f32>() + size_of::<u8>();
 const EVALUATION_BYTES_PER_VOXEL: usize = 26;
 
 /// The bytes of the weights and their state, of one pass, and of the loaded data.
-pub fn peak_bytes(
-    config: &UnetConfig,
-    dataset: &Dataset,
-    layout: &Layout,
-    context: &Context,
-) -> f64 {
+pub fn peak_bytes(config: &UnetConfig, survey: &Survey, layout: &Layout, context: &Context) -> f64 {
     let own_patches = context.ranks.share(config.batch_size as usize).len();
     let patches_at_once = own_patches.min(config.micro_batch_size as usize);
 
     let weights = layout.bytes(&context.backend, STATE_ARRAYS);
     let activations = patches_at_once as f64 * activation_bytes(config, &context.backend);
-    let data = batch_bytes(config, own_patches) + evaluation_bytes(config, dataset);
+    let data = batch_bytes(config, own_patches) + evaluation_bytes(config, survey);
     weights + activations + data
 }
 
@@ -63,8 +58,7 @@ fn batch_bytes(config: &UnetConfig, own_patches: usize) -> f64 {
 }
 
 /// The bytes of the largest case while it is evaluated. Its logits are summed in f64.
-fn evaluation_bytes(config: &UnetConfig, dataset: &Dataset) -> f64 {
-    let largest = dataset.eval.iter().map(|case| voxel_count(case.sides())).max().unwrap_or(0);
+fn evaluation_bytes(config: &UnetConfig, survey: &Survey) -> f64 {
     let logit_bytes = size_of::<f64>() * config.classes as usize;
-    largest as f64 * (EVALUATION_BYTES_PER_VOXEL + logit_bytes) as f64
+    survey.largest_eval_voxels as f64 * (EVALUATION_BYTES_PER_VOXEL + logit_bytes) as f64
 }

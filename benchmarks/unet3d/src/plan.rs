@@ -1,12 +1,12 @@
 //! Plans a run before the clock starts: checks the data and describes the workload.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use trainmark_harness::{Context, Plan, ProgressUnit, Refusal, Schedule, Workload};
 use trainmark_nn::Layout;
 
 use crate::config::UnetConfig;
-use crate::data::Dataset;
+use crate::data::{Dataset, Survey};
 use crate::model::Model;
 use crate::{Unet3d, memory};
 
@@ -20,8 +20,8 @@ pub struct Blueprint {
 /// What is needed to open the data.
 pub struct Source {
     pub(crate) config: UnetConfig,
-    /// The cases on disk. There are none if inputs are generated.
-    pub(crate) dataset: Dataset,
+    /// The data folder, or `None` if inputs are generated.
+    pub(crate) folder: Option<PathBuf>,
 }
 
 /// Plans a run on the data in a folder, or on generated inputs if there is no folder.
@@ -30,24 +30,30 @@ pub fn plan(
     folder: Option<&Path>,
     context: &Context,
 ) -> Result<Plan<Unet3d>, Refusal> {
-    let dataset = match folder {
-        Some(folder) => Dataset::open(folder, config.classes)?,
-        None => Dataset::default(),
+    let mut files = Vec::new();
+    let survey = match folder {
+        Some(folder) => context.once_per_node(folder, || {
+            let dataset = Dataset::open(folder, config.classes)?;
+            files = dataset.files();
+            Survey::of(&dataset)
+        })?,
+        None => Survey::default(),
     };
-    let workload = workload(config, &dataset, context);
+    let mut workload = workload(config, survey, context);
+    workload.files = files;
     let steps_per_epoch = workload.schedule.steps_per_epoch;
     Ok(Plan {
         blueprint: Blueprint { config: config.clone(), steps_per_epoch },
-        source: Source { config: config.clone(), dataset },
+        source: Source { config: config.clone(), folder: folder.map(Path::to_owned) },
         workload,
     })
 }
 
 /// Describes the run to the harness.
-fn workload(config: &UnetConfig, dataset: &Dataset, context: &Context) -> Workload {
+fn workload(config: &UnetConfig, survey: Survey, context: &Context) -> Workload {
     // Generated inputs count as one case in each set.
-    let train_samples = dataset.train.len().max(1) as u64;
-    let eval_samples = dataset.eval.len().max(1) as u64;
+    let train_samples = survey.train_count.max(1);
+    let eval_samples = survey.eval_count.max(1);
     let schedule = schedule(config, train_samples);
     let samples_per_epoch = schedule.steps_per_epoch * schedule.batch_size;
 
@@ -58,11 +64,11 @@ fn workload(config: &UnetConfig, dataset: &Dataset, context: &Context) -> Worklo
     workload.accumulation_steps =
         context.accumulation_steps(config.batch_size, config.micro_batch_size);
     workload.hyperparameters = config.hyperparameters(samples_per_epoch);
-    workload.files = dataset.files();
-    workload.irregularities = dataset.irregularities();
     workload.has_convolutions = true;
     workload.parameters = layout.parameter_count();
-    workload.memory_bytes = memory::peak_bytes(config, dataset, &layout, context);
+    workload.memory_bytes = memory::peak_bytes(config, &survey, &layout, context);
+    workload.irregularities = survey.irregularities;
+    workload.data_faults = survey.faults;
     workload
 }
 

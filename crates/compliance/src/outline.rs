@@ -9,12 +9,13 @@ use trainmark_rules::{Division, Rules, Ruleset};
 /// Bounds on the settings that are remembered, so that no log can fill memory with them.
 const MAX_SETTINGS: usize = 512;
 const MAX_SETTING_BYTES: usize = 4096;
-/// Keys that choose rules are remembered whatever came before them.
-const DECISIVE_KEYS: [&str; 6] = [
+/// Keys that choose rules or qualify a score are remembered whatever came before them.
+const DECISIVE_KEYS: [&str; 7] = [
     "submission_benchmark",
     "submission_division",
     "opt_name",
     "scheduler_type",
+    "trainmark_irregularity",
     "trainmark_preset_kind",
     "trainmark_ruleset",
 ];

@@ -9,7 +9,7 @@ use crate::config::{Config, Presets};
 use crate::context::{Context, Running};
 use crate::embedded::Embedded;
 use crate::nvidia::NvidiaVariables;
-use crate::prepare::{DataProgress, Preparation};
+use crate::prepare::{DataProgress, Forecast, Preparation};
 use crate::refusal::{Failure, Refusal};
 use crate::workload::Workload;
 
@@ -45,6 +45,9 @@ pub trait Benchmark: Sized + Send + 'static {
     const MINI_DATA: Embedded = Embedded::NONE;
     /// The keys that MLPerf's closed division lets a submitter change.
     const TUNABLE: &'static [&'static str] = &[];
+    /// Those of [`TUNABLE`](Self::TUNABLE) that choose the data or the starting weights. A mini run
+    /// that changes one is marked as another task.
+    const INPUT_KEYS: &'static [&'static str] = &[];
     /// What follows `RESULT,` in the last line of a run. It may use `{benchmark}`, `{seed}`,
     /// `{seconds}`, `{user}` and `{start}`.
     const RESULT_FIELDS: &'static str = "{benchmark},{seed},{seconds},{user},{start}";
@@ -62,7 +65,8 @@ pub trait Benchmark: Sized + Send + 'static {
 
     /// Describes the run, and checks the data by sizes and headers without reading samples.
     ///
-    /// `data` is `None` for a probe, whose inputs the benchmark generates.
+    /// `data` is `None` for a probe, whose inputs the benchmark generates. Work on many files
+    /// belongs inside [`Context::once_per_node`].
     fn plan(
         config: &Self::Config,
         data: Option<&Path>,
@@ -111,6 +115,11 @@ pub trait Benchmark: Sized + Send + 'static {
     /// Takes settings from the variables of NVIDIA's `config_*.sh`.
     fn read_nvidia_variables(_: &mut NvidiaVariables) -> Result<(), Refusal> {
         Ok(())
+    }
+
+    /// Estimates the cost of [`prepare_data`](Self::prepare_data), quickly and without writing.
+    fn forecast_preparation(_: &Preparation) -> Result<Option<Forecast>, Refusal> {
+        Ok(None)
     }
 
     /// Turns raw data into what [`plan`](Self::plan) accepts, and returns a summary of the result.

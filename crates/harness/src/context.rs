@@ -1,11 +1,15 @@
 //! What the harness hands to a benchmark.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use trainmark_nn::{Backend, Ranks, Seed};
+use xxhash_rust::xxh3::xxh3_64;
 
-use crate::refusal::Failure;
+use crate::refusal::{Failure, Refusal, RefusalKind, from_another_rank};
 
 /// Where a run computes, with which seed, and together with which other processes.
 #[derive(Clone, Debug)]
@@ -36,6 +40,44 @@ impl Context {
         let largest_part = u64::from(batch_size).div_ceil(self.ranks.count() as u64);
         largest_part.div_ceil(micro_batch_size.into())
     }
+
+    /// Has only the first rank of each node do some work on a folder, and gives its result to the
+    /// node's other ranks. Thousands of ranks then need not all open every file.
+    ///
+    /// Every rank must call it. Ranks that name different folders do not share their results.
+    pub fn once_per_node<T: Serialize + DeserializeOwned>(
+        &self,
+        folder: &Path,
+        work: impl FnOnce() -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let ranks = &self.ranks;
+        if ranks.count() == 1 {
+            return work();
+        }
+        let place = format!("{:?} {folder:?}", rustix::system::uname().nodename());
+        let own_place = [xxh3_64(place.as_bytes())];
+        let places = ranks.all_gather(&own_place).map_err(from_another_rank)?;
+        let leader = places.iter().position(|place| *place == own_place).unwrap_or(ranks.index());
+
+        let mut own_result = Vec::new();
+        if leader == ranks.index() {
+            own_result = serde_json::to_vec(&work()?).map_err(cannot_share)?;
+        }
+
+        // Most nodes find the same, and then only the first of them sends it.
+        let hashes = ranks.all_gather(&[xxh3_64(&own_result)]).map_err(from_another_rank)?;
+        let sender = hashes.iter().position(|hash| *hash == hashes[leader]).unwrap_or(leader);
+        if sender != ranks.index() {
+            own_result.clear();
+        }
+        let results = ranks.all_gather(&own_result).map_err(from_another_rank)?;
+        serde_json::from_slice(&results[sender]).map_err(cannot_share)
+    }
+}
+
+fn cannot_share(error: serde_json::Error) -> Refusal {
+    let cause = format!("a result cannot be passed between the ranks: {error}");
+    Refusal::of_kind(RefusalKind::Other, cause, "mend the benchmark's `plan`").with_source(error)
 }
 
 /// A flag that ends a run in good order once it is set, as by a signal handler.

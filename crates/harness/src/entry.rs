@@ -6,13 +6,13 @@ use std::path::Path;
 use rayon::ThreadPool;
 
 use crate::benchmark::Benchmark;
-use crate::context::Interrupt;
-use crate::preflight::{self, Briefing, CheckedRun};
-use crate::prepare::{DataProgress, Preparation};
+use crate::context::{Interrupt, Running};
+use crate::preflight::{self, Briefing, CheckedRun, Preview};
+use crate::prepare::{DataProgress, Forecast, Preparation};
 use crate::probe::{self, ProbeReport};
 use crate::refusal::{Failure, Refusal};
 use crate::request::{Purpose, Request};
-use crate::run::{self, Observer, Outcome};
+use crate::run::{self, Abort, Observer, Outcome};
 
 /// One benchmark in a program's list of them.
 #[derive(Clone, Copy)]
@@ -26,6 +26,8 @@ pub struct Entry {
     pub prepare_data: fn(&Preparation, DataProgress) -> Result<String, Refusal>,
     /// [`Benchmark::verify_data`]
     pub verify_data: fn(&Path, DataProgress) -> Result<String, Refusal>,
+    forecast: fn(&Preparation) -> Result<Option<Forecast>, Refusal>,
+    preview: fn(&Request) -> Result<Option<Preview>, Refusal>,
     preflight: fn(&Request, Purpose) -> Result<Job, Refusal>,
 }
 
@@ -37,8 +39,24 @@ impl Entry {
             result_fields: B::RESULT_FIELDS,
             prepare_data: B::prepare_data,
             verify_data: B::verify_data,
+            forecast: B::forecast_preparation,
+            preview: preflight::preview::<B>,
             preflight: Job::checked::<B>,
         }
+    }
+
+    /// What preparing the data will cost, if the benchmark can tell, with a warning if this machine
+    /// seems to lack the memory or the disk.
+    pub fn forecast_preparation(&self, request: &Preparation) -> Result<Option<Forecast>, Refusal> {
+        let Some(mut forecast) = (self.forecast)(request)? else { return Ok(None) };
+        forecast.warn_of_shortages(&request.out);
+        Ok(Some(forecast))
+    }
+
+    /// The settings of a configuration of NVIDIA's that is for other machines or lacks its data.
+    /// It is `None` for any request that [`preflight`](Self::preflight) can check here.
+    pub fn preview(&self, request: &Request) -> Result<Option<Preview>, Refusal> {
+        (self.preview)(request)
     }
 
     /// Makes every check that can be made before a run, and returns the run ready to start.
@@ -86,6 +104,11 @@ impl Job {
     pub fn probe(self, steps: u64, interrupt: Interrupt) -> Result<ProbeReport, Failure> {
         self.pool.install(|| self.run.probe(steps, interrupt))
     }
+
+    /// The quality of the starting weights on the evaluation set. Nothing is trained or logged.
+    pub fn evaluate(self, interrupt: Interrupt) -> Result<f64, Failure> {
+        self.pool.install(|| self.run.evaluate(interrupt))
+    }
 }
 
 /// A [`CheckedRun`] of any benchmark.
@@ -100,6 +123,8 @@ trait AnyCheckedRun: Send {
     ) -> Outcome;
 
     fn probe(self: Box<Self>, steps: u64, interrupt: Interrupt) -> Result<ProbeReport, Failure>;
+
+    fn evaluate(self: Box<Self>, interrupt: Interrupt) -> Result<f64, Failure>;
 }
 
 impl<B: Benchmark> AnyCheckedRun for CheckedRun<B> {
@@ -118,5 +143,16 @@ impl<B: Benchmark> AnyCheckedRun for CheckedRun<B> {
 
     fn probe(self: Box<Self>, steps: u64, interrupt: Interrupt) -> Result<ProbeReport, Failure> {
         probe::measure(*self, steps, interrupt)
+    }
+
+    fn evaluate(self: Box<Self>, interrupt: Interrupt) -> Result<f64, Failure> {
+        let CheckedRun { plan, context, has_generated_inputs, .. } = *self;
+        if has_generated_inputs {
+            return Err(Abort::GeneratedInputs.into());
+        }
+        let running = Running { interrupt };
+        let mut model = B::build(plan.blueprint, &context)?;
+        let mut data = B::open(plan.source, &context, &running)?;
+        model.evaluate(&mut data, &running)
     }
 }

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use infer::MatcherType;
 use trainmark_mllog::open_text;
 use walkdir::{DirEntry, WalkDir};
 
@@ -51,6 +52,28 @@ pub fn file_name(path: &Path) -> String {
 pub fn locate(path: &str, folder: &Path) -> PathBuf {
     let in_folder = folder.join(path);
     if in_folder.exists() { in_folder } else { path.into() }
+}
+
+/// Refuses a device, a pipe or a folder. Reading one of the first two may never end.
+pub fn require_file(path: &Path) -> Result<(), Refusal> {
+    if path.metadata().map_err(Refusal::unreadable(path))?.is_file() {
+        return Ok(());
+    }
+    let cause = format!("{} is not a regular file", path.display());
+    Err(Refusal::bad_setting(cause, "name a file on a disk"))
+}
+
+/// The usual ending of the format that a file's first bytes show, such as `ogg` or `bz2`.
+///
+/// It lets a reader that has failed say that the file is in another format, and not damaged.
+pub fn format_of(path: &Path) -> Option<&'static str> {
+    const HEAD_BYTES: u64 = 8 << 10;
+    let mut head = Vec::new();
+    File::open(path).ok()?.take(HEAD_BYTES).read_to_end(&mut head).ok()?;
+    let format = infer::get(&head)?;
+    // The marks of programs and of markup are so short that other data can have them by chance.
+    let is_sure = !matches!(format.matcher_type(), MatcherType::App | MatcherType::Text);
+    if is_sure { Some(format.extension()) } else { None }
 }
 
 /// Reads a whole text file, however it is compressed or encoded. Every line ends in LF.

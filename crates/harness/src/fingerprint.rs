@@ -1,7 +1,7 @@
-//! A hash that tells data sets apart, and is quick even for terabytes.
+//! Hashes that tell data apart: of a whole file, and a quick one of a whole data set.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, BufReader};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,15 @@ use xxhash_rust::xxh3::Xxh3;
 const BLOCK_BYTES: u64 = 1 << 18;
 const SAMPLED_BLOCKS: usize = 64;
 
-/// A hash of the files' sizes, and of blocks that are spread evenly over their contents.
+/// The 64-bit XXH3 hash of all of a file.
+pub fn hash_of_file(path: &Path) -> io::Result<u64> {
+    let mut hash = Xxh3::new();
+    io::copy(&mut BufReader::with_capacity(BLOCK_BYTES as usize, File::open(path)?), &mut hash)?;
+    Ok(hash.digest())
+}
+
+/// A hash of the files' sizes, and of blocks that are spread evenly over their contents. It is
+/// quick even for terabytes.
 pub(crate) fn fingerprint(files: &[PathBuf]) -> io::Result<String> {
     let blocks_per_file = (SAMPLED_BLOCKS / files.len().max(1)).max(1);
     let files_per_block = files.len().div_ceil(SAMPLED_BLOCKS);

@@ -139,6 +139,12 @@ impl Error for Refusal {
     }
 }
 
+/// For `map_err` on a collective, which fails only if another rank has.
+pub(crate) fn from_another_rank(error: trainmark_nn::Error) -> Refusal {
+    let remedy = "mend that, and start all ranks again";
+    Refusal::of_kind(RefusalKind::Ranks, error.to_string(), remedy).with_source(error)
+}
+
 /// Calls a library that may panic on a damaged file, and turns a panic into an error.
 pub fn without_panics<T>(read: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
     match catch_unwind(AssertUnwindSafe(read)) {

@@ -23,7 +23,7 @@ pub struct Workload {
     /// The `tensor` of each `weights_initialization` record, which some rounds ask for.
     pub initialised: &'static [&'static str],
     /// The data files. They are dropped from the page cache before the run, and fingerprinted
-    /// after it.
+    /// after it. Only the first rank of each node needs to list them.
     pub files: Vec<PathBuf>,
     /// The number of the model's parameters.
     pub parameters: u64,
@@ -34,6 +34,10 @@ pub struct Workload {
     pub has_convolutions: bool,
     /// How the data, tables or checkpoint differ from the official ones, in a sentence each.
     pub irregularities: Vec<String>,
+    /// What is wrong with the data under any preset: the sentences of [`SetFaults`](crate::SetFaults).
+    pub data_faults: Vec<String>,
+    /// What the user and the log should know about how the inputs were chosen.
+    pub notes: Vec<String>,
 }
 
 impl Workload {
@@ -51,6 +55,8 @@ impl Workload {
             memory_bytes: 0.0,
             has_convolutions: false,
             irregularities: Vec::new(),
+            data_faults: Vec::new(),
+            notes: Vec::new(),
         }
     }
 }

@@ -26,4 +26,4 @@ pub use buffer::{Buffer, keep_freed_memory, large_zeros};
 pub use contraction::PackedWeights;
 pub use dropout::Mask;
 pub use matmul::{Matrix, MatrixMut, Product};
-pub use simd::{instruction_set, vectorized};
+pub use simd::{UnknownInstructionSet, check_instruction_choice, instruction_set, vectorized};

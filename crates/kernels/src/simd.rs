@@ -1,16 +1,58 @@
 //! Chooses the vector instructions.
 
+use std::ffi::OsString;
+use std::fmt::{self, Display, Formatter};
 use std::sync::LazyLock;
 
 use pulp::{Arch, Simd, WithSimd};
 
-/// `TRAINMARK_SIMD=portable` or `avx2` forces narrower vectors, so that one machine can test them all.
-static ARCH: LazyLock<Arch> = LazyLock::new(|| match std::env::var("TRAINMARK_SIMD").as_deref() {
-    Ok("portable") => Arch::Scalar,
-    #[cfg(target_arch = "x86_64")]
-    Ok("avx2") => pulp::x86::V3::try_new().map_or(Arch::Scalar, Arch::V3),
-    _ => Arch::new(),
-});
+/// Forces narrower vectors, so that one machine can test them all.
+const CHOICE_VARIABLE: &str = "TRAINMARK_SIMD";
+
+/// The chosen instruction set, or else the widest. Preflight reports a choice that cannot be had.
+static ARCH: LazyLock<Arch> = LazyLock::new(|| chosen().unwrap_or_else(|_| Arch::new()));
+
+/// `TRAINMARK_SIMD` names no instruction set that this CPU has.
+#[derive(Debug)]
+pub struct UnknownInstructionSet(OsString);
+
+impl Display for UnknownInstructionSet {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let names: Vec<_> = available().into_iter().map(|(name, _)| name).collect();
+        write!(out, "{CHOICE_VARIABLE} is {:?}, but this CPU has {}", self.0, names.join(", "))
+    }
+}
+
+impl std::error::Error for UnknownInstructionSet {}
+
+/// Fails if `TRAINMARK_SIMD` is set to something that would be ignored.
+pub fn check_instruction_choice() -> Result<(), UnknownInstructionSet> {
+    chosen()?;
+    Ok(())
+}
+
+fn chosen() -> Result<Arch, UnknownInstructionSet> {
+    let choice = std::env::var_os(CHOICE_VARIABLE).unwrap_or_default();
+    if choice.is_empty() {
+        return Ok(Arch::new());
+    }
+    match available().into_iter().find(|(name, _)| choice == *name) {
+        Some((_, arch)) => Ok(arch),
+        None => Err(UnknownInstructionSet(choice)),
+    }
+}
+
+/// The instruction sets of this CPU, by their names in `TRAINMARK_SIMD`.
+fn available() -> Vec<(&'static str, Arch)> {
+    let candidates = [
+        ("portable", Some(Arch::Scalar)),
+        #[cfg(target_arch = "x86_64")]
+        ("avx2", pulp::x86::V3::try_new().map(Arch::V3)),
+        #[cfg(target_arch = "x86_64")]
+        ("avx512", pulp::x86::V4::try_new().map(Arch::V4)),
+    ];
+    candidates.into_iter().filter_map(|(name, arch)| Some((name, arch?))).collect()
+}
 
 #[inline(always)]
 pub(crate) fn dispatch<K: WithSimd>(kernel: K) -> K::Output {

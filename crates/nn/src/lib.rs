@@ -71,4 +71,4 @@ pub use params::Params;
 pub use random::{Draws, Seed};
 pub use ranks::Ranks;
 pub use trainmark_cuda::{Error as GpuError, Gpu, Precision};
-pub use trainmark_kernels::{instruction_set, keep_freed_memory};
+pub use trainmark_kernels::{check_instruction_choice, instruction_set, keep_freed_memory};

@@ -43,7 +43,7 @@ pub fn check(judgement: &Judgement) -> Value {
         json!({
             "path": text(&set.path), "benchmark": set.benchmark, "ruleset": set.ruleset.name,
             "official": verdict(set.passes_officially), "verdict": verdict(set.passes()),
-            "mlperf": set.non_mlperf_preset.is_none(),
+            "mlperf": set.non_mlperf_preset.is_none(), "irregularity": set.irregularity(),
             "findings": findings(&set.findings), "rcp": set.rcp.as_ref().map(rcp),
         })
     };
@@ -112,6 +112,7 @@ pub fn summary(judgement: &Judgement) -> Value {
             "path": text(&set.path), "benchmark": set.benchmark, "ruleset": set.ruleset.name,
             "official_minutes": score.official_minutes, "minutes": score.minutes, "provisional": score.provisional,
             "mlperf": set.non_mlperf_preset.is_none(), "note": crate::terminal::preset_note(set),
+            "irregularity": set.irregularity(),
             "scaling_factor": score.scaling_factor, "joules": score.joules,
             "spread": score.spread.map(|spread| json!({"fastest": spread.fastest, "slowest": spread.slowest, "variation": spread.variation})),
             "weak_scaling": score.weak_scaling.map(|weak| json!({"models": weak.models, "instance_scale": weak.instance_scale.map(|scale| scale as f64)})),
@@ -146,6 +147,7 @@ pub fn comparisons(comparisons: &[SetComparison]) -> Value {
         json!({
             "benchmark": sets[0].benchmark, "paths": sets.map(|set| text(&set.path)), "minutes": minutes,
             "mlperf": sets.iter().all(|set| set.non_mlperf_preset.is_none()),
+            "irregularities": sets.map(SetReport::irregularity),
             "time_ratio": time.value, "time_interval": time.interval,
             "work_ratio": work.map(|ratio| ratio.value), "work_interval": work.map(|ratio| ratio.interval),
             "throughput_ratio": throughput.map(|ratio| ratio.value),

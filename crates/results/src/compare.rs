@@ -121,7 +121,7 @@ pub fn compare<'a>(a: &'a SetReport, b: &'a SetReport) -> Option<SetComparison<'
     Some(SetComparison {
         sets: [a, b],
         minutes: observed.map(|(minutes, _)| minutes),
-        is_same_task: task(a) == task(b) && measure(a) == measure(b),
+        is_same_task: task(a) == task(b) && measure(a) == measure(b) && a.caveat() == b.caveat(),
         time: time?,
         work,
         throughput,

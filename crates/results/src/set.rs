@@ -14,6 +14,9 @@ use crate::files::{has_result_name, name_of, open_log, read_small_text};
 use crate::judge::unreadable;
 use crate::{Options, RcpReport, Score, System, consistency, power, rcp, score, seeds};
 
+/// The key under which trainmark logs that a run is not the task that it names.
+const IRREGULARITY_KEY: &str = "trainmark_irregularity";
+
 /// A log's verdicts, without the detail that only the checks of its set needed.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -105,6 +108,23 @@ impl SetReport {
     /// As that run logs it.
     pub fn setting(&self, key: &str) -> Option<&Value> {
         self.typical_run()?.settings.get(key)
+    }
+
+    /// Why the runs are not the task that they name, as the first log that says so puts it.
+    pub fn irregularity(&self) -> Option<&str> {
+        self.runs.iter().find_map(|run| run.settings.get(IRREGULARITY_KEY)?.as_str())
+    }
+
+    /// What an irregularity means for the score, in a few words that every view shows beside it.
+    pub fn caveat(&self) -> Option<&'static str> {
+        self.irregularity()?;
+        Some(if self.ruleset.definition().is_some() {
+            "its data has faults"
+        } else if self.non_mlperf_preset.is_some() {
+            "not the mini task"
+        } else {
+            "not fit for submission"
+        })
     }
 }
 
@@ -254,6 +274,8 @@ pub(crate) fn judge_runs(
     if ruleset.definition().is_some() {
         findings.extend(seeds::check_custom(&set));
     }
+    // The points of a mini preset say nothing about another task.
+    let is_regular = logged(IRREGULARITY_KEY).is_none();
     let mut rcp = None;
     if options.always_rcp || (ruleset.checks_submission && held_to_closed) {
         let seeds_pass =
@@ -267,7 +289,7 @@ pub(crate) fn judge_runs(
                 ((officially_closed || options.always_rcp).then_some(report), passes);
         }
         passes_officially &= !officially_closed || (seeds_pass && rcp_passes);
-    } else if !ruleset.is_mlperf() && facts.has_rcps && runs.len() >= facts.runs {
+    } else if !ruleset.is_mlperf() && facts.has_rcps && runs.len() >= facts.runs && is_regular {
         rcp = rcp::advise(&set, &mut findings);
     }
     findings.extend(consistency::check(&set, &folder_name, system.as_deref()));

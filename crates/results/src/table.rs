@@ -181,6 +181,9 @@ fn system_cells(sets: &[&SetReport], whose: Whose) -> [Cell; SYSTEM_COLUMNS.len(
     } else if let Some(preset) = sets.iter().find_map(|set| set.non_mlperf_preset.as_ref()) {
         notes.push(format!("trainmark {preset} preset: not an MLPerf result"));
     }
+    for set in sets {
+        notes.extend(set.caveat().map(|caveat| format!("{}: {caveat}", set.benchmark)));
+    }
     let provisional = sets.iter().filter(|set| set.score.provisional && whose == Whose::Trainmark);
     notes.extend(provisional.map(|set| format!("{} is provisional", set.benchmark)));
     notes.retain(|note| !note.is_empty());

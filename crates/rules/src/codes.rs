@@ -172,8 +172,8 @@ codes! {
         "`eval_samples` is not the size of the benchmark's evaluation set."
         "evaluate on the whole set, and log its size over all ranks"
     Irregular "irregular" Warning
-        "trainmark logged that this run cannot be submitted as closed: its data is not the official data, or its seed was typed."
-        "use the official data, and let trainmark draw the seed"
+        "trainmark logged that this run is not the task that it names. A closed run has other data or a typed seed; a mini run has other data, another model or another target."
+        "use the task's own data and settings, and let trainmark draw the seed"
     NotMlperf "not-mlperf" Note
         "The run used one of trainmark's mini or probe presets, or a benchmark that its user defined."
         "never quote it as an MLPerf result"

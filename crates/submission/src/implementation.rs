@@ -155,10 +155,14 @@ fn weights_and_types(set: &SetReport) -> serde_json::Value {
 
 fn readme(set: &SetReport, system: &str, implementation: &str) -> String {
     let (benchmark, runs) = (&set.benchmark, set.runs.len());
-    let caveat = set.non_mlperf_preset.as_ref().map_or(
-        "",
-        |_| "These runs use a small preset of trainmark. **They are not an MLPerf result.**\n\n",
-    );
+    let mut caveat = String::new();
+    if set.non_mlperf_preset.is_some() {
+        caveat +=
+            "These runs use a small preset of trainmark. **They are not an MLPerf result.**\n\n";
+    }
+    if let Some(words) = set.caveat() {
+        caveat += &format!("**They are {words}.** Their logs say why.\n\n");
+    }
     format!(
         "# {benchmark} on {system}\n\n{caveat}The code is in `../{implementation}`. A score takes {runs} runs.\n\n\
          ```sh\n./setup.sh            # once\n./init_datasets.sh    # once\n./run_and_time.sh     # one run, with its log on standard output\n```\n"

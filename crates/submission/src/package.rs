@@ -225,11 +225,16 @@ fn describe(
         }
     }
     // The official result table shows the notes, and nothing else there would tell a mini score from a real one.
+    let mut notes = Vec::new();
     if sets.iter().any(|set| set.non_mlperf_preset.is_some()) {
-        let notes = ["trainmark mini presets: not an MLPerf result"]
-            .into_iter()
-            .chain(description.get("sw_notes"));
-        description.set("sw_notes", &Vec::from_iter(notes).join(". "));
+        notes.push("trainmark mini presets: not an MLPerf result".to_owned());
+    }
+    for set in sets {
+        notes.extend(set.caveat().map(|caveat| format!("{}: {caveat}", set.benchmark)));
+    }
+    if !notes.is_empty() {
+        notes.extend(description.get("sw_notes").map(str::to_owned));
+        description.set("sw_notes", &notes.join(". "));
     }
     let wording = ruleset.iter().flat_map(|ruleset| &ruleset.availabilities).find(|wording| {
         description

@@ -19,6 +19,9 @@ const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
 /// The first bytes of an earlier PyTorch file: pickle protocol 2, and a long integer.
 const LEGACY_TORCH_MAGIC: &[u8] = b"\x80\x02\x8a";
 
+/// The pickle protocol that `torch.save` uses by default. candle reads none of the later ones' instructions.
+const TORCH_PROTOCOL: u8 = 2;
+
 /// The keys under which training scripts nest the weights in a PyTorch archive.
 const STATE_KEYS: [&str; 2] = ["model", "state_dict"];
 
@@ -77,18 +80,40 @@ impl Format {
 
 /// Opens a PyTorch archive, whose weights may be nested or at the top level.
 fn open_torch(path: &Path) -> Result<PthTensors, Failure> {
-    verify_zip_checksums(path)?;
     for key in STATE_KEYS {
         if let Ok(nested) = PthTensors::new(path, Some(key)) {
             return Ok(nested);
         }
     }
-    Ok(PthTensors::new(path, None)?)
+    PthTensors::new(path, None).map_err(|error| match pickle_protocol(path) {
+        Some(protocol) if protocol > TORCH_PROTOCOL => format!(
+            "it was saved with pickle protocol {protocol}, which is not read; \
+             load it and save it again with torch.save's default, {TORCH_PROTOCOL}"
+        )
+        .into(),
+        _ => error.into(),
+    })
 }
 
-/// Reads every entry of an archive to its end, which is where its checksum is tested.
-/// candle stops just short of that, and so would not notice damage.
-fn verify_zip_checksums(path: &Path) -> Result<(), Failure> {
+/// The protocol that the pickle in a PyTorch archive states in its first instruction.
+fn pickle_protocol(path: &Path) -> Option<u8> {
+    const STATE_PROTOCOL: u8 = 0x80;
+    let mut archive = ZipArchive::new(BufReader::new(File::open(path).ok()?)).ok()?;
+    let name = archive.file_names().flatten().find(|name| name.ends_with("data.pkl"))?.into_owned();
+    let mut head = [0; 2];
+    archive.by_name(&name).ok()?.read_exact(&mut head).ok()?;
+    let [STATE_PROTOCOL, protocol] = head else { return None };
+    Some(protocol)
+}
+
+/// Reads every entry of a zip archive to its end, which is where its checksum is tested.
+/// candle stops just short of that, and so would not notice damage. Other files pass.
+pub fn verify_container(path: &Path) -> Result<(), Failure> {
+    let mut head = Vec::new();
+    File::open(path)?.take(ZIP_MAGIC.len() as u64).read_to_end(&mut head)?;
+    if head != ZIP_MAGIC {
+        return Ok(());
+    }
     let mut archive = ZipArchive::new(BufReader::new(File::open(path)?))?;
     for index in 0..archive.len() {
         let mut entry = archive.by_index(index)?;

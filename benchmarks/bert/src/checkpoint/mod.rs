@@ -4,21 +4,17 @@ mod bundle;
 mod format;
 mod names;
 mod safetensors;
+mod search;
 mod table;
 
 use std::path::{Path, PathBuf};
 
-use trainmark_harness::{Failure, Refusal, file_name, files_in, locate, without_panics};
+use trainmark_harness::{Failure, Refusal, require_file, without_panics};
 use trainmark_nn::{DType, Layout, Params};
 
 use self::format::Format;
 use self::names::{Mapping, is_transposed, map_parameters};
-
-/// The value of the `checkpoint` key that asks for random weights.
-const NONE: &str = "none";
-
-/// The endings by which a file in a folder is taken for a checkpoint.
-const ENDINGS: [&str; 3] = [".index", ".pt", ".safetensors"];
+pub use self::search::find;
 
 /// The size of the data of the official checkpoint, which includes the optimiser's state.
 const OFFICIAL_BUNDLE_BYTES: u64 = 4_034_713_312;
@@ -32,40 +28,28 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    /// Opens the checkpoint that is named, or else the only one in the folder, and checks it
-    /// against the model. Returns `None` if none is wanted, or if none is named and none is there.
-    pub fn find(named: &str, folder: &Path, layout: &Layout) -> Result<Option<Self>, Refusal> {
-        if named == NONE || named == crate::constructed::NAME {
-            return Ok(None);
-        }
-        let root = search_root(named, folder);
-        let candidates = candidates(&root)?;
-        if candidates.is_empty() && named.is_empty() {
-            return Ok(None);
-        }
-
-        let remedy = format!(
-            "name one that fits with --set checkpoint=FILE, or give `{NONE}` for random weights"
-        );
-        let [path] = &candidates[..] else {
-            let cause = format!("{} holds {} checkpoints", root.display(), candidates.len());
-            return Err(Refusal::bad_setting(cause, remedy));
-        };
-        let checkpoint = without_panics(|| Self::open(path, layout)).map_err(|error| {
-            Refusal::bad_data(format!("{}: {error}", path.display()), remedy).with_source(error)
-        })?;
-        Ok(Some(checkpoint))
+    /// Opens a file, and checks the names and shapes of its tensors against the model.
+    pub fn open(path: &Path, layout: &Layout) -> Result<Self, Refusal> {
+        refusing(path, || Self::read_index(path, layout))
     }
 
-    /// Opens a file and reads every parameter once, so that damage is found before the run.
-    fn open(path: &Path, layout: &Layout) -> Result<Self, Failure> {
+    /// Reads every parameter once, so that damage is found before the run.
+    pub fn verify(path: &Path, layout: &Layout) -> Result<(), Refusal> {
+        require_file(path)?;
+        refusing(path, || {
+            format::verify_container(path)?;
+            let checkpoint = Self::read_index(path, layout)?;
+            for mapping in &checkpoint.mappings {
+                checkpoint.read(mapping)?;
+            }
+            Ok(())
+        })
+    }
+
+    fn read_index(path: &Path, layout: &Layout) -> Result<Self, Failure> {
         let format = Format::open(path)?;
         let mappings = map_parameters(format.shapes(), layout)?;
-        let checkpoint = Self { path: path.to_owned(), format, mappings };
-        for mapping in &checkpoint.mappings {
-            checkpoint.read(mapping)?;
-        }
-        Ok(checkpoint)
+        Ok(Self { path: path.to_owned(), format, mappings })
     }
 
     /// Reads the values of a parameter, in the model's layout and without padding.
@@ -108,22 +92,9 @@ impl Checkpoint {
     }
 }
 
-/// The file or folder that the `checkpoint` key stands for.
-fn search_root(named: &str, folder: &Path) -> PathBuf {
-    if named.is_empty() {
-        return folder.to_owned();
-    }
-    // The stem of a bundle is no file itself, so `locate` would not find it in the folder.
-    bundle::index_of(&folder.join(named)).unwrap_or_else(|| locate(named, folder))
-}
-
-/// The checkpoints below a folder, or the one that a file belongs to.
-fn candidates(root: &Path) -> Result<Vec<PathBuf>, Refusal> {
-    if !root.is_dir() {
-        let path = bundle::index_of(root).unwrap_or_else(|| root.to_owned());
-        return Ok(vec![path]);
-    }
-    let mut files = files_in(root)?;
-    files.retain(|path| ENDINGS.iter().any(|ending| file_name(path).ends_with(ending)));
-    Ok(files)
+/// Turns a failure or a panic in reading a checkpoint into its refusal.
+fn refusing<T>(path: &Path, read: impl FnOnce() -> Result<T, Failure>) -> Result<T, Refusal> {
+    without_panics(read).map_err(|error| {
+        Refusal::bad_data(format!("{}: {error}", path.display()), search::REMEDY).with_source(error)
+    })
 }

@@ -1,7 +1,6 @@
 //! Examples packed together for the model.
 
 use super::Tokens;
-
 use super::example::Example;
 
 /// The examples of one forward pass, laid end to end without padding. Each token is one row.
@@ -37,11 +36,11 @@ impl MicroBatch {
     }
 }
 
-impl FromIterator<Example> for MicroBatch {
-    fn from_iter<I: IntoIterator<Item = Example>>(examples: I) -> Self {
+impl<'a> FromIterator<&'a Example> for MicroBatch {
+    fn from_iter<I: IntoIterator<Item = &'a Example>>(examples: I) -> Self {
         let mut batch = Self::default();
         for example in examples {
-            batch.push(&example);
+            batch.push(example);
         }
         batch
     }

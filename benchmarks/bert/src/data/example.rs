@@ -67,7 +67,7 @@ pub struct Example {
 }
 
 /// The input at one position.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Token {
     /// The index of a word piece in the vocabulary.
     pub word: u32,
@@ -76,7 +76,7 @@ pub struct Token {
 }
 
 /// A word that the model must predict.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct MaskedWord {
     /// The index of the token in its example.
     pub position: u32,

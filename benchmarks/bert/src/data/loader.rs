@@ -1,4 +1,4 @@
-//! Cuts the stream of examples into this rank's batches, ahead of the trainer.
+//! Loads this rank's batches, ahead of the trainer.
 
 use std::iter::repeat_with;
 use std::ops::Range;
@@ -7,8 +7,11 @@ use trainmark_harness::{Failure, Prefetch};
 use trainmark_nn::{Ranks, Seed};
 
 use super::batch::MicroBatch;
+use super::example::{Example, Limits};
+use super::generated;
+use super::shard::{Reader, Shard};
 use super::source::Source;
-use super::stream::{self, Examples};
+use super::training::TrainingSet;
 
 /// The number of batches that are kept ready, so that a slow read does not stall training.
 const BATCHES_AHEAD: usize = 4;
@@ -23,13 +26,22 @@ pub struct Loader {
 impl Loader {
     /// Starts to load training batches in the background.
     pub fn new(source: Source, seed: Seed, ranks: &Ranks) -> Result<Self, Failure> {
-        let mut batcher = TrainingBatcher {
-            examples: stream::training(&source, seed),
-            batch_size: source.batch_size,
-            micro_batch_size: source.micro_batch_size,
-            share: ranks.share(source.batch_size),
+        let Source { limits, batch_size, micro_batch_size, .. } = source;
+        let share = ranks.share(batch_size);
+        let pack = move |examples: Vec<Example>| -> Vec<MicroBatch> {
+            examples.chunks(micro_batch_size).map(|chunk| chunk.iter().collect()).collect()
         };
-        let training = Prefetch::new(BATCHES_AHEAD, repeat_with(move || batcher.next_batch()))?;
+        let training = if source.is_generated() {
+            let lengths = source.generated_lengths.clone();
+            let batches = (0..).map(move |step| {
+                let numbers = share.clone().map(|position| step * batch_size + position);
+                numbers.map(|number| generated::example(number, &lengths, limits, seed)).collect()
+            });
+            Prefetch::new(BATCHES_AHEAD, batches.map(pack).map(Ok))?
+        } else {
+            let mut set = TrainingSet::new(source.train.clone(), limits, batch_size, share, seed);
+            Prefetch::new(BATCHES_AHEAD, repeat_with(move || set.next_batch().map(pack)))?
+        };
         Ok(Self { source, training, ranks: ranks.clone() })
     }
 
@@ -44,61 +56,37 @@ impl Loader {
     ) -> Result<impl Iterator<Item = Result<MicroBatch, Failure>> + use<>, Failure> {
         let batch_size = self.source.eval_batch_size;
         let share = self.ranks.share(self.source.eval_examples() as usize);
-        let starts = share.clone().step_by(batch_size);
-        let batch_count = starts.len();
+        let batch_count = share.len().div_ceil(batch_size);
 
-        let mut examples = stream::evaluation(&self.source);
-        let load = move |start: usize| -> Result<MicroBatch, Failure> {
-            // Before the first batch come the examples of the lower ranks.
-            if start == share.start {
-                discard(&mut examples, share.start)?;
-            }
-            let size = batch_size.min(share.end - start);
-            let batch = take_micro_batch(&mut examples, size)?;
-            if batch.examples() != size {
-                return Err("the evaluation files changed during the run".into());
-            }
-            Ok(batch)
+        let mut examples = examples_in(self.source.eval.clone(), share, self.source.limits);
+        let load = move |_| -> Result<MicroBatch, Failure> {
+            let batch: Vec<Example> =
+                examples.by_ref().take(batch_size).collect::<Result<_, _>>()?;
+            Ok(batch.iter().collect())
         };
-        let mut batches = Prefetch::new(BATCHES_AHEAD, starts.map(load))?;
+        let mut batches = Prefetch::new(BATCHES_AHEAD, (0..batch_count).map(load))?;
         Ok((0..batch_count).map(move |_| batches.take()))
     }
 }
 
-/// Makes this rank's micro-batches for each update.
-///
-/// Every rank reads the whole stream and keeps only its share of each global batch. The global
-/// batches are thus the same for any number of ranks.
-struct TrainingBatcher {
-    examples: Examples,
-    batch_size: usize,
-    micro_batch_size: usize,
-    /// The indices within a global batch that belong to this rank.
-    share: Range<usize>,
-}
-
-impl TrainingBatcher {
-    fn next_batch(&mut self) -> Result<Vec<MicroBatch>, Failure> {
-        discard(&mut self.examples, self.share.start)?;
-        let mut micro_batches = Vec::new();
-        for start in self.share.clone().step_by(self.micro_batch_size) {
-            let size = self.micro_batch_size.min(self.share.end - start);
-            micro_batches.push(take_micro_batch(&mut self.examples, size)?);
-        }
-        discard(&mut self.examples, self.batch_size - self.share.end)?;
-        Ok(micro_batches)
-    }
-}
-
-/// Packs the next `size` examples, or fewer if the stream ends.
-fn take_micro_batch(examples: &mut Examples, size: usize) -> Result<MicroBatch, Failure> {
-    examples.take(size).collect()
-}
-
-/// Reads and drops so many examples. Unlike `Iterator::skip`, it reports a damaged one.
-fn discard(examples: &mut Examples, count: usize) -> Result<(), Failure> {
-    for example in examples.take(count) {
-        example?;
-    }
-    Ok(())
+/// The examples that have these numbers, when the shards are laid end to end.
+fn examples_in(
+    shards: Vec<Shard>,
+    numbers: Range<usize>,
+    limits: Limits,
+) -> impl Iterator<Item = Result<Example, Failure>> {
+    let mut shard_end = 0;
+    shards.into_iter().flat_map(move |shard| {
+        let shard_start = shard_end;
+        shard_end += shard.examples as usize;
+        let first = numbers.start.max(shard_start);
+        let mut opened = None;
+        (first..numbers.end.min(shard_end)).map(move |_| {
+            let reader = match &mut opened {
+                Some(reader) => reader,
+                None => opened.insert(Reader::open_at(&shard.path, limits, first - shard_start)?),
+            };
+            Ok(reader.read()?.ok_or("the evaluation files changed during the run")?)
+        })
+    })
 }

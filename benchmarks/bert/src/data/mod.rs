@@ -3,17 +3,20 @@
 mod batch;
 mod example;
 mod files;
+mod generated;
 mod hdf5;
 mod loader;
 mod mini;
+mod order;
 mod prepare;
+mod recipes;
 mod shard;
 mod source;
-mod stream;
 #[cfg(test)]
 mod tests;
 mod tfrecord;
 mod tokens;
+mod training;
 mod verify;
 
 pub use batch::MicroBatch;
@@ -21,8 +24,8 @@ pub use batch::MicroBatch;
 pub use example::{Example, Limits, Padded};
 pub use loader::Loader;
 pub use mini::MINI;
-pub use prepare::prepare;
-pub use source::Source;
+pub use prepare::{forecast, prepare};
+pub use source::{Source, Survey};
 pub use tfrecord::masked_crc;
 pub use tokens::Tokens;
 pub use verify::verify;

@@ -3,15 +3,20 @@
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 use trainmark_harness::Refusal;
 
-use super::example::Limits;
-use super::files::{Split, find};
+use super::example::{Limits, Token};
+use super::files::Files;
 use super::shard::{Counting, Shard};
+use super::{hdf5, training};
 use crate::config::BertConfig;
 
 /// The size of the official evaluation set.
 pub const OFFICIAL_EVAL_EXAMPLES: usize = 10_000;
+
+/// The size of the published `eval_10k`. Any other draw of the masks gives another size.
+const OFFICIAL_EVAL_TFRECORD_BYTES: u64 = 25_382_591;
 
 /// The length of an official example, with its padding.
 pub const OFFICIAL_LENGTH: usize = 512;
@@ -21,6 +26,35 @@ const MIN_OFFICIAL_TRAIN_EXAMPLES: u64 = 100_000_000;
 
 /// The largest training set whose examples are counted one by one. A larger one takes too long.
 const MAX_COUNTED_BYTES: u64 = 1 << 30;
+
+/// What one rank of each node finds out about the files. The default stands for generated inputs.
+#[derive(Default, Deserialize, Serialize)]
+pub struct Survey {
+    train: Vec<Shard>,
+    eval: Vec<Shard>,
+    /// What is wrong with the files as a set.
+    pub faults: Vec<String>,
+    /// Which files were left out.
+    pub notes: Vec<String>,
+}
+
+impl Survey {
+    /// Finds the shards of a data folder, checks the first example of each, and counts the rest.
+    pub fn of(config: &BertConfig, folder: &Path) -> Result<Self, Refusal> {
+        let files = Files::find(folder, &config.train_files, &config.eval_files)?;
+        let limits = limits_of(config);
+        Ok(Self {
+            train: survey(&files.train, limits, affordable_counting(&files.train))?,
+            eval: survey(&files.eval, limits, Counting::Exact)?,
+            faults: files.set_faults()?.sentences(),
+            notes: files.notes,
+        })
+    }
+}
+
+fn limits_of(config: &BertConfig) -> Limits {
+    Limits { vocabulary: config.vocabulary, positions: config.positions }
+}
 
 /// Where the examples will come from, and how they will be batched.
 #[derive(Clone)]
@@ -37,26 +71,17 @@ pub struct Source {
 }
 
 impl Source {
-    /// Finds and surveys the shards of a data folder. Without one, the inputs are generated.
-    pub fn new(config: &BertConfig, folder: Option<&Path>) -> Result<Self, Refusal> {
-        let limits = Limits { vocabulary: config.vocabulary, positions: config.positions };
-        let mut train = Vec::new();
-        let mut eval = Vec::new();
-        if let Some(folder) = folder {
-            let train_files = find(folder, &config.train_files, Split::Training)?;
-            train = survey(&train_files, limits, affordable_counting(&train_files))?;
-            let eval_files = find(folder, &config.eval_files, Split::Evaluation)?;
-            eval = survey(&eval_files, limits, Counting::Exact)?;
-        }
-        Ok(Self {
-            train,
-            eval,
+    /// The surveyed shards, to be batched as the configuration says.
+    pub(crate) fn new(config: &BertConfig, survey: &Survey) -> Self {
+        Self {
+            train: survey.train.clone(),
+            eval: survey.eval.clone(),
             generated_lengths: config.generated_lengths.clone(),
-            limits,
+            limits: limits_of(config),
             batch_size: config.batch_size as usize,
             micro_batch_size: config.micro_batch_size as usize,
             eval_batch_size: config.eval_batch_size as usize,
-        })
+        }
     }
 
     /// Whether the examples are random ones, and not read from files.
@@ -77,8 +102,17 @@ impl Source {
     /// The most tokens that an example is expected to have.
     pub fn sequence_length(&self) -> usize {
         let positions = self.limits.positions as usize;
-        let longest = self.shards().map(|shard| shard.padded_length).max();
+        let longest = self.shards().map(|shard| shard.padded_length.unwrap_or(positions)).max();
         longest.unwrap_or(positions).min(positions)
+    }
+
+    /// The most memory that one of so many ranks needs for the examples of its open files.
+    pub(crate) fn buffer_bytes(&self, ranks: usize) -> f64 {
+        let files = self.train.len();
+        let of_each_file = training::buffer_examples(files) as u64 + hdf5::BLOCK_ROWS;
+        let examples = training::open_files(files, ranks) as u64 * of_each_file;
+        let example_bytes = self.sequence_length() * size_of::<Token>();
+        examples.min(self.train_examples()) as f64 * example_bytes as f64
     }
 
     /// The paths of all shards.
@@ -106,22 +140,23 @@ impl Source {
                 "there are {eval} evaluation examples, not {OFFICIAL_EVAL_EXAMPLES}"
             ));
         }
-        if let Some(shard) = self.shards().find(|shard| shard.padded_length != OFFICIAL_LENGTH) {
-            let length = shard.padded_length;
+        let mut lengths = self.shards().filter_map(|shard| shard.padded_length);
+        if let Some(length) = lengths.find(|&length| length != OFFICIAL_LENGTH) {
             found.push(format!("examples are {length} tokens long, not {OFFICIAL_LENGTH}"));
         }
-        if let Some(shard) = self.eval.iter().find(|shard| self.trains_on(&shard.path)) {
-            found.push(format!("{} serves for both training and evaluation", shard.path.display()));
+        // NVIDIA's HDF5 file is another, accepted draw, whose size depends on the library.
+        let tfrecord_bytes: u64 = self.eval.iter().filter_map(|shard| shard.tfrecord_bytes).sum();
+        if tfrecord_bytes > 0 && tfrecord_bytes != OFFICIAL_EVAL_TFRECORD_BYTES {
+            found.push(format!(
+                "the evaluation set is not the official eval_10k: \
+                 it has {tfrecord_bytes} bytes, not {OFFICIAL_EVAL_TFRECORD_BYTES}"
+            ));
         }
         found
     }
 
     fn shards(&self) -> impl Iterator<Item = &Shard> {
         self.train.iter().chain(&self.eval)
-    }
-
-    fn trains_on(&self, path: &Path) -> bool {
-        self.train.iter().any(|shard| shard.path == path)
     }
 }
 

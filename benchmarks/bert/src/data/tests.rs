@@ -1,6 +1,7 @@
 //! Tests that prepare shards and read them back.
 
 use std::fs;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
@@ -11,7 +12,8 @@ use super::example::{Example, Limits, Token};
 use super::prepare::articles::Articles;
 use super::prepare::vocabulary::Vocabulary;
 use super::shard::{Counting, Reader, Shard};
-use super::{prepare, stream, verify};
+use super::training::TrainingSet;
+use super::{prepare, verify};
 
 /// The limits of BERT-Large.
 const LIMITS: Limits = Limits { vocabulary: 30522, positions: 512 };
@@ -85,19 +87,59 @@ fn preparation_resumes_with_the_same_examples() {
     assert!(read_all(&path) == examples);
 }
 
+/// One rank's examples of the first batches, from nine copies of a shard.
+fn training_batches(shard: &Shard, share: Range<usize>, batches: usize) -> Vec<Vec<Example>> {
+    let mut set = TrainingSet::new(vec![shard.clone(); 9], LIMITS, 9, share, Seed::new(1));
+    (0..batches).map(|_| set.next_batch().unwrap()).collect()
+}
+
 #[test]
-fn an_epoch_has_every_example_once() {
-    // One more than are read at a time.
-    const COPIES: usize = 9;
+fn an_epoch_has_every_example_once_and_is_the_same_on_any_number_of_ranks() {
     let folder = tempfile::tempdir().unwrap();
-    let path = prepare_in(&folder).out.join(FIRST_SHARD);
+    let path = prepare_in(&folder).out.join("eval.tfrecord");
     let examples = read_all(&path);
     let shard = Shard::survey(&path, LIMITS, Counting::Exact).unwrap();
 
-    let epoch: Vec<Example> =
-        stream::epoch(vec![shard; COPIES], LIMITS, Seed::new(1)).map(Result::unwrap).collect();
-    assert_eq!(epoch.len(), COPIES * examples.len());
-    assert_eq!(epoch.iter().filter(|&example| *example == examples[7]).count(), COPIES);
+    let epoch = training_batches(&shard, 0..9, examples.len());
+    let from_first_file: Vec<&Example> = epoch.iter().map(|batch| &batch[0]).collect();
+    assert!(examples.iter().all(|example| from_first_file.contains(&example)));
+    assert!(!examples.iter().eq(from_first_file), "the examples are shuffled");
+
+    for share in [0..5, 5..9, 3..4] {
+        let own = training_batches(&shard, share.clone(), examples.len());
+        assert!(own.iter().zip(&epoch).all(|(own, whole)| *own == whole[share.clone()]));
+    }
+}
+
+#[test]
+fn ranks_that_share_a_file_take_their_own_examples_from_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = prepare_in(&folder).out.join("eval.tfrecord");
+    let shards = vec![Shard::survey(&path, LIMITS, Counting::Exact).unwrap()];
+    let mut whole = TrainingSet::new(shards.clone(), LIMITS, 100, 0..100, Seed::new(1));
+    let mut part = TrainingSet::new(shards, LIMITS, 100, 40..45, Seed::new(1));
+    for _ in 0..20 {
+        assert!(part.next_batch().unwrap() == whole.next_batch().unwrap()[40..45]);
+    }
+}
+
+#[test]
+fn the_length_of_a_large_file_is_estimated_and_a_short_one_makes_up_its_number() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = prepare_in(&folder).out.join(FIRST_SHARD);
+    let examples = read_all(&path).len();
+    let mut shard = Shard::survey(&path, LIMITS, Counting::Estimated).unwrap();
+    assert_eq!(shard.counting, Counting::Estimated);
+    assert!(f64::abs(shard.examples as f64 / examples as f64 - 1.0) < 0.02);
+
+    shard.examples = examples as u64 + 10;
+    let whole_epoch = |shard: &Shard| {
+        let size = examples + 10;
+        TrainingSet::new(vec![shard.clone()], LIMITS, size, 0..size, Seed::new(1)).next_batch()
+    };
+    assert!(whole_epoch(&shard).is_ok());
+    shard.counting = Counting::Exact;
+    assert!(whole_epoch(&shard).unwrap_err().to_string().contains("has shrunk"));
 }
 
 #[test]

@@ -66,6 +66,12 @@ pub fn masked_crc(bytes: &[u8]) -> u32 {
     crc32c::crc32c(bytes).rotate_right(MASK_ROTATION).wrapping_add(MASK_DELTA)
 }
 
+/// Whether these bytes begin with the header of a record.
+pub fn starts_with_header(bytes: &[u8]) -> bool {
+    let Some((length, rest)) = bytes.split_first_chunk::<LENGTH_BYTES>() else { return false };
+    rest.starts_with(&masked_crc(length).to_le_bytes())
+}
+
 /// Reads the records of a file in order.
 pub struct Reader {
     file: BufReader<File>,

@@ -3,8 +3,9 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::slice::from_ref;
 
-use trainmark_harness::Refusal;
+use trainmark_harness::{Refusal, SetFaults};
 
 use super::manifest::{Contents, MANIFEST_FILE, Manifest, REMAKE};
 use super::prepare::WORK_FOLDER;
@@ -61,6 +62,11 @@ impl Dataset {
         let eval_path = choose_file(folder, &listing, EVAL_FILE, REFERENCE_EVAL_SUFFIX)?;
         let eval = measure(eval_path, manifest.as_ref().map(|manifest| &manifest.eval))?;
         Ok(Self { train, eval, manifest })
+    }
+
+    /// Whether the two files are equal.
+    pub fn set_faults(&self) -> Result<SetFaults, Refusal> {
+        SetFaults::of_equal_files(from_ref(&self.train.path), from_ref(&self.eval.path))
     }
 
     /// The table sizes that the manifest states, or the official ones if there is no manifest.

@@ -3,6 +3,7 @@
 mod batch;
 mod dataset;
 mod json;
+mod leak;
 mod loader;
 mod manifest;
 mod mini;
@@ -12,9 +13,10 @@ mod source;
 mod verify;
 
 pub use batch::Batch;
+pub use dataset::OFFICIAL_TABLE_ROWS;
 pub use loader::Loader;
 pub use mini::MINI;
-pub use prepare::prepare;
+pub use prepare::{forecast, prepare};
 pub use record::{CATEGORICAL_COLUMNS, DENSE_COLUMNS};
-pub use source::Source;
+pub use source::{OFFICIAL_EVAL_SAMPLES, OFFICIAL_TRAIN_SAMPLES, Source};
 pub use verify::verify;

@@ -8,10 +8,10 @@ use super::dataset::{Dataset, OFFICIAL_TABLE_ROWS};
 use crate::config::DlrmConfig;
 
 /// The size of the official training set: days 0 to 22.
-const OFFICIAL_TRAIN_SAMPLES: u64 = 4_195_197_692;
+pub const OFFICIAL_TRAIN_SAMPLES: u64 = 4_195_197_692;
 
 /// The size of the official evaluation set: the first half of day 23.
-const OFFICIAL_EVAL_SAMPLES: u64 = 89_137_319;
+pub const OFFICIAL_EVAL_SAMPLES: u64 = 89_137_319;
 
 /// The number of batches that count as an epoch of generated inputs, which have no end.
 const GENERATED_BATCHES: u64 = 20;
@@ -60,6 +60,14 @@ impl Source {
         match &self.dataset {
             Some(dataset) => vec![dataset.train.path.clone(), dataset.eval.path.clone()],
             None => Vec::new(),
+        }
+    }
+
+    /// What is wrong with the two files as a set.
+    pub(crate) fn faults(&self) -> Result<Vec<String>, Refusal> {
+        match &self.dataset {
+            Some(dataset) => Ok(dataset.set_faults()?.sentences()),
+            None => Ok(Vec::new()),
         }
     }
 

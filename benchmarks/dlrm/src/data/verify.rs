@@ -7,8 +7,9 @@ use trainmark_harness::{DataProgress, Refusal};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::dataset::{Dataset, RecordFile};
+use super::leak::LeakSearch;
 use super::manifest::{Contents, MANIFEST_FILE};
-use super::record::{self, LABEL, REMEDY};
+use super::record::{self, LABEL, REMEDY, Record};
 
 /// The number of records that are read at once, which take 2.5 MiB.
 const BLOCK_RECORDS: u64 = 1 << 14;
@@ -26,26 +27,31 @@ pub fn verify(folder: &Path, progress: DataProgress) -> Result<String, Refusal> 
     let dataset = Dataset::find(folder)?;
     let manifest = dataset.manifest.as_ref();
 
-    let train = scan(&dataset.train, dataset.table_rows(), progress)?;
+    let mut faults = dataset.set_faults()?;
+    let mut leaks = LeakSearch::new(&dataset.eval)?;
+    let train =
+        scan(&dataset.train, dataset.table_rows(), progress, |block| leaks.see_training(block))?;
+    leaks.report(&dataset.train, &dataset.eval, &mut faults);
     check_scan(&train, &dataset.train.path, manifest.map(|manifest| &manifest.train))?;
-    let eval = scan(&dataset.eval, dataset.table_rows(), progress)?;
+    let eval = scan(&dataset.eval, dataset.table_rows(), progress, |_| {})?;
     check_scan(&eval, &dataset.eval.path, manifest.map(|manifest| &manifest.eval))?;
 
     let checksums = match manifest {
         Some(_) => "checksums match",
         None => "there is no manifest with checksums",
     };
-    Ok(format!(
+    faults.verdict(format!(
         "{} training samples ({} positive), {} evaluation samples ({} positive); {checksums}",
         train.contents.records, train.positives, eval.contents.records, eval.positives
     ))
 }
 
-/// Reads and checks every record of a file.
+/// Reads and checks every record of a file, and shows each block of them to `visit`.
 pub fn scan(
     file: &RecordFile,
     table_rows: &[u32],
     progress: DataProgress,
+    mut visit: impl FnMut(&[Record]),
 ) -> Result<Scan, Refusal> {
     let opened = File::open(&file.path).map_err(Refusal::unreadable(&file.path))?;
     let task = format!("checking {}", file.path.display());
@@ -54,6 +60,7 @@ pub fn scan(
     for start in (0..file.records).step_by(BLOCK_RECORDS as usize) {
         let end = file.records.min(start + BLOCK_RECORDS);
         let block = record::read(&opened, &file.path, start..end, table_rows)?;
+        visit(&block);
         hash.update(record::as_bytes(&block));
         positives += block.iter().filter(|record| record[LABEL] == 1).count() as u64;
         progress(&task, end, file.records);

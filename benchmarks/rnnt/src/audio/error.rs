@@ -17,9 +17,11 @@ const NO_READER_FOUND: &str = "core (probe)";
 pub enum SoundError {
     /// The system could not read the file.
     Io(io::Error),
-    /// The file is in another format, such as Ogg, MP3 or NIST SPHERE.
+    /// The file is in the format that has this usual ending, such as `ogg` or `mp3`.
+    ForeignFormat(&'static str),
+    /// The file is in some format that is not known, such as NIST SPHERE.
     UnknownFormat,
-    /// A WAV file holds samples in an encoding such as μ-law, ADPCM or 64-bit floats.
+    /// A WAV file holds samples in a compressed encoding such as ADPCM.
     UnsupportedEncoding,
     /// The file uses this part of its format, which symphonia does not implement.
     UnsupportedFeature(&'static str),
@@ -29,10 +31,10 @@ pub enum SoundError {
     Damaged,
     /// The sample rate, in hertz, is outside [`SAMPLE_RATES`].
     SampleRate(u32),
-    /// The header gives no length, or a length of zero.
-    NoLength,
-    /// The sound lasts this many seconds, which is more than [`MAX_SECONDS`].
-    TooLong(f64),
+    /// The file holds no samples.
+    Empty,
+    /// The sound lasts more than [`MAX_SECONDS`].
+    TooLong,
     /// The file is too small for its header, or for the samples that the header promises.
     CutShort,
     /// Decoding gave fewer samples than the header promises.
@@ -48,7 +50,10 @@ impl SoundError {
     pub fn is_unsupported_format(&self) -> bool {
         matches!(
             self,
-            Self::UnknownFormat | Self::UnsupportedEncoding | Self::UnsupportedFeature(_)
+            Self::ForeignFormat(_)
+                | Self::UnknownFormat
+                | Self::UnsupportedEncoding
+                | Self::UnsupportedFeature(_)
         )
     }
 }
@@ -57,9 +62,15 @@ impl Display for SoundError {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::Io(error) => write!(out, "{error}"),
+            Self::ForeignFormat(ending) => {
+                write!(out, "it is a .{ending} file, neither FLAC nor WAV")
+            }
             Self::UnknownFormat => write!(out, "it is neither FLAC nor WAV"),
             Self::UnsupportedEncoding => {
-                write!(out, "its encoding is not supported; only integers and 32-bit floats are")
+                write!(
+                    out,
+                    "its encoding is not supported; only integers, floats, A-law and μ-law are"
+                )
             }
             Self::UnsupportedFeature(feature) => {
                 write!(out, "its format is not supported ({feature})")
@@ -72,10 +83,8 @@ impl Display for SoundError {
             Self::SampleRate(rate) => {
                 write!(out, "its sample rate is {rate} Hz, outside {SAMPLE_RATES:?}")
             }
-            Self::NoLength => write!(out, "it is empty, or does not state its length"),
-            Self::TooLong(seconds) => {
-                write!(out, "it lasts {seconds:.0} s, where the limit is {MAX_SECONDS}")
-            }
+            Self::Empty => write!(out, "it is empty"),
+            Self::TooLong => write!(out, "it lasts longer than the limit of {MAX_SECONDS} s"),
             Self::CutShort => write!(out, "it is cut short"),
             Self::MissingSamples { found, promised } => {
                 write!(out, "it is cut short, at {found} of {promised} samples")

@@ -1,24 +1,23 @@
 //! Reads FLAC and WAV files with symphonia. A file's format is told by its content, not its name.
 
 use std::fs::File;
-use std::io::{self, Cursor, Read};
 use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::LazyLock;
 
 use symphonia::core::codecs::audio::well_known::{
-    CODEC_ID_FLAC, CODEC_ID_PCM_F32LE, CODEC_ID_PCM_S16LE, CODEC_ID_PCM_S24LE, CODEC_ID_PCM_S32LE,
-    CODEC_ID_PCM_U8,
+    CODEC_ID_FLAC, CODEC_ID_PCM_ALAW, CODEC_ID_PCM_F32LE, CODEC_ID_PCM_F64LE, CODEC_ID_PCM_MULAW,
+    CODEC_ID_PCM_S16LE, CODEC_ID_PCM_S24LE, CODEC_ID_PCM_S32LE, CODEC_ID_PCM_U8,
 };
 use symphonia::core::codecs::audio::{AudioCodecParameters, AudioDecoderOptions};
 use symphonia::core::formats::probe::{Hint, Probe, ProbeOptions};
 use symphonia::core::formats::{FormatOptions, FormatReader, TrackType};
-use symphonia::core::io::{MediaSourceStream, MediaSourceStreamOptions, ReadOnlySource};
 use symphonia::core::meta::MetadataOptions;
 use symphonia::core::packet::Packet;
-use trainmark_harness::without_panics;
+use trainmark_harness::{format_of, without_panics};
 
 use super::SoundError;
+use super::riff::{self, PLACEHOLDER_BYTES};
 
 /// The length of the longest sound that is read. An utterance is always held in memory whole.
 pub(super) const MAX_SECONDS: f64 = 600.0;
@@ -60,47 +59,67 @@ impl Format {
     pub fn seconds(self) -> f64 {
         self.samples as f64 / f64::from(self.rate)
     }
+}
 
-    /// The number of samples in all channels together.
-    fn interleaved_samples(self) -> u64 {
-        self.samples * u64::from(self.channels)
-    }
-
-    /// Refuses a sample rate or a length that is outside the limits.
-    fn check_limits(self) -> Result<(), SoundError> {
-        if !SAMPLE_RATES.contains(&self.rate) {
-            return Err(SoundError::SampleRate(self.rate));
-        }
-        if self.samples == 0 {
-            return Err(SoundError::NoLength);
-        }
-        if self.seconds() > MAX_SECONDS {
-            return Err(SoundError::TooLong(self.seconds()));
-        }
-        Ok(())
-    }
+/// How the end of the samples is known.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Length {
+    /// The header states their number, and the decoder stops there.
+    Stated,
+    /// The header of an RF64 file states it, but the decoder goes on into whatever follows.
+    StatedAside,
+    /// The file was written to a pipe, so its writer could not go back to fill the number in.
+    ToEndOfFile,
 }
 
 /// An open sound file whose header has been read and checked.
 pub struct Sound {
     /// What the header says.
     pub format: Format,
+    length: Length,
     reader: Box<dyn FormatReader>,
     codec: AudioCodecParameters,
+    /// `[sample, channel]`, if the file had to be decoded to find its length.
+    decoded: Option<Vec<f32>>,
 }
 
 impl Sound {
-    /// Opens a file and reads only its header.
+    /// Opens a file. It reads only the header, unless that does not state the length.
     pub fn open(path: &Path) -> Result<Self, SoundError> {
-        let sound = catching_panics(|| Self::read_header(path))?;
-        sound.format.check_limits()?;
+        let mut sound =
+            catching_panics(|| Self::read_header(path)).map_err(|error| match format_of(path) {
+                Some(ending)
+                    if !matches!(ending, "flac" | "wav")
+                        && matches!(error, SoundError::UnknownFormat) =>
+                {
+                    SoundError::ForeignFormat(ending)
+                }
+                _ => error,
+            })?;
+        if !SAMPLE_RATES.contains(&sound.format.rate) {
+            return Err(SoundError::SampleRate(sound.format.rate));
+        }
+        if sound.length == Length::ToEndOfFile {
+            let samples = catching_panics(|| sound.decode_interleaved())?;
+            sound.format.samples = samples.len() as u64 / u64::from(sound.format.channels);
+            sound.decoded = Some(samples);
+        }
+        if sound.format.samples == 0 {
+            return Err(SoundError::Empty);
+        }
+        if sound.format.seconds() > MAX_SECONDS {
+            return Err(SoundError::TooLong);
+        }
         Ok(sound)
     }
 
     fn read_header(path: &Path) -> Result<Self, SoundError> {
-        let file = File::open(path)?;
-        let file_bytes = file.metadata()?.len();
-        let stream = without_riff_length(file)?;
+        // Opening a pipe would wait for ever.
+        let metadata = path.metadata()?;
+        if !metadata.is_file() {
+            return Err(SoundError::UnknownFormat);
+        }
+        let riff::Opened { stream, rf64_sample_bytes } = riff::open(File::open(path)?)?;
         let reader = PROBE.probe(
             &Hint::new(),
             stream,
@@ -113,25 +132,35 @@ impl Sound {
         else {
             return Err(SoundError::UnsupportedEncoding);
         };
-        let format = Format {
-            rate: codec.sample_rate.unwrap_or(0),
-            channels: codec.channels.as_ref().map_or(0, |channels| channels.count() as u32),
-            bits: bits_per_sample(&codec)?,
-            samples: track.num_frames.unwrap_or(0),
+        let channels = codec.channels.as_ref().map_or(1, |channels| channels.count().max(1) as u32);
+        let stored_bits = stored_bits(&codec)?;
+        let frame_bytes = u64::from(channels * stored_bits / u8::BITS);
+        let (samples, mut length) = match (track.num_frames, rf64_sample_bytes) {
+            (Some(samples), _) => (samples, Length::Stated),
+            (None, Some(bytes)) => (bytes / frame_bytes, Length::StatedAside),
+            (None, None) => (0, Length::ToEndOfFile),
         };
 
         // The size of an uncompressed file shows that it is cut short, without decoding it.
-        let is_compressed = codec.codec == CODEC_ID_FLAC;
-        let sample_bytes = format.interleaved_samples() * u64::from(format.bits / u8::BITS);
-        if !is_compressed && file_bytes < sample_bytes {
-            return Err(SoundError::CutShort);
+        let sample_bytes = samples.saturating_mul(frame_bytes);
+        if codec.codec != CODEC_ID_FLAC && metadata.len() < sample_bytes {
+            if sample_bytes < PLACEHOLDER_BYTES {
+                return Err(SoundError::CutShort);
+            }
+            length = Length::ToEndOfFile;
         }
-        Ok(Self { format, reader, codec })
+        // A header may say that fewer of the bits are used.
+        let bits = codec.bits_per_sample.filter(|&bits| bits > 0).unwrap_or(stored_bits);
+        let format = Format { rate: codec.sample_rate.unwrap_or(0), channels, bits, samples };
+        Ok(Self { format, length, reader, codec, decoded: None })
     }
 
     /// Decodes the whole file to mono: the mean of the channels, from -1 to 1.
     pub fn decode(mut self) -> Result<Vec<f32>, SoundError> {
-        let interleaved = catching_panics(|| self.decode_interleaved())?;
+        let interleaved = match self.decoded.take() {
+            Some(samples) => samples,
+            None => catching_panics(|| self.decode_interleaved())?,
+        };
         if !interleaved.iter().all(|sample| sample.is_finite()) {
             return Err(SoundError::NotFinite);
         }
@@ -145,28 +174,35 @@ impl Sound {
         let mut decoder = symphonia::default::get_codecs()
             .make_audio_decoder(&self.codec, &AudioDecoderOptions::default())?;
         let channels = self.format.channels as usize;
-        let promised = self.format.interleaved_samples() as usize;
+        let most = match self.length {
+            Length::Stated | Length::StatedAside => self.format.samples as usize * channels,
+            Length::ToEndOfFile => MAX_SECONDS as usize * self.format.rate as usize * channels,
+        };
         let mut samples = Vec::new();
         let mut packet_samples: Vec<f32> = Vec::new();
-        let mut has_gap = false;
-        while let Some(packet) = self.next_packet()? {
+        while samples.len() <= most
+            && let Some(packet) = self.next_packet()?
+        {
             // symphonia silently skips a FLAC frame whose checksum is wrong. That shows only as a
             // jump in the timestamps, which count the samples of one channel.
             if packet.pts.get() != (samples.len() / channels) as i64 {
-                has_gap = true;
+                return Err(SoundError::Damaged);
             }
             decoder.decode(&packet)?.copy_to_vec_interleaved(&mut packet_samples);
             samples.extend_from_slice(&packet_samples);
-            if samples.len() > promised {
-                return Err(SoundError::ExtraSamples);
-            }
         }
-        if samples.len() == promised {
-            Ok(samples)
-        } else if has_gap {
-            Err(SoundError::Damaged)
-        } else {
-            Err(SoundError::MissingSamples { found: samples.len(), promised })
+
+        let found = samples.len();
+        match self.length {
+            Length::ToEndOfFile if found > most => Err(SoundError::TooLong),
+            Length::Stated if found > most => Err(SoundError::ExtraSamples),
+            Length::Stated | Length::StatedAside if found < most => {
+                Err(SoundError::MissingSamples { found, promised: most })
+            }
+            _ => {
+                samples.truncate(most);
+                Ok(samples)
+            }
         }
     }
 
@@ -179,35 +215,15 @@ impl Sound {
     }
 }
 
-/// The file as a stream, in which a WAV file's overall length is replaced by "unknown".
-///
-/// Some writers get that length wrong, and symphonia would refuse their files. The length of the
-/// samples is stated separately, and is still checked.
-fn without_riff_length(mut file: File) -> io::Result<MediaSourceStream<'static>> {
-    const RIFF_MARKER: &[u8] = b"RIFF";
-    const RIFF_HEADER_BYTES: u64 = 8;
-    let mut head = Vec::new();
-    file.by_ref().take(RIFF_HEADER_BYTES).read_to_end(&mut head)?;
-    if head.starts_with(RIFF_MARKER) {
-        head[RIFF_MARKER.len()..].fill(u8::MAX);
-    }
-    let source = ReadOnlySource::new(Cursor::new(head).chain(file));
-    Ok(MediaSourceStream::new(Box::new(source), MediaSourceStreamOptions::default()))
-}
-
-/// The number of bits in a sample. It is an error if the encoding is not one that is read.
-fn bits_per_sample(codec: &AudioCodecParameters) -> Result<u32, SoundError> {
-    let most_bits = match codec.codec {
-        CODEC_ID_PCM_U8 => 8,
-        CODEC_ID_PCM_S16LE => 16,
-        CODEC_ID_PCM_S24LE => 24,
-        CODEC_ID_PCM_S32LE | CODEC_ID_PCM_F32LE | CODEC_ID_FLAC => 32,
-        _ => return Err(SoundError::UnsupportedEncoding),
-    };
-    // A header may say that fewer of the bits are used.
-    match codec.bits_per_sample {
-        None | Some(0) => Ok(most_bits),
-        Some(bits) => Ok(bits),
+/// The most bits that a sample takes. It is an error if the encoding is not one that is read.
+fn stored_bits(codec: &AudioCodecParameters) -> Result<u32, SoundError> {
+    match codec.codec {
+        CODEC_ID_PCM_U8 | CODEC_ID_PCM_ALAW | CODEC_ID_PCM_MULAW => Ok(8),
+        CODEC_ID_PCM_S16LE => Ok(16),
+        CODEC_ID_PCM_S24LE => Ok(24),
+        CODEC_ID_PCM_S32LE | CODEC_ID_PCM_F32LE | CODEC_ID_FLAC => Ok(32),
+        CODEC_ID_PCM_F64LE => Ok(64),
+        _ => Err(SoundError::UnsupportedEncoding),
     }
 }
 

@@ -4,6 +4,7 @@ mod error;
 mod features;
 mod file;
 mod mel;
+mod riff;
 mod signal;
 
 pub use error::SoundError;

@@ -17,7 +17,7 @@ pub fn micro_batch(config: &RnntConfig, positions: &[usize], seed: Seed) -> Micr
     let lengths = &config.generated_lengths;
     let word_pieces = config.classes as usize - 1;
     let mut draws = seed.draws();
-    let mut batch = MicroBatch { features: Vec::new(), labels: Vec::new() };
+    let mut batch = MicroBatch::default();
     for &position in positions {
         let frames = lengths[position % lengths.len()];
         let features = (0..frames as usize * config.input_width())
@@ -29,5 +29,5 @@ pub fn micro_batch(config: &RnntConfig, positions: &[usize], seed: Seed) -> Micr
         batch.features.push(features);
         batch.labels.push(labels);
     }
-    batch
+    MicroBatch::padded_together(batch.features, batch.labels, config.input_width())
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use trainmark_harness::{Failure, Prefetch};
 use trainmark_nn::{Ranks, Seed};
 
-use super::front_end::FrontEnd;
+use super::front_end::{Drawn, FrontEnd};
 use super::pieces::Pieces;
 use super::sampler::BucketSampler;
 use super::{Corpus, MicroBatch, generated};
@@ -31,8 +31,7 @@ struct Evaluation {
 
 /// A training micro-batch that is still to be loaded.
 struct Pending {
-    /// The indices of its utterances in the training set.
-    indices: Vec<usize>,
+    utterances: Vec<Drawn>,
     epoch_seed: Seed,
 }
 
@@ -60,9 +59,12 @@ impl Loader {
         };
 
         let ranks = ranks.clone();
-        let batches = (0..).flat_map(move |epoch| epoch_batches(sampler, seed.at(epoch), &ranks));
-        let load =
-            move |pending: Pending| front_end.training_batch(&pending.indices, pending.epoch_seed);
+        let planner = Arc::clone(&front_end);
+        let batches =
+            (0..).flat_map(move |epoch| epoch_batches(&planner, sampler, seed.at(epoch), &ranks));
+        let load = move |pending: Pending| {
+            front_end.training_batch(&pending.utterances, pending.epoch_seed)
+        };
         let training = Prefetch::batches(BATCHES_AHEAD, batches, load)?;
         Ok(Self { training, evaluation: Some(evaluation) })
     }
@@ -113,14 +115,21 @@ impl Loader {
 }
 
 /// This rank's micro-batches for each update of one epoch.
-fn epoch_batches(sampler: BucketSampler, epoch_seed: Seed, ranks: &Ranks) -> Vec<Vec<Pending>> {
-    let order = sampler.epoch(epoch_seed.named("order")).concat();
+fn epoch_batches(
+    front_end: &FrontEnd,
+    sampler: BucketSampler,
+    epoch_seed: Seed,
+    ranks: &Ranks,
+) -> Vec<Vec<Pending>> {
+    let groups = sampler.epoch(epoch_seed.named("order"));
+    let order: Vec<Drawn> =
+        groups.iter().flat_map(|group| front_end.draw_group(group, epoch_seed)).collect();
     let mut batches = Vec::new();
     for global_batch in order.chunks(sampler.batch_size) {
-        let own_indices = round_robin_share(global_batch.iter().copied(), ranks);
-        let micro_batches = own_indices
+        let own_utterances = round_robin_share(global_batch.iter().copied(), ranks);
+        let micro_batches = own_utterances
             .chunks(sampler.micro_batch_size)
-            .map(|indices| Pending { indices: indices.to_vec(), epoch_seed })
+            .map(|chunk| Pending { utterances: chunk.to_vec(), epoch_seed })
             .collect();
         batches.push(micro_batches);
     }

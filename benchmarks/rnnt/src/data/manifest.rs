@@ -1,23 +1,24 @@
 //! Reads and writes the reference's JSON manifests, which list utterances.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use trainmark_harness::{Refusal, read_text};
+use trainmark_harness::{Refusal, file_name, read_text, require_file};
 
 use super::MAX_LISTING_BYTES;
+use super::listed::Listed;
 use super::utterance::{Content, StoredFeatures, Utterance};
 
-/// One utterance of a manifest. Its length is written for the reference's sake, but is not read:
-/// the file's own header is trusted instead.
+/// One utterance of a manifest. The fields that are not read are written for the reference's sake.
 #[derive(Deserialize, Serialize)]
 struct Entry {
     /// The utterance at one or more speeds. As in the reference, only the last is used.
     files: Vec<Recording>,
-    #[serde(skip_deserializing)]
-    original_duration: f64,
+    /// Its length in seconds. If this is not a positive number, the file's header is asked.
+    #[serde(default)]
+    original_duration: serde_json::Value,
     #[serde(skip_deserializing)]
     original_num_samples: u64,
     transcript: String,
@@ -34,35 +35,39 @@ struct Recording {
     trainmark_features_v1: Option<StoredFeatures>,
 }
 
-/// Reads a manifest and checks the header of every file in it. A relative path is looked for in
-/// `root`, and then in the manifest's own folder.
-pub fn read(path: &Path, root: &Path) -> Result<Vec<Utterance>, Refusal> {
+/// Reads a manifest. A relative path is looked for in `root`, and then in the manifest's own folder.
+pub fn read(path: &Path, root: &Path) -> Result<Vec<Listed>, Refusal> {
+    require_file(path)?;
+    if file_name(path).ends_with(".pkl") {
+        let cause = format!("{} is a pickled manifest, which is not read", path.display());
+        return Err(Refusal::bad_data(cause, "name the JSON manifest that it was made from"));
+    }
     let text = read_text(path, MAX_LISTING_BYTES)?;
     let entries: Vec<Entry> = serde_json::from_str(&text).map_err(Refusal::malformed(path))?;
-    // All results are gathered first, so that the fault reported is always the earliest one.
-    let results: Vec<Result<Utterance, Refusal>> = entries
-        .into_par_iter()
-        .enumerate()
-        .map(|(index, entry)| open_entry(entry, index + 1, path, root))
-        .collect();
-    results.into_iter().collect()
-}
 
-/// The utterance of a manifest's entry. Entries are numbered from 1.
-fn open_entry(
-    mut entry: Entry,
-    number: usize,
-    manifest: &Path,
-    root: &Path,
-) -> Result<Utterance, Refusal> {
-    let origin = format!("{}, entry {number}", manifest.display());
-    let Some(recording) = entry.files.pop() else {
-        return Err(Refusal::bad_data(format!("{origin}: `files` is empty"), "remove the entry"));
-    };
-    let in_root = root.join(&recording.fname);
-    let beside_manifest = manifest.with_file_name("").join(&recording.fname);
-    let path = if in_root.exists() { in_root } else { beside_manifest };
-    Utterance::open(path, recording.trainmark_features_v1, entry.transcript, &origin)
+    let own_folder = path.with_file_name("");
+    // The first file of each folder decides for all, so that the disk is not asked about each.
+    let mut bases: HashMap<PathBuf, &Path> = HashMap::new();
+    let mut utterances = Vec::with_capacity(entries.len());
+    for (index, mut entry) in entries.into_iter().enumerate() {
+        let origin = format!("{}, entry {}", path.display(), index + 1);
+        let Some(Recording { fname, trainmark_features_v1: stored, .. }) = entry.files.pop() else {
+            return Err(Refusal::bad_data(
+                format!("{origin}: `files` is empty"),
+                "remove the entry",
+            ));
+        };
+        let base = bases
+            .entry(fname.with_file_name(""))
+            .or_insert_with(|| if root.join(&fname).exists() { root } else { &own_folder });
+        let stated_seconds = match stored {
+            Some(stored) => Some(stored.seconds()),
+            None => entry.original_duration.as_f64().filter(|&seconds| seconds > 0.0),
+        };
+        let sound = Listed::new(base.join(&fname), &entry.transcript, origin);
+        utterances.push(Listed { stored, stated_seconds, ..sound });
+    }
+    Ok(utterances)
 }
 
 /// Writes a manifest of these utterances.
@@ -82,7 +87,7 @@ fn entry_for(utterance: &Utterance) -> Entry {
     };
     Entry {
         files: vec![Recording { fname: utterance.path.clone(), speed: 1.0, trainmark_features_v1 }],
-        original_duration: utterance.seconds(),
+        original_duration: utterance.seconds().into(),
         original_num_samples,
         transcript: utterance.text.clone(),
     }

@@ -4,11 +4,13 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use trainmark_harness::{DataProgress, Output, Preparation, Refusal, file_name};
+use trainmark_harness::{DataProgress, Forecast, Output, Preparation, Refusal, file_name};
 
+use super::listed::inspect_all;
 use super::listing::list;
 use super::pieces::{self, Pieces};
-use super::{Sets, Utterance, manifest, verify};
+use super::verify::describe;
+use super::{Sets, Utterance, manifest};
 
 /// The name of the training set's manifest in a prepared folder.
 pub const TRAIN_MANIFEST: &str = "train.json";
@@ -24,8 +26,43 @@ const MAX_PIECES: usize = 1 << 20;
 /// If the inputs have no evaluation set, one utterance in this many is held out.
 const HELD_OUT_EVERY: usize = 10;
 
-/// Prepares a folder, verifies it, and says what it holds.
+/// The options that apply to this benchmark.
+const OPTIONS: &[&str] = &["--eval", "--vocab", "--word-pieces"];
+/// The sound files' bytes that one core decodes in a second. docs/performance.md has the method.
+const SOUND_BYTES_PER_SECOND: f64 = 50e6;
+/// The size of an utterance's entry in a manifest, beside its path and its transcript.
+const ENTRY_BYTES: usize = 200;
+/// How many times the manifests' size is held in memory, in lists and while they are parsed.
+const COPIES_IN_MEMORY: f64 = 6.0;
+
+/// Estimates the cost from the lists and the sizes of the files.
+pub fn forecast(request: &Preparation) -> Result<Forecast, Refusal> {
+    request.allow_only(OPTIONS)?;
+    let mut forecast = Forecast::default();
+    let mut sound_bytes = 0;
+    for input in request.inputs.iter().chain(&request.held_out) {
+        let absolute = fs::canonicalize(input).map_err(Refusal::unreadable(input))?;
+        for utterance in list(&absolute, &absolute)? {
+            // A missing file is refused later, with its place in the list.
+            sound_bytes += utterance.path.metadata().map_or(0, |metadata| metadata.len());
+            let entry_bytes = ENTRY_BYTES + utterance.path.as_os_str().len() + utterance.text.len();
+            forecast.disk_bytes += entry_bytes as f64;
+        }
+    }
+    let cores = rayon::current_num_threads() as f64;
+    forecast.seconds = sound_bytes as f64 / SOUND_BYTES_PER_SECOND / cores;
+    forecast.memory_bytes = COPIES_IN_MEMORY * forecast.disk_bytes;
+    if request.vocabulary.is_none() {
+        let warning = "the word pieces will not be the official ones, which a closed run needs; \
+                       give --vocab the model that `spm_train` learns";
+        forecast.warnings.push(warning.to_owned());
+    }
+    Ok(forecast)
+}
+
+/// Prepares a folder, decodes all its sound, and says what it holds.
 pub fn prepare(request: &Preparation, progress: DataProgress) -> Result<String, Refusal> {
+    request.allow_only(OPTIONS)?;
     let sets = split(request)?;
     let piece_count = request.word_pieces.unwrap_or(OFFICIAL_PIECES);
     let model_file = match &request.vocabulary {
@@ -45,7 +82,7 @@ pub fn prepare(request: &Preparation, progress: DataProgress) -> Result<String, 
     if !output.has(PIECES_FILE) {
         output.write(PIECES_FILE, |file| file.write_all(&model_file))?;
     }
-    let summary = verify(&request.out, progress)?;
+    let summary = describe(&request.out, progress)?;
     output.finish()?;
     Ok(summary)
 }
@@ -54,7 +91,7 @@ pub fn prepare(request: &Preparation, progress: DataProgress) -> Result<String, 
 ///
 /// The evaluation set is what `--eval` names, or else dev-clean if it is among the inputs, or else
 /// every tenth utterance. LibriSpeech's dev and test subsets are never trained on.
-fn split(request: &Preparation) -> Result<Sets, Refusal> {
+fn split(request: &Preparation) -> Result<Sets<Utterance>, Refusal> {
     let mut train = list_all(&request.inputs)?;
     let mut eval = list_all(&request.held_out)?;
     if eval.is_empty() {
@@ -92,7 +129,7 @@ fn list_all(inputs: &[PathBuf]) -> Result<Vec<Utterance>, Refusal> {
     let mut seen = HashSet::new();
     for input in inputs {
         let absolute = fs::canonicalize(input).map_err(Refusal::unreadable(input))?;
-        for utterance in list(&absolute, &absolute)? {
+        for utterance in inspect_all(&list(&absolute, &absolute)?)? {
             let is_new = seen.insert((utterance.path.clone(), utterance.text.clone()));
             if is_new {
                 utterances.push(utterance);

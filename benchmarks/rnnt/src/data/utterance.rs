@@ -94,18 +94,18 @@ impl Utterance {
     pub fn seconds(&self) -> f64 {
         match self.content {
             Content::Sound(format) => format.seconds(),
-            Content::Features(stored) => f64::from(stored.frames) / FRAMES_PER_SECOND,
+            Content::Features(stored) => stored.seconds(),
         }
     }
+}
 
-    /// Reads and decodes the recording.
-    pub fn decode(&self) -> Result<Decoded, Refusal> {
-        let decoded = match self.content {
-            Content::Sound(_) => decode_sound(&self.path),
-            Content::Features(stored) => stored.read(&self.path).map(Decoded::Features),
-        };
-        decoded.map_err(Refusal::malformed(&self.path))
-    }
+/// Reads and decodes a sound file, or the features that are stored in a part of a file.
+pub fn decode(path: &Path, stored: Option<StoredFeatures>) -> Result<Decoded, Refusal> {
+    let decoded = match stored {
+        None => decode_sound(path),
+        Some(stored) => stored.read(path).map(Decoded::Features),
+    };
+    decoded.map_err(Refusal::malformed(path))
 }
 
 fn decode_sound(path: &Path) -> Result<Decoded, Failure> {
@@ -125,6 +125,11 @@ fn refuse_sound(error: SoundError, place: &str) -> Refusal {
 }
 
 impl StoredFeatures {
+    /// How long the utterance lasts.
+    pub fn seconds(self) -> f64 {
+        f64::from(self.frames) / FRAMES_PER_SECOND
+    }
+
     /// The bytes of the file that hold the utterance.
     fn byte_range(self) -> Range<u64> {
         let frame_bytes = size_of::<f32>() as u64 * u64::from(self.bins);

@@ -26,22 +26,22 @@ pub struct Case {
 }
 
 impl Case {
-    /// Reads both headers. It also reads every label to check it, but keeps none.
+    /// Reads both headers.
     pub fn open(folder: &Path, name: &str, classes: u32) -> Result<Self, Refusal> {
         let image = Npy::open(&folder.join(format!("{name}{IMAGE_SUFFIX}")))?;
         let labels = Npy::open(&folder.join(format!("{name}{LABELS_SUFFIX}")))?;
         check_same_sides(image.sides, labels.sides).map_err(Refusal::malformed(&labels.path))?;
-        let case = Self { name: name.to_owned(), image, labels, classes };
-        if let Err(mut refusal) = case.read_all_labels() {
-            refusal.remedy = "mend the file, or raise `classes`".to_owned();
-            return Err(refusal);
-        }
-        Ok(case)
+        Ok(Self { name: name.to_owned(), image, labels, classes })
     }
 
     /// The depth, height and width of the image and of its labels.
     pub fn sides(&self) -> [usize; 3] {
         self.image.sides
+    }
+
+    /// The path of its image.
+    pub fn image_file(&self) -> PathBuf {
+        self.image.path.clone()
     }
 
     /// The paths of its two files.

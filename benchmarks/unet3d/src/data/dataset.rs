@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use trainmark_harness::{Refusal, file_name, files_in, read_text};
+use trainmark_harness::{Refusal, SetFaults, file_name, files_in, read_text};
 
 use super::case::{Case, IMAGE_SUFFIX, LABELS_SUFFIX};
 use super::kits;
@@ -26,7 +26,7 @@ pub struct Dataset {
 }
 
 impl Dataset {
-    /// Finds the cases of a folder, checks their headers and labels, and splits them.
+    /// Finds the cases of a folder, checks their headers, and splits them.
     pub fn open(folder: &Path, classes: u32) -> Result<Self, Refusal> {
         let names = case_names(folder)?;
         let held_out = held_out_names(folder, &names)?;
@@ -67,11 +67,20 @@ impl Dataset {
         self.cases().flat_map(Case::files).collect()
     }
 
+    /// Equal images, and the missing cases of a part of KiTS19.
+    pub fn set_faults(&self) -> Result<SetFaults, Refusal> {
+        let images = |set: &[Case]| set.iter().map(Case::image_file).collect::<Vec<_>>();
+        let mut faults = SetFaults::of_equal_files(&images(&self.train), &images(&self.eval))?;
+        if let Some(remark) = kits::missing_cases(self.cases().map(|case| case.name.as_str())) {
+            faults.add_remark(remark);
+        }
+        Ok(faults)
+    }
+
     /// A sentence for each way in which the data differs from the official data.
     pub fn irregularities(&self) -> Vec<String> {
         let mut found = Vec::new();
-        let is_generated = self.train.is_empty();
-        if !is_generated && !self.has_official_split() {
+        if !self.has_official_split() {
             found.push(format!(
                 "the {} training and {} evaluation cases are not the official ones",
                 self.train.len(),

@@ -30,3 +30,21 @@ pub const INTENSITY_DEVIATION: f32 = 76.9;
 pub fn case_name(number: u32) -> String {
     format!("case_{number:05}")
 }
+
+/// A sentence on the cases that are missing, if these names are some of KiTS19's but not all.
+pub fn missing_cases<'a>(names: impl Iterator<Item = &'a str>) -> Option<String> {
+    const MAX_NAMED: usize = 5;
+    let mut missing: Vec<String> = (0..CASE_COUNT).map(case_name).collect();
+    for name in names {
+        let place = missing.iter().position(|official| official == name)?;
+        missing.remove(place);
+    }
+    if missing.is_empty() {
+        return None;
+    }
+    let first_few = missing[..missing.len().min(MAX_NAMED)].join(", ");
+    Some(format!(
+        "{} of KiTS19's {CASE_COUNT} cases are missing, starting with {first_few}",
+        missing.len()
+    ))
+}

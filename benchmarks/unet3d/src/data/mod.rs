@@ -11,6 +11,7 @@ mod mini;
 mod npy;
 mod prepare;
 mod scalar;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod verify;
@@ -18,7 +19,8 @@ mod verify;
 pub use dataset::Dataset;
 pub use loader::{BATCHES_AHEAD, Loader};
 pub use mini::MINI;
-pub use prepare::prepare;
+pub use prepare::{forecast, prepare};
+pub use survey::Survey;
 pub use verify::verify;
 
 use crate::volume::Volume;

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use npyz::{AutoSerialize, NpyHeader, Order, WriteOptions, WriterBuilder};
-use trainmark_harness::{Failure, Refusal, without_panics};
+use trainmark_harness::{Failure, Refusal, format_of, without_panics};
 
 use super::checks::{VolumeError, checked_sides};
 use super::scalar::Scalar;
@@ -34,7 +34,13 @@ impl Npy {
     /// Opens a file and reads only its header.
     pub fn open(path: &Path) -> Result<Self, Refusal> {
         let file = File::open(path).map_err(Refusal::unreadable(path))?;
-        without_panics(|| Self::read_header(path, file)).map_err(Refusal::malformed(path))
+        without_panics(|| Self::read_header(path, file)).map_err(|error| match format_of(path) {
+            Some(ending) => Refusal::bad_data(
+                format!("{} is a .{ending} file, which is not read", path.display()),
+                "unpack it, or save its array with numpy.save",
+            ),
+            None => Refusal::malformed(path)(error),
+        })
     }
 
     fn read_header(path: &Path, file: File) -> Result<Self, Failure> {

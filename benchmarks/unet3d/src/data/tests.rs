@@ -9,7 +9,7 @@ use trainmark_nn::Seed;
 use super::augment::augment;
 use super::crop::{ClassBoxes, choose_region, foreground_boxes};
 use super::npy::{self, Npy};
-use super::{Dataset, Scan};
+use super::{Dataset, Scan, Survey};
 use crate::volume::Volume;
 
 /// Writes a `.npy` file in which every voxel has the same value.
@@ -22,7 +22,7 @@ fn write_constant(folder: &Path, name: &str, sides: [usize; 3], value: u8) {
 fn faults_of_a_folder_are_named() {
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path();
-    let fault = || Dataset::open(folder, 3).unwrap_err().cause;
+    let fault = || Dataset::open(folder, 3).and_then(|set| Survey::of(&set)).unwrap_err().cause;
 
     for name in ["case_00000_x.npy", "case_00000_y.npy", "b_x.npy"] {
         write_constant(folder, name, [2, 3, 4], 1);
@@ -38,9 +38,9 @@ fn faults_of_a_folder_are_named() {
     write_constant(folder, "b_y.npy", [2, 3, 4], 3);
     assert!(fault().contains("b_y.npy: it holds the label 3"));
 
-    let with_four_classes = Dataset::open(folder, 4).unwrap();
-    assert_eq!(with_four_classes.train.len(), 1);
-    assert_eq!(with_four_classes.eval.len(), 1);
+    let with_four_classes = Survey::of(&Dataset::open(folder, 4).unwrap()).unwrap();
+    assert_eq!(with_four_classes.train_count, 1);
+    assert_eq!(with_four_classes.eval_count, 1);
 
     File::options().write(true).open(folder.join("b_x.npy")).unwrap().set_len(130).unwrap();
     assert!(fault().contains("b_x.npy: it is cut short"));
@@ -117,4 +117,26 @@ fn augmentations_come_as_often_as_in_the_reference() {
     assert!(flipped.abs_diff(1000) < 80);
     assert!(brightened.abs_diff(300) < 50);
     assert!(noisy.abs_diff(300) < 50);
+}
+
+#[test]
+fn equal_leaked_and_missing_cases_are_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    let write_cases = |values: [u8; 3]| {
+        for (number, value) in [0, 1, 3].into_iter().zip(values) {
+            write_constant(folder, &format!("case_0000{number}_x.npy"), [2, 2, 2], value);
+            write_constant(folder, &format!("case_0000{number}_y.npy"), [2, 2, 2], 1);
+        }
+        super::verify(folder, &|_, _, _| {})
+    };
+    fs::write(folder.join("evaluation_cases.txt"), "3").unwrap();
+    let summary = write_cases([1, 2, 3]).unwrap();
+    assert!(
+        summary.contains(
+            "207 of KiTS19's 210 cases are missing, starting with case_00002, case_00004"
+        )
+    );
+    assert!(write_cases([1, 1, 3]).unwrap_err().cause.contains("these files are equal"));
+    assert!(write_cases([1, 2, 2]).unwrap_err().cause.contains("case_00001_x.npy equals"));
 }

@@ -99,9 +99,13 @@ fn briefing_lines(briefing: &Briefing) -> Vec<String> {
         briefing.memory_bytes / 1e9,
         resources(briefing)
     )];
-    lines.extend(briefing.notes.iter().map(|note| format!("note: {note}")));
-    lines.extend(briefing.warnings.iter().map(|warning| format!("warning: {warning}")));
+    lines.extend(remark_lines(&briefing.notes, &briefing.warnings));
     lines
+}
+
+fn remark_lines(notes: &[String], warnings: &[String]) -> Vec<String> {
+    let notes = notes.iter().map(|note| format!("note: {note}"));
+    notes.chain(warnings.iter().map(|warning| format!("warning: {warning}"))).collect()
 }
 
 /// The commands with which `trials` starts one benchmark, or each, once it has passed preflight.

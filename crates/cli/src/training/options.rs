@@ -29,13 +29,29 @@ impl RunOptions {
         let seed = self.seed.map_or("none".to_owned(), |seed| seed.to_string());
         request.shared_choices = vec![format!("action = {action}"), format!("--seed = {seed}")];
         // `trials` may have started this process, directly or through a launcher.
-        let number = |name| std::env::var(name).ok().and_then(|text| text.trim().parse().ok());
         let is_given_seed = self.trainer.nvidia_env || std::env::var_os(MARK_VARIABLE).is_some();
-        request.seed = match self.seed.or(number("SEED").filter(|_| is_given_seed)) {
-            Some(seed) if number(DRAWN_SEED_VARIABLE) == Some(seed) => SeedChoice::Drawn(seed),
-            seed => seed.map_or(SeedChoice::Random, SeedChoice::Typed),
+        let seed = match self.seed {
+            None if is_given_seed => seed_in("SEED")?,
+            typed => typed,
+        };
+        request.seed = match seed {
+            None => SeedChoice::Random,
+            Some(seed) if seed_in(DRAWN_SEED_VARIABLE)? == Some(seed) => SeedChoice::Drawn(seed),
+            Some(seed) => SeedChoice::Typed(seed),
         };
         Ok(request)
+    }
+}
+
+/// The seed in a variable. As in NVIDIA's scripts, -1 asks for a random one.
+fn seed_in(variable: &str) -> Result<Option<u64>, CannotRun> {
+    let value = std::env::var_os(variable).unwrap_or_default();
+    match value.to_string_lossy().trim() {
+        "" | "-1" => Ok(None),
+        text => text.parse().map(Some).map_err(|_| {
+            CannotRun::new(format!("{variable} is {text:?}"))
+                .remedy("set it to a whole number, or unset it")
+        }),
     }
 }
 

@@ -7,7 +7,7 @@ use trainmark_rules::Division;
 
 use super::options::RunOptions;
 use super::ranks::together;
-use crate::console::{Answer, Outcome, catch_interrupts, print, print_json, say};
+use crate::console::{Answer, CannotRun, Outcome, catch_interrupts, print, print_json, say};
 
 #[derive(Args)]
 pub struct Probe {
@@ -39,10 +39,19 @@ impl Probe {
     }
 
     fn measure(self, ranks: &Ranks) -> Outcome {
-        let job = self.options.benchmark.preflight_probe(
-            &self.options.request(ranks, &format!("probe of {} steps", self.steps))?,
-        )?;
+        let request = self.options.request(ranks, &format!("probe of {} steps", self.steps))?;
+        let updates = u64::from(self.steps) + 1;
+        if let Some(limit) = request.max_steps.filter(|&limit| limit < updates) {
+            let cause = format!("--max-steps is {limit}, but the probe makes {updates} updates");
+            return Err(CannotRun::new(cause).remedy("leave it out; --steps sets a probe's length"));
+        }
+        let job = self.options.benchmark.preflight_probe(&request)?;
         let briefing = job.briefing().clone();
+        if request.nvidia_variables.is_some() {
+            for line in super::remark_lines(&briefing.notes, &briefing.warnings) {
+                say(line);
+            }
+        }
         let report = match job.probe(self.steps.into(), catch_interrupts()?) {
             Ok(report) => report,
             Err(failure) => {

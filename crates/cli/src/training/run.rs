@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::Args;
-use trainmark_harness::{Briefing, Progress, Ranks, check_new_file};
+use trainmark_harness::{Briefing, Interrupt, Job, Preview, Progress, Ranks, check_new_file};
 
-use super::briefing_lines;
 use super::options::RunOptions;
 use super::progress::Meter;
 use super::ranks::together;
+use super::{briefing_lines, remark_lines};
 use crate::console::{Answer, CannotRun, Outcome, catch_interrupts, print, say};
 
 #[derive(Args)]
@@ -27,6 +27,9 @@ pub struct Run {
     /// Make every check, print the configuration, and stop
     #[arg(long)]
     dry_run: bool,
+    /// Print the quality of the starting weights on the evaluation set, and train nothing
+    #[arg(long, conflicts_with_all = ["log", "save", "dry_run"])]
+    evaluate_only: bool,
     /// Leave the briefing and the outcome to the parent process
     #[arg(long, hide = true)]
     as_trial: bool,
@@ -75,6 +78,33 @@ fn describe(progress: &Progress) -> String {
     format!("step {}, {rate:.0} samples/s, loss {:.4}{quality}", progress.steps, progress.loss)
 }
 
+fn show_preview(benchmark: &str, preview: &Preview) -> Outcome {
+    let Preview { preset, division, obstacle, .. } = preview;
+    say(format!("{benchmark} {preset}, {} division", division.name()));
+    for line in remark_lines(&preview.notes, &preview.warnings) {
+        say(line);
+    }
+    say(format!(
+        "warning: only the settings were checked, not the data or the machine: {obstacle}"
+    ));
+    print(&preview.settings)?;
+    Ok(Answer::Yes)
+}
+
+fn evaluate(job: Job, interrupt: Interrupt, ranks: &Ranks) -> Outcome {
+    let cause = match job.evaluate(interrupt) {
+        Ok(quality) if quality.is_finite() => {
+            print(&format!("the starting weights score {quality:.5}; nothing was trained\n"))?;
+            return Ok(Answer::Yes);
+        }
+        Ok(quality) => format!("the quality is {quality}"),
+        Err(failure) => failure.to_string(),
+    };
+    ranks.fail(&cause);
+    say(format!("aborted: {cause}"));
+    Ok(Answer::No)
+}
+
 impl Run {
     pub fn execute(mut self) -> Outcome {
         together(|ranks| {
@@ -85,12 +115,22 @@ impl Run {
         })
     }
 
+    /// What the command will do, in the words that the ranks compare.
+    fn action(&self) -> &'static str {
+        if self.dry_run {
+            "dry run"
+        } else if self.evaluate_only {
+            "evaluation"
+        } else {
+            "run"
+        }
+    }
+
     fn train(&self, ranks: &Ranks) -> Outcome {
         let began = Instant::now();
         let start = local_time();
         let interrupt = catch_interrupts()?;
-        let mut request =
-            self.options.request(ranks, if self.dry_run { "dry run" } else { "run" })?;
+        let mut request = self.options.request(ranks, self.action())?;
         request.save.clone_from(&self.save);
         if let Some(log) = &self.log {
             check_new_file(log)?;
@@ -99,6 +139,11 @@ impl Run {
             return Err(
                 CannotRun::new("--log and --save name the same file").remedy("name two files")
             );
+        }
+        if self.dry_run
+            && let Some(preview) = self.options.benchmark.preview(&request)?
+        {
+            return show_preview(self.options.benchmark.name, &preview);
         }
         let job = self.options.benchmark.preflight(&request)?;
         let briefing = job.briefing().clone();
@@ -109,6 +154,9 @@ impl Run {
         }
         if self.dry_run {
             return print(&briefing.settings).map(|()| Answer::Yes);
+        }
+        if self.evaluate_only {
+            return evaluate(job, interrupt, ranks);
         }
 
         let file = match &self.log {

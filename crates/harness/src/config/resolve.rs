@@ -21,20 +21,21 @@ pub(crate) struct Resolved<C> {
 }
 
 impl<C: Config> Resolved<C> {
-    /// A sentence for each key that differs from the baseline although it is not tunable.
+    /// A sentence for each key that differs from the baseline although it is not free to.
+    /// `authority` is what has the baseline's values, such as "the closed division".
     pub fn departures_from(
         &self,
         baseline: &Preset,
-        tunable: &[&str],
+        authority: &str,
+        is_free: impl Fn(&str) -> bool,
     ) -> Result<Vec<String>, Refusal> {
         let fixed_values = as_table(&baseline.config::<C>()?, baseline)?;
         let mut departures = Vec::new();
         for (key, fixed) in &fixed_values {
             let found = self.settings.get(key);
-            if found != Some(fixed) && !tunable.contains(&key.as_str()) {
+            if found != Some(fixed) && !is_free(key) {
                 let found = found.map_or("unset".to_owned(), Value::to_string);
-                departures
-                    .push(format!("`{key}` is {found}, where the closed division has {fixed}"));
+                departures.push(format!("`{key}` is {found}, where {authority} has {fixed}"));
             }
         }
         Ok(departures)

@@ -6,14 +6,8 @@ use procfs_core::FromRead;
 use procfs_core::process::Status;
 use trainmark_nn::Ranks;
 
-use crate::refusal::{Refusal, RefusalKind};
+use crate::refusal::{Refusal, RefusalKind, from_another_rank};
 use crate::request::{Request, SeedChoice};
-
-/// For `map_err` on a collective, which fails only if another rank has.
-pub(super) fn from_another_rank(error: trainmark_nn::Error) -> Refusal {
-    let remedy = "mend that, and start all ranks again";
-    Refusal::of_kind(RefusalKind::Ranks, error.to_string(), remedy).with_source(error)
-}
 
 fn all_gather_text(ranks: &Ranks, own: &str) -> Result<Vec<String>, Refusal> {
     let texts = ranks.all_gather(own.as_bytes()).map_err(from_another_rank)?;

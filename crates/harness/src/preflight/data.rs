@@ -1,6 +1,5 @@
 //! Which data a run trains on.
 
-use std::fs;
 use std::path::PathBuf;
 
 use trainmark_rules::PresetKind;
@@ -56,7 +55,10 @@ impl DataChoice {
                 Output::check_finished(folder)?;
                 B::plan(config, Some(folder), context)?
             }
-            Self::Embedded => plan_on_embedded_data::<B>(config, context)?,
+            Self::Embedded => {
+                let folder = B::MINI_DATA.verified_folder(B::NAME)?;
+                B::plan(config, Some(&folder), context)?
+            }
             Self::Generated => B::plan(config, None, context)?,
         };
         if let Some(field) = plan.workload.schedule.empty_field() {
@@ -66,26 +68,4 @@ impl DataChoice {
         }
         Ok(plan)
     }
-}
-
-/// The cache is ours, so a damaged copy is replaced rather than refused.
-fn plan_on_embedded_data<B: Benchmark>(
-    config: &B::Config,
-    context: &Context,
-) -> Result<Plan<B>, Refusal> {
-    let folder = B::MINI_DATA.folder(B::NAME)?;
-    if !folder.is_dir() {
-        B::MINI_DATA.unpack_to(&folder)?;
-    }
-    let refusal = match B::plan(config, Some(&folder), context) {
-        Ok(plan) => return Ok(plan),
-        Err(refusal) => refusal,
-    };
-    let is_data_sound = B::verify_data(&folder, &|_, _, _| {}).is_ok();
-    if is_data_sound {
-        return Err(refusal);
-    }
-    fs::remove_dir_all(&folder).map_err(Refusal::unwritable(&folder))?;
-    B::MINI_DATA.unpack_to(&folder)?;
-    B::plan(config, Some(&folder), context)
 }

@@ -2,9 +2,9 @@
 
 use trainmark_nn::{Backend, DType, Gpu, GpuError, Precision};
 
-use super::cluster::{Placement, from_another_rank};
+use super::cluster::Placement;
 use crate::context::Context;
-use crate::refusal::Refusal;
+use crate::refusal::{Refusal, from_another_rank};
 use crate::request::{Kernels, Request};
 use crate::workload::Workload;
 
@@ -44,6 +44,10 @@ pub(super) fn open(request: &Request, placement: &Placement) -> Result<Backend, 
         let cause = format!("there is no device `{name}`");
         return Err(Refusal::bad_setting(cause, "use cpu, cuda or cuda:N"));
     };
+    trainmark_nn::check_instruction_choice().map_err(|error| {
+        Refusal::bad_setting(error.to_string(), "unset it, or set it to one of those")
+            .with_source(error)
+    })?;
     if device == Device::Cpu && request.precision != Precision::F32 {
         let remedy = "give --device cuda, or leave out --precision";
         return Err(Refusal::bad_setting("the CPU computes in f32", remedy));

@@ -1,9 +1,11 @@
 //! Everything that can be known to go wrong is refused here, before the clock starts.
 
 mod briefing;
+mod choices;
 mod cluster;
 mod data;
 mod device;
+mod preview;
 mod resources;
 mod standing;
 
@@ -12,17 +14,18 @@ use std::path::PathBuf;
 use rayon::ThreadPool;
 use trainmark_clock::Task;
 use trainmark_nn::Seed;
-use trainmark_rules::PresetKind;
 
 pub use self::briefing::Briefing;
+use self::choices::Choices;
 use self::cluster::Placement;
 use self::data::DataChoice;
-use self::standing::Standing;
+pub use self::preview::Preview;
+pub(crate) use self::preview::preview;
+pub(crate) use self::standing::Remarks;
 use crate::benchmark::{Benchmark, Plan, presets_of};
-use crate::config::{Common, Preset, Presets, Resolved, resolve};
+use crate::config::{Common, Preset, Resolved};
 use crate::context::Context;
 use crate::files::check_new_file;
-use crate::nvidia::{NvidiaVariables, TakenSettings};
 use crate::refusal::Refusal;
 use crate::request::{Purpose, Request};
 use crate::workload::Workload;
@@ -36,8 +39,7 @@ pub(crate) struct CheckedRun<B: Benchmark> {
     pub task: Task,
     /// Generated inputs are never evaluated, and so never yield a score.
     pub has_generated_inputs: bool,
-    /// Why a closed run could not be submitted.
-    pub irregularities: Vec<String>,
+    pub remarks: Remarks,
     pub max_steps: Option<u64>,
     pub save: Option<PathBuf>,
 }
@@ -50,10 +52,11 @@ pub(crate) fn check<B: Benchmark>(
     // What is to be trained?
     let placement = Placement::find(&request.ranks)?;
     let presets = presets_of::<B>()?;
-    let preset = choose_preset(&presets, request, purpose)?;
-    let nvidia = read_nvidia_variables::<B>(request, &placement)?;
-    let resolved = resolve::<B::Config>(preset, nvidia.assignments, request)?;
-    let mut standing = Standing::new(&presets, preset, &resolved, B::TUNABLE)?;
+    let Choices { preset, resolved, mut standing, cluster, data } =
+        choices::make::<B>(&presets, request, purpose)?;
+    if let Some(cluster) = cluster {
+        cluster.require_launch(placement.nodes, request.ranks.count())?;
+    }
 
     // Where, and on what?
     let seed = cluster::common_seed(request)?;
@@ -61,18 +64,21 @@ pub(crate) fn check<B: Benchmark>(
     let context = Context { backend, seed: Seed::new(seed), ranks: request.ranks.clone() };
     let pool = resources::thread_pool(request.threads, &placement)?;
     check_save_path(request)?;
-    let data = DataChoice::new(preset, request.data.clone().or(nvidia.data), purpose)?;
+    let data = DataChoice::new(preset, data, purpose)?;
+    let has_generated_inputs = matches!(data, DataChoice::Generated);
+    // Planning has collectives, which only ranks that agree make in the same order.
+    let facts = shared_settings(request, preset, &resolved, &context, has_generated_inputs);
+    cluster::require_agreement(&request.ranks, &facts)?;
     let plan = pool.install(|| data.plan::<B>(&resolved.config, &context))?;
     let workload = &plan.workload;
 
     // Can it work?
     resources::check_memory(request, &context, workload, &placement)?;
-    let facts = shared_facts(request, preset, &resolved, &context, workload);
-    cluster::require_agreement(&request.ranks, &facts)?;
+    cluster::require_agreement(&request.ranks, &shared_sizes(workload))?;
     device::connect_gpus(&context)?;
 
     // What should the user know?
-    standing.assess(workload, request.seed, purpose);
+    standing.assess(workload, &data, request.seed, purpose);
     let briefing = Briefing {
         benchmark: B::NAME,
         preset: preset.name.to_owned(),
@@ -89,7 +95,7 @@ pub(crate) fn check<B: Benchmark>(
         parameters: workload.parameters,
         memory_bytes: workload.memory_bytes,
         settings: resolved.settings.to_string(),
-        notes: [nvidia.notes, standing.notes].concat(),
+        notes: standing.notes,
         warnings: standing.warnings,
     };
     let run = CheckedRun {
@@ -98,39 +104,12 @@ pub(crate) fn check<B: Benchmark>(
         common: resolved.common,
         context,
         task: standing.task,
-        has_generated_inputs: matches!(data, DataChoice::Generated),
-        irregularities: standing.irregularities,
+        has_generated_inputs,
+        remarks: standing.remarks,
         max_steps: request.max_steps,
         save: request.save.clone(),
     };
     Ok((run, pool))
-}
-
-fn choose_preset<'a>(
-    presets: &'a Presets,
-    request: &Request,
-    purpose: Purpose,
-) -> Result<&'a Preset, Refusal> {
-    if let Some(name) = &request.preset {
-        return presets.named(name);
-    }
-    if request.nvidia_variables.is_some() {
-        return Ok(presets.default_of(PresetKind::Reference));
-    }
-    Ok(presets.default_of(match purpose {
-        Purpose::Run => PresetKind::Mini,
-        Purpose::Probe => PresetKind::Probe,
-    }))
-}
-
-fn read_nvidia_variables<B: Benchmark>(
-    request: &Request,
-    placement: &Placement,
-) -> Result<TakenSettings, Refusal> {
-    let Some(values) = &request.nvidia_variables else { return Ok(TakenSettings::default()) };
-    let mut variables = NvidiaVariables::new(values, placement.nodes, request.ranks.count())?;
-    B::read_nvidia_variables(&mut variables)?;
-    Ok(variables.taken)
 }
 
 /// Only the first rank writes the weights.
@@ -141,13 +120,13 @@ fn check_save_path(request: &Request) -> Result<(), Refusal> {
     }
 }
 
-/// What must be the same on all ranks, each as `name = value`.
-fn shared_facts<C>(
+/// The settings that must be the same on all ranks, each as `name = value`.
+fn shared_settings<C>(
     request: &Request,
     preset: &Preset,
     resolved: &Resolved<C>,
     context: &Context,
-    workload: &Workload,
+    has_generated_inputs: bool,
 ) -> Vec<String> {
     let device = match context.backend.gpu() {
         Some(gpu) => format!("cuda in {}", gpu.precision()),
@@ -164,11 +143,18 @@ fn shared_facts<C>(
     }
     facts.extend([
         format!("target = {:?}", resolved.common.target),
-        format!("samples = {:?}", [workload.train_samples, workload.eval_samples]),
-        format!("parameters = {}", workload.parameters),
+        format!("generated inputs = {has_generated_inputs}"),
         format!("max_steps = {:?}", request.max_steps),
         format!("save = {}", request.save.is_some()),
     ]);
     facts.extend_from_slice(&request.shared_choices);
     facts
+}
+
+/// The sizes that must be the same on all ranks, each as `name = value`.
+fn shared_sizes(workload: &Workload) -> [String; 2] {
+    [
+        format!("samples = {:?}", [workload.train_samples, workload.eval_samples]),
+        format!("parameters = {}", workload.parameters),
+    ]
 }

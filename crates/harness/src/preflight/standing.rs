@@ -4,7 +4,9 @@ use trainmark_clock::Task;
 use trainmark_rcp::{Basis, Pruning, Reference, Sampling};
 use trainmark_rules::{Division, PresetKind, Ruleset};
 
-use crate::config::{Config, Preset, Presets, Resolved};
+use super::data::DataChoice;
+use crate::benchmark::Benchmark;
+use crate::config::{Preset, Presets, Resolved};
 use crate::refusal::Refusal;
 use crate::request::{Purpose, SeedChoice};
 use crate::workload::Workload;
@@ -18,17 +20,24 @@ pub(super) struct Standing<'a> {
     pub division: Division,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
-    /// Why the run could not be submitted, although it may be closed.
+    pub remarks: Remarks,
+}
+
+/// What the log must say about how the run differs from its task.
+#[derive(Default)]
+pub(crate) struct Remarks {
+    /// Why a closed run could not be submitted, or why a mini run is not the mini task.
     pub irregularities: Vec<String>,
+    /// What does not bar a submission, but would matter to someone who repeats the run.
+    pub notes: Vec<String>,
 }
 
 impl<'a> Standing<'a> {
     /// What follows from the configuration alone.
-    pub fn new<C: Config>(
+    pub fn new<B: Benchmark>(
         presets: &Presets,
         preset: &'a Preset,
-        resolved: &Resolved<C>,
-        tunable: &[&str],
+        resolved: &Resolved<B::Config>,
     ) -> Result<Self, Refusal> {
         let mut standing = Self {
             preset,
@@ -37,23 +46,70 @@ impl<'a> Standing<'a> {
             division: Division::Open,
             notes: Vec::new(),
             warnings: Vec::new(),
-            irregularities: Vec::new(),
+            remarks: Remarks::default(),
         };
+        let baseline = presets.baseline_of(preset);
         let moved_target = standing.move_target(resolved.common.target);
-        if !standing.is_mlperf_benchmark() {
-            standing.notes.push(not_mlperf_note(preset));
-            standing.warnings.extend(moved_target);
+        if standing.is_mlperf_benchmark() {
+            let is_free = |key: &str| B::TUNABLE.contains(&key);
+            let mut departures =
+                resolved.departures_from(baseline, "the closed division", is_free)?;
+            departures.extend(moved_target);
+            standing.choose_division(departures);
             return Ok(standing);
         }
-        let mut departures = resolved.departures_from(presets.baseline_of(preset), tunable)?;
-        departures.extend(moved_target);
-        if departures.is_empty() {
-            standing.division = Division::Closed;
-        }
-        for departure in departures {
-            standing.warnings.push(format!("this run is in the open division: {departure}"));
+
+        standing.notes.push(not_mlperf_note(preset));
+        if standing.is_mini_task() {
+            let is_free = |key: &str| B::TUNABLE.contains(&key) && !B::INPUT_KEYS.contains(&key);
+            let mut departures = resolved.departures_from(baseline, "the preset", is_free)?;
+            departures.extend(moved_target);
+            for departure in departures {
+                standing.add_irregularity(departure);
+            }
+        } else {
+            standing.warnings.extend(moved_target);
         }
         Ok(standing)
+    }
+
+    fn choose_division(&mut self, departures: Vec<String>) {
+        if departures.is_empty() {
+            self.division = Division::Closed;
+        }
+        for departure in departures {
+            self.warn_in_log(format!("this run is in the open division: {departure}"));
+        }
+    }
+
+    /// Tells the user before the run, and the log too.
+    pub fn note_in_log(&mut self, note: String) {
+        self.remarks.notes.push(note.clone());
+        self.notes.push(note);
+    }
+
+    /// Warns the user before the run, and tells the log too.
+    pub fn warn_in_log(&mut self, warning: String) {
+        self.remarks.notes.push(warning.clone());
+        self.warnings.push(warning);
+    }
+
+    fn add_irregularity(&mut self, mut irregularity: String) {
+        if self.is_mini_task() {
+            irregularity = format!("not the mini task: {irregularity}");
+        }
+        if self.is_mlperf_benchmark() {
+            self.warnings.push(format!("not fit for submission: {irregularity}"));
+        } else {
+            self.warnings.push(irregularity.clone());
+        }
+        self.remarks.irregularities.push(irregularity);
+    }
+
+    /// Whether the score will be set beside those of a fixed small task. A user's own benchmark
+    /// has none: its definition says only what the target is.
+    fn is_mini_task(&self) -> bool {
+        self.preset.kind == PresetKind::Mini && self.preset.ruleset.definition().is_none()
     }
 
     fn is_mlperf_benchmark(&self) -> bool {
@@ -74,25 +130,41 @@ impl<'a> Standing<'a> {
     }
 
     /// Adds what follows from the data, the seed and the batch size.
-    pub fn assess(&mut self, workload: &Workload, seed: SeedChoice, purpose: Purpose) {
-        if !self.is_mlperf_benchmark() {
-            return;
+    pub fn assess(
+        &mut self,
+        workload: &Workload,
+        data: &DataChoice,
+        seed: SeedChoice,
+        purpose: Purpose,
+    ) {
+        for note in &workload.notes {
+            self.note_in_log(note.clone());
         }
-        self.irregularities.clone_from(&workload.irregularities);
+        if self.is_mini_task() && matches!(data, DataChoice::Folder(_)) {
+            self.add_irregularity("the data is not the embedded data".to_owned());
+        }
+        if self.is_mlperf_benchmark() {
+            for irregularity in &workload.irregularities {
+                self.add_irregularity(irregularity.clone());
+            }
+        }
+        for fault in &workload.data_faults {
+            self.add_irregularity(fault.clone());
+        }
         if self.division == Division::Closed && purpose == Purpose::Run {
             if let SeedChoice::Typed(seed) = seed {
                 let cause = format!("the seed {seed} was typed, and closed seeds must be random");
-                self.irregularities.push(cause);
+                self.add_irregularity(cause);
             }
             self.describe_rcp_coverage(workload.schedule.batch_size);
-        }
-        for irregularity in &self.irregularities {
-            self.warnings.push(format!("not fit for submission: {irregularity}"));
         }
     }
 
     /// Closed runs must converge no sooner than a reference convergence point (RCP) allows.
-    fn describe_rcp_coverage(&mut self, batch_size: u64) {
+    pub fn describe_rcp_coverage(&mut self, batch_size: u64) {
+        if self.division != Division::Closed {
+            return;
+        }
         let uncovered = format!("no RCP covers batch size {batch_size}");
         match rcp_basis(self.preset.ruleset, self.preset.benchmark, batch_size) {
             Some(Basis::Exact) => self.notes.push(format!("an RCP covers batch size {batch_size}")),

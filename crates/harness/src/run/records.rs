@@ -9,7 +9,7 @@ use trainmark_nn::{Backend, Ranks};
 
 use crate::config::Common;
 use crate::fingerprint::fingerprint;
-use crate::preflight::Briefing;
+use crate::preflight::{Briefing, Remarks};
 use crate::schedule::ProgressUnit;
 use crate::workload::Workload;
 use crate::{memory, page_cache};
@@ -17,7 +17,7 @@ use crate::{memory, page_cache};
 /// The version of the records whose keys start with `trainmark_`.
 const FORMAT_VERSION: u32 = 1;
 
-/// Drops the data from every rank's page cache, and returns the record that says how that went.
+/// Drops the data from every node's page cache, and returns the record that says how that went.
 pub(super) fn clear_cache(files: &[PathBuf], ranks: &Ranks) -> Entry {
     let own_reason = match page_cache::drop_files(files) {
         Ok(()) => String::new(),
@@ -65,7 +65,7 @@ pub(super) fn identity(briefing: &Briefing, common: &Common) -> Vec<Entry> {
 }
 
 /// The sizes and the hyperparameters.
-pub(super) fn settings(workload: &Workload, irregularities: &[String]) -> Vec<Entry> {
+pub(super) fn settings(workload: &Workload, remarks: &Remarks) -> Vec<Entry> {
     let mut entries = vec![
         Entry::new("global_batch_size", workload.schedule.batch_size),
         Entry::new("gradient_accumulation_steps", workload.accumulation_steps),
@@ -81,8 +81,11 @@ pub(super) fn settings(workload: &Workload, irregularities: &[String]) -> Vec<En
     for &tensor in workload.initialised {
         entries.push(Entry::mark("weights_initialization").with("tensor", tensor));
     }
-    for irregularity in irregularities {
+    for irregularity in &remarks.irregularities {
         entries.push(Entry::new("trainmark_irregularity", irregularity.as_str()));
+    }
+    for note in &remarks.notes {
+        entries.push(Entry::new("trainmark_note", note.as_str()));
     }
     entries
 }

@@ -89,7 +89,7 @@ fn scores(sets: &[&SetReport]) -> Markup {
                 @let variation = set.score.spread.map(|spread| spread.variation);
                 @let converged = set.runs.iter().filter(|run| run.minutes.is_ok()).count();
                 tr {
-                    td { a href={ "#set-" (index) } { (set.benchmark) } @if let Some(preset) = &set.non_mlperf_preset { " " span.tag { (preset) } } }
+                    td { a href={ "#set-" (index) } { (set.benchmark) } @if let Some(preset) = &set.non_mlperf_preset { " " span.tag { (preset) } } @if let Some(caveat) = set.caveat() { " " span.tag { (caveat) } } }
                     td.number data-value=[set.score.minutes] {
                         (set.score.minutes.map_or("no score".to_owned(), figure))
                         @if set.score.provisional { " " span.tag { "provisional" } }

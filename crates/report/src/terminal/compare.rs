@@ -9,7 +9,7 @@ const MAX_VALUE_CHARS: usize = 48;
 pub(crate) fn conclusion(comparison: &SetComparison) -> String {
     let SetComparison { time, work, throughput, .. } = *comparison;
     if !comparison.is_same_task {
-        return "A and B have different targets or presets, so these ratios do not compare two systems.".to_owned();
+        return "A and B have different targets, presets or data, so these ratios do not compare two systems.".to_owned();
     }
     if !time.is_clear() {
         return "These runs cannot tell A from B: the interval of the time ratio includes 1."

@@ -14,11 +14,16 @@ pub(crate) fn standing_name(standing: Standing) -> &'static str {
     }
 }
 
+/// What keeps a score from being quoted as it stands, if anything does.
 pub(crate) fn preset_note(set: &SetReport) -> Option<String> {
+    let mut notes = Vec::new();
     if set.ruleset.definition().is_some() {
-        return Some("custom benchmark: not an MLPerf result".to_owned());
+        notes.push("custom benchmark: not an MLPerf result".to_owned());
+    } else if let Some(preset) = &set.non_mlperf_preset {
+        notes.push(format!("{preset} preset: not an MLPerf result"));
     }
-    set.non_mlperf_preset.as_ref().map(|preset| format!("{preset} preset: not an MLPerf result"))
+    notes.extend(set.caveat().map(str::to_owned));
+    if notes.is_empty() { None } else { Some(notes.join("; ")) }
 }
 
 pub(crate) fn duration(minutes: f64) -> String {
@@ -138,6 +143,9 @@ fn describe_score(lines: &mut Lines, set: &SetReport) {
     }
     remarks.extend(preset_note(set));
     lines.push(format!("  {}", remarks.join("; ")));
+    if let Some(irregularity) = set.irregularity() {
+        lines.push(format!("  warning[{}]: {irregularity}", Code::Irregular.name()));
+    }
     if score.official_minutes != score.minutes && set.ruleset.definition().is_none() {
         lines.push(format!(
             "  the official summarizer gives {}",

@@ -22,6 +22,8 @@ pub struct Articles<'a> {
     lines: Lines<'a>,
     /// Whether the last line was inside a `<doc>` element.
     in_document: bool,
+    /// Whether a line with any text has been read.
+    has_begun: bool,
 }
 
 impl<'a> Articles<'a> {
@@ -30,7 +32,7 @@ impl<'a> Articles<'a> {
         let (text, _) = open_text(source)?;
         let lines =
             Lines { text: Box::new(BufReader::new(text)), number: 0, pending: VecDeque::new() };
-        Ok(Self { lines, in_document: false })
+        Ok(Self { lines, in_document: false, has_begun: false })
     }
 
     /// Reads articles until they hold about `bytes` of text. Returns none at the end of the text.
@@ -42,6 +44,10 @@ impl<'a> Articles<'a> {
         let mut bytes_taken = 0;
         while let Some(line) = self.lines.read()? {
             let line = line.trim();
+            if !self.has_begun && !line.is_empty() {
+                self.has_begun = true;
+                refuse_other_formats(line)?;
+            }
             bytes_taken += line.len();
             let has_ended = self.add_line(line, &mut article)?;
             if has_ended || bytes_taken >= max_bytes {
@@ -77,6 +83,27 @@ impl<'a> Articles<'a> {
         }
         Ok(false)
     }
+}
+
+/// Refuses a file whose first line shows that it is not prose, but would be read as such.
+fn refuse_other_formats(first_line: &str) -> Result<(), Failure> {
+    /// The mark that a tar archive has in its first header.
+    const TAR_MARK: &str = "ustar";
+    let after_bracket = first_line.trim_start_matches('[').trim_start();
+    let opens_object = after_bracket.strip_prefix('{').map(str::trim_start);
+    let format = if first_line == "["
+        || opens_object.is_some_and(|rest| rest.is_empty() || rest.starts_with('"'))
+    {
+        "JSON or JSON Lines"
+    } else if first_line.starts_with("<mediawiki") || first_line.starts_with("<?xml") {
+        "XML"
+    } else if first_line.contains('\0') && first_line.contains(TAR_MARK) {
+        "a tar archive"
+    } else {
+        return Ok(());
+    };
+    let wanted = "a sentence on each line and an empty line between articles";
+    Err(format!("it is {format}, which is not read; write its text with {wanted}").into())
 }
 
 /// Reads lines that end in LF, CRLF or CR.
@@ -145,4 +172,14 @@ fn every_line_ending_gives_the_same_articles() {
         let articles = Articles::new(text.as_bytes()).unwrap().take(99).unwrap();
         assert_eq!(articles, [vec!["a", "b"], vec!["c"]]);
     }
+}
+
+#[test]
+fn structured_files_are_not_read_as_prose() {
+    let cause = |text: &str| Articles::new(text.as_bytes()).unwrap().take(99).err();
+    for json in ["\n{\"text\": \"A b.\"}\n", "[{ \"text\": \"A\"}]", "[\n  {\n", "{\n"] {
+        assert!(cause(json).unwrap().to_string().starts_with("it is JSON or JSON Lines"));
+    }
+    assert!(cause("<mediawiki xmlns=\"\">").unwrap().to_string().starts_with("it is XML"));
+    assert!(cause("{a, b} is a set.\n{\"this\": 1} is JSON.").is_none());
 }

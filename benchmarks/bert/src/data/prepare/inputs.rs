@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use trainmark_harness::{Preparation, Refusal, file_name, files_in};
+use trainmark_harness::{Preparation, Refusal, file_name, files_in, require_file};
+
+use crate::data::shard::Content;
 
 /// The name under which the vocabulary is looked for.
 const VOCABULARY_FILE: &str = "vocab.txt";
@@ -13,6 +15,8 @@ pub struct Texts {
     pub train: Vec<PathBuf>,
     /// The files for the evaluation set. If there are none, it is taken from the training text.
     pub held_out: Vec<PathBuf>,
+    /// A finished evaluation set, such as the official one. It is copied as it is.
+    pub examples_for_evaluation: Option<PathBuf>,
 }
 
 impl Texts {
@@ -21,21 +25,57 @@ impl Texts {
         let (mut held_out, mut train): (Vec<_>, Vec<_>) = text_files(&request.inputs, request)?
             .into_iter()
             .partition(|path| file_name(path).starts_with("eval"));
-        if !request.held_out.is_empty() {
+        let examples_for_evaluation = finished_examples(&request.held_out)?;
+        if let Some(examples) = &examples_for_evaluation {
+            held_out.clear();
+            train.retain(|path| path != examples);
+        } else if !request.held_out.is_empty() {
             held_out = text_files(&request.held_out, request)?;
+            if held_out.is_empty() {
+                let remedy = "name text files, or one file of examples";
+                return Err(Refusal::bad_setting("--eval names no text", remedy));
+            }
             train.retain(|path| !held_out.contains(path));
         }
         if train.is_empty() {
             let cause = "there is no training text among the inputs";
             return Err(Refusal::bad_setting(cause, "name the text files"));
         }
-        Ok(Self { train, held_out })
+        for path in train.iter().chain(&held_out) {
+            require_text(path)?;
+        }
+        Ok(Self { train, held_out, examples_for_evaluation })
+    }
+}
+
+/// The file that the inputs stand for, if they stand for one and it holds examples.
+fn finished_examples(inputs: &[PathBuf]) -> Result<Option<PathBuf>, Refusal> {
+    let [input] = inputs else { return Ok(None) };
+    let [path] = &files_in(input)?[..] else { return Ok(None) };
+    let holds_examples = matches!(Content::of(path)?, Content::TfRecord | Content::Hdf5);
+    Ok(holds_examples.then(|| path.clone()))
+}
+
+/// Refuses a file that is known to be something else. Text may be compressed with gzip or zstd.
+fn require_text(path: &Path) -> Result<(), Refusal> {
+    let name = path.display();
+    match Content::of(path)? {
+        Content::Text | Content::Unknown | Content::Foreign("gz" | "zst") => Ok(()),
+        Content::TfRecord | Content::Hdf5 => Err(Refusal::bad_data(
+            format!("{name} holds examples already"),
+            "give its folder to `run --data`, or name one such file with --eval",
+        )),
+        Content::Foreign(ending) => Err(Refusal::bad_data(
+            format!("{name} is a .{ending} file, which is not read"),
+            "unpack or convert it: text may be plain, gzip or zstd",
+        )),
     }
 }
 
 /// The vocabulary that `--vocab` names, or else the first one inside or beside an input.
 pub fn find_vocabulary(request: &Preparation) -> Result<PathBuf, Refusal> {
     if let Some(path) = &request.vocabulary {
+        require_file(path)?;
         return Ok(path.clone());
     }
     for input in &request.inputs {

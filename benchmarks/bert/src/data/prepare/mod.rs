@@ -1,6 +1,7 @@
 //! `data prepare bert`: from text and a vocabulary to TFRecord shards.
 
 pub(super) mod articles;
+mod forecast;
 mod inputs;
 pub(super) mod pairs;
 pub(super) mod vocabulary;
@@ -10,18 +11,18 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use rayon::prelude::*;
-use trainmark_harness::{DataProgress, Output, Preparation, Refusal};
+use trainmark_harness::{DataProgress, Forecast, Output, Preparation, Refusal};
 use trainmark_nn::Seed;
 
 use self::articles::{Article, Articles};
 use self::inputs::{Texts, find_vocabulary};
 use self::pairs::{MIN_PAIR_TOKENS, Pairing, SPECIAL_TOKENS};
-use self::vocabulary::Vocabulary;
-use super::example::Example;
+use self::vocabulary::{EncodedArticle, Vocabulary};
+use super::example::{Example, Limits};
+use super::shard::{Content, Counting, Shard};
 use super::source::{OFFICIAL_EVAL_EXAMPLES, OFFICIAL_LENGTH};
 use super::tfrecord;
-use super::verify::verify;
+use super::verify::describe;
 
 /// The name of the one evaluation shard.
 pub const EVAL_FILE: &str = "eval.tfrecord";
@@ -41,19 +42,83 @@ const MAX_LENGTH: usize = 1 << 16;
 /// Without evaluation text, one in so many of the first shard's articles is held out.
 const HELD_OUT_EVERY: usize = 10;
 
-/// Makes the shards that are not yet in the output folder, verifies all, and says what they hold.
+/// The most word pieces that may be `[UNK]`. With more, a model scores well by predicting only that.
+const MAX_UNKNOWN_SHARE: f64 = 0.5;
+
+/// How much of the start of each text is tried before any work is done.
+const TRIAL_TEXT_BYTES: usize = 16 << 10;
+
+/// A request whose inputs have been found and tried.
+struct Job {
+    length: usize,
+    vocabulary_path: PathBuf,
+    vocabulary: Vocabulary,
+    texts: Texts,
+}
+
+impl Job {
+    fn new(request: &Preparation) -> Result<Self, Refusal> {
+        request.allow_only(&["--eval", "--vocab", "--sequence-length"])?;
+        let length = sequence_length(request)?;
+        let vocabulary_path = find_vocabulary(request)?;
+        let vocabulary = read_vocabulary(&vocabulary_path)?;
+        let texts = Texts::find(request)?;
+        for path in texts.train.iter().chain(&texts.held_out) {
+            let start = open_articles(path)?.take(TRIAL_TEXT_BYTES);
+            encode(&vocabulary, &start.map_err(Refusal::malformed(path))?, path)?;
+        }
+        if let Some(path) = &texts.examples_for_evaluation {
+            Shard::survey(path, Limits::NONE, Counting::Exact)?;
+        }
+        Ok(Self { length, vocabulary_path, vocabulary, texts })
+    }
+}
+
+/// Checks the request, and estimates its cost.
+pub fn forecast(request: &Preparation) -> Result<Forecast, Refusal> {
+    forecast::forecast(&Job::new(request)?.texts)
+}
+
+/// Makes the shards that are not yet in the output folder, checks all, and says what they hold.
 pub fn prepare(request: &Preparation, progress: DataProgress) -> Result<String, Refusal> {
-    let length = sequence_length(request)?;
-    let vocabulary_path = find_vocabulary(request)?;
-    let vocabulary = read_vocabulary(&vocabulary_path)?;
-    let texts = Texts::find(request)?;
+    let Job { length, vocabulary_path, vocabulary, texts } = Job::new(request)?;
     let output = open_output(request, length, &texts, vocabulary_path)?;
+    if let Some(path) = &texts.examples_for_evaluation {
+        copy_evaluation_set(path, &output)?;
+    }
 
     let writer = ShardWriter { vocabulary, length, seed: Seed::new(request.seed), output };
     writer.write_held_out_texts(&texts.held_out)?;
     writer.write_training_texts(&texts, progress)?;
     writer.output.finish()?;
-    verify(&request.out, progress)
+    describe(&request.out, progress)
+}
+
+fn copy_evaluation_set(path: &Path, output: &Output) -> Result<(), Refusal> {
+    let name = if Content::of(path)? == Content::Hdf5 { "eval.hdf5" } else { EVAL_FILE };
+    let mut source = File::open(path).map_err(Refusal::unreadable(path))?;
+    output.write(name, |file| io::copy(&mut source, file).map(drop))
+}
+
+/// Turns articles into word pieces. `origin` is the text that a refusal names.
+fn encode(
+    vocabulary: &Vocabulary,
+    articles: &[Article],
+    origin: &Path,
+) -> Result<Vec<EncodedArticle>, Refusal> {
+    let encoded = vocabulary.encode(articles).map_err(Refusal::malformed(origin))?;
+    let unknown_share = vocabulary.unknown_share(&encoded);
+    if unknown_share > MAX_UNKNOWN_SHARE {
+        let percent = 100.0 * unknown_share;
+        return Err(Refusal::bad_data(
+            format!(
+                "{}: the vocabulary makes {percent:.0}% of its word pieces [UNK]",
+                origin.display()
+            ),
+            "give --vocab lower-case WordPiece pieces for this language, one on each line",
+        ));
+    }
+    Ok(encoded)
 }
 
 /// Writes examples as TFRecords, each padded to `length` tokens.
@@ -96,6 +161,7 @@ fn open_output(
     let settings = format!("bert {length} {} {}", request.seed, texts.train.len());
     let mut inputs = texts.train.clone();
     inputs.extend_from_slice(&texts.held_out);
+    inputs.extend(texts.examples_for_evaluation.clone());
     inputs.push(vocabulary_path);
     Output::open(&request.out, &settings, &inputs)
 }
@@ -124,11 +190,12 @@ impl ShardWriter {
         self.write_shard(EVAL_FILE, &articles, first_path)
     }
 
-    /// Makes the training shards, working on the texts in parallel.
+    /// Makes the training shards, working on as many texts at once as fit the memory.
     fn write_training_texts(&self, texts: &Texts, progress: DataProgress) -> Result<(), Refusal> {
         let finished_texts = AtomicU64::new(0);
-        texts.train.par_iter().enumerate().try_for_each(|(index, path)| {
-            let supplies_evaluation = index == 0 && texts.held_out.is_empty();
+        let has_evaluation = !texts.held_out.is_empty() || texts.examples_for_evaluation.is_some();
+        forecast::workers(texts)?.for_each(texts.train.iter().enumerate(), |(index, path)| {
+            let supplies_evaluation = index == 0 && !has_evaluation;
             self.write_training_text(index, path, supplies_evaluation)?;
             let finished = 1 + finished_texts.fetch_add(1, Ordering::Relaxed);
             progress("making examples", finished, texts.train.len() as u64);
@@ -164,7 +231,7 @@ impl ShardWriter {
         if self.output.has(name) {
             return Ok(());
         }
-        let articles = self.vocabulary.encode(articles).map_err(Refusal::malformed(origin))?;
+        let articles = encode(&self.vocabulary, articles, origin)?;
         if articles.is_empty() {
             return Err(Refusal::malformed(origin)("it holds no text"));
         }

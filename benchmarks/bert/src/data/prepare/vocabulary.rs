@@ -34,6 +34,8 @@ pub struct Vocabulary {
     pub sep: u32,
     /// `[MASK]`, which hides a word.
     pub mask: u32,
+    /// `[UNK]`, which stands for a word that the pieces cannot spell.
+    unknown: u32,
 }
 
 impl Vocabulary {
@@ -45,8 +47,7 @@ impl Vocabulary {
             .max_input_chars_per_word(MAX_WORD_CHARACTERS)
             .build()?;
 
-        // Only the tokeniser uses `[UNK]`, but without it the first unknown word would fail.
-        special_piece(&model, "[UNK]")?;
+        let unknown = special_piece(&model, "[UNK]")?;
         let cls = special_piece(&model, "[CLS]")?;
         let sep = special_piece(&model, "[SEP]")?;
         let mask = special_piece(&model, "[MASK]")?;
@@ -55,7 +56,7 @@ impl Vocabulary {
         tokenizer
             .with_normalizer(Some(BertNormalizer::default()))?
             .with_pre_tokenizer(Some(BertPreTokenizer));
-        Ok(Self { tokenizer, size: lines.lines().count(), cls, sep, mask })
+        Ok(Self { tokenizer, size: lines.lines().count(), cls, sep, mask, unknown })
     }
 
     /// Encodes articles in parallel. Sentences and articles without word pieces are left out.
@@ -66,6 +67,13 @@ impl Vocabulary {
             .collect::<Result<Vec<_>, Failure>>()?;
         encoded.retain(|article| !article.is_empty());
         Ok(encoded)
+    }
+
+    /// The share of the word pieces of these articles that are `[UNK]`.
+    pub fn unknown_share(&self, articles: &[EncodedArticle]) -> f64 {
+        let pieces = articles.iter().flatten().flatten();
+        let unknown = pieces.clone().filter(|&&piece| piece == self.unknown).count();
+        unknown as f64 / pieces.count().max(1) as f64
     }
 
     fn encode_article(&self, article: &Article) -> Result<EncodedArticle, Failure> {

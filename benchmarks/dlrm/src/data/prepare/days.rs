@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use trainmark_harness::{Refusal, file_name, open_text};
+use trainmark_harness::{Refusal, file_name, format_of, open_text};
 
 use super::work::{Day, Job};
 
@@ -20,7 +20,10 @@ pub fn find_days(inputs: &[PathBuf]) -> Result<Vec<PathBuf>, Refusal> {
         if input.is_dir() {
             let entries = fs::read_dir(input).map_err(Refusal::unreadable(input))?;
             let paths = entries.flatten().map(|entry| entry.path());
-            days.extend(paths.filter(|path| day_number(path).is_some()));
+            // The reference's own preprocessing leaves a `day_<n>.npz` beside each day.
+            let is_day =
+                |path: &PathBuf| day_number(path).is_some() && !file_name(path).ends_with(".npz");
+            days.extend(paths.filter(is_day));
         } else {
             days.push(input.clone());
         }
@@ -39,7 +42,7 @@ pub fn find_days(inputs: &[PathBuf]) -> Result<Vec<PathBuf>, Refusal> {
 }
 
 /// The `n` of a file called `day_<n>`, with or without an ending.
-fn day_number(path: &Path) -> Option<u32> {
+pub fn day_number(path: &Path) -> Option<u32> {
     let name = path.file_name()?.to_str()?;
     let digits = name.strip_prefix("day_")?.split('.').next()?;
     digits.parse().ok()
@@ -59,15 +62,29 @@ fn refuse_repeated_days(days: &[PathBuf]) -> Result<(), Refusal> {
 /// Describes the preparation of these files, with a bucket for each `bucket_text_bytes` of text.
 pub fn describe_job(paths: &[PathBuf], seed: u64, bucket_text_bytes: u64) -> Result<Job, Refusal> {
     let mut days = Vec::new();
-    let mut text_bytes = 0;
     for path in paths {
         let bytes = size_of_regular_file(path).map_err(Refusal::unreadable(path))?;
-        let is_plain = is_plain_text(path).map_err(Refusal::unreadable(path))?;
-        text_bytes += if is_plain { bytes } else { bytes * COMPRESSION_RATIO };
         days.push(Day { name: file_name(path), bytes });
     }
-    let buckets = 1 + (text_bytes / bucket_text_bytes) as usize;
+    let buckets = 1 + (text_bytes(paths)? / bucket_text_bytes) as usize;
     Ok(Job { days, seed, buckets })
+}
+
+/// About how much text the day files hold. A file in a format that is not read is refused.
+pub fn text_bytes(paths: &[PathBuf]) -> Result<u64, Refusal> {
+    let mut total = 0;
+    for path in paths {
+        let bytes = size_of_regular_file(path).map_err(Refusal::unreadable(path))?;
+        if let Some(ending) = format_of(path).filter(|ending| !matches!(*ending, "gz" | "zst")) {
+            return Err(Refusal::bad_data(
+                format!("{} is a .{ending} file, which is not read", path.display()),
+                "unpack or convert it: a day is text, plain or compressed with gzip or zstd",
+            ));
+        }
+        let is_plain = is_plain_text(path).map_err(Refusal::unreadable(path))?;
+        total += if is_plain { bytes } else { bytes * COMPRESSION_RATIO };
+    }
+    Ok(total)
 }
 
 /// The size of a file. A pipe is refused, because a day may have to be read more than once.

@@ -30,6 +30,7 @@ pub fn deal(work: &mut Work, days: &[PathBuf], progress: DataProgress) -> Result
 /// Deals those records of the current day that have not been dealt yet.
 fn deal_day(work: &mut Work, days: &[PathBuf], progress: DataProgress) -> Result<(), Refusal> {
     let day = work.position.day;
+    work.begin_day(&days[day])?;
     let mut file = DayFile::open(&days[day])?;
     let first_held_out = first_held_out(days, day)?;
     let task = format!("reading {}", days[day].display());

@@ -8,6 +8,7 @@ mod criteo;
 mod days;
 mod deal;
 mod dictionary;
+mod forecast;
 mod lines;
 mod spool;
 #[cfg(test)]
@@ -23,6 +24,7 @@ use trainmark_nn::Seed;
 
 use self::days::{describe_job, find_days};
 use self::deal::deal;
+pub use self::forecast::forecast;
 use self::work::{Position, Work};
 use super::dataset::{EVAL_FILE, RecordFile, TRAIN_FILE};
 use super::json::write_json;
@@ -38,6 +40,7 @@ const BUCKET_TEXT_BYTES: u64 = 1 << 30;
 
 /// Prepares the day files, and says what it made.
 pub fn prepare(request: &Preparation, progress: DataProgress) -> Result<String, Refusal> {
+    request.allow_only(&[])?;
     prepare_in_buckets(request, BUCKET_TEXT_BYTES, progress)
 }
 
@@ -53,6 +56,7 @@ fn prepare_in_buckets(
     let job = describe_job(&days, request.seed, bucket_text_bytes)?;
     let work_folder = out.join(WORK_FOLDER);
     let mut work = Work::resume(&work_folder, job)?;
+    work.require_unchanged(&days)?;
 
     deal(&mut work, &days, progress)?;
     if let Err(refusal) = require_both_sets(&work.position) {
@@ -130,8 +134,8 @@ fn make_manifest(work: &Work, progress: DataProgress) -> Result<Manifest, Refusa
     let eval_file = RecordFile { path: work.eval.path.clone(), records: eval_records };
 
     let table_rows = work.table_rows();
-    let train = scan(&train_file, &table_rows, progress)?;
-    let eval = scan(&eval_file, &table_rows, progress)?;
+    let train = scan(&train_file, &table_rows, progress, |_| {})?;
+    let eval = scan(&eval_file, &table_rows, progress, |_| {})?;
     Ok(Manifest::new(table_rows, train.contents, eval.contents))
 }
 

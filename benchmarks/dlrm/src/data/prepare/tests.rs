@@ -128,6 +128,17 @@ fn resumes_to_the_same_bytes_after_a_crash_at_any_point() {
 }
 
 #[test]
+fn an_edit_of_the_same_size_to_a_day_that_was_dealt_is_noticed() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut days = three_days();
+    prepare_until_crash(&request(folder.path(), &days, "out"), 2);
+    days[0] = days[0].replacen("-3", "17", 1);
+    let edited = request(folder.path(), &days, "out");
+    let refusal = prepare_in_buckets(&edited, SMALL_BUCKET_BYTES, &no_progress).unwrap_err();
+    assert!(refusal.cause.contains("day_0 has changed since"), "{refusal}");
+}
+
+#[test]
 fn a_checkpoint_stores_a_day_as_a_pair() {
     let day = Day { name: "day_0".to_owned(), bytes: 12 };
     let stored = r#"["day_0",12]"#;

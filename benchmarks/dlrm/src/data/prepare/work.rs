@@ -3,13 +3,15 @@
 //! Every file only grows, and a checkpoint records their lengths. Resuming cuts the files back to
 //! those lengths, so a crash at any moment loses only recent work.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use trainmark_harness::{Refusal, RefusalKind};
+use trainmark_harness::{Refusal, RefusalKind, hash_of_file};
 
 use super::dictionary::Dictionary;
 use super::spool::Spool;
@@ -77,6 +79,9 @@ struct Checkpoint {
     position: Position,
     /// The length of each spool: training, evaluation, the buckets, and then the dictionaries.
     lengths: Vec<u64>,
+    /// The hash of each day file that has been begun, by its index. trainmark 0.1.0 kept none.
+    #[serde(default)]
+    day_hashes: BTreeMap<usize, u64>,
 }
 
 impl Checkpoint {
@@ -101,6 +106,7 @@ impl Checkpoint {
             job,
             position: Position::default(),
             lengths: Vec::new(),
+            day_hashes: BTreeMap::new(),
         }
     }
 }
@@ -118,6 +124,8 @@ pub struct Work {
     pub buckets: Vec<Spool>,
     /// A dictionary for each categorical column.
     dictionaries: Vec<Dictionary>,
+    /// The hash of each day file that has been begun, by its index.
+    day_hashes: BTreeMap<usize, u64>,
     /// Keeps other preparations out of the folder for as long as it is open.
     _lock: File,
 }
@@ -143,7 +151,7 @@ impl Work {
         if lock.try_lock().is_err() {
             return Err(io::Error::new(ErrorKind::ResourceBusy, "another preparation is using it"));
         }
-        let Checkpoint { job, position, lengths, .. } = Checkpoint::read(folder, job)?;
+        let Checkpoint { job, position, lengths, day_hashes, .. } = Checkpoint::read(folder, job)?;
 
         // The spools are opened in the order in which the checkpoint lists their lengths.
         let mut lengths = lengths.into_iter();
@@ -162,7 +170,44 @@ impl Work {
         }
 
         let folder = folder.to_owned();
-        Ok(Self { folder, job, position, train, eval, buckets, dictionaries, _lock: lock })
+        Ok(Self {
+            folder,
+            job,
+            position,
+            train,
+            eval,
+            buckets,
+            dictionaries,
+            day_hashes,
+            _lock: lock,
+        })
+    }
+
+    /// Notes the contents of the current day's file, unless that was done before an interruption.
+    pub fn begin_day(&mut self, path: &Path) -> Result<(), Refusal> {
+        if let Entry::Vacant(entry) = self.day_hashes.entry(self.position.day) {
+            entry.insert(hash_of_file(path).map_err(Refusal::unreadable(path))?);
+        }
+        Ok(())
+    }
+
+    /// Refuses to go on if a day file has changed since its records were dealt.
+    pub fn require_unchanged(&self, days: &[PathBuf]) -> Result<(), Refusal> {
+        for (index, path) in days.iter().enumerate() {
+            if let Some(&then) = self.day_hashes.get(&index)
+                && hash_of_file(path).map_err(Refusal::unreadable(path))? != then
+            {
+                return Err(Refusal::occupied(
+                    format!(
+                        "{} has changed since {} was begun",
+                        path.display(),
+                        self.folder.display()
+                    ),
+                    "remove that folder, or choose another --out",
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Puts all spools on the disk, and then records their lengths and the position.
@@ -181,6 +226,7 @@ impl Work {
             job: self.job.clone(),
             position: self.position,
             lengths,
+            day_hashes: self.day_hashes.clone(),
         };
         write_json(&self.folder.join(CHECKPOINT_FILE), &checkpoint)
     }

@@ -8,6 +8,9 @@ use trainmark_harness::{Failure, without_panics};
 
 use super::proto::{KIND_UNKNOWN, ModelFile, Piece, SPACE_MARK};
 
+/// The step between the scores of the characters that the trainer puts back.
+const PUT_BACK_STEP: f64 = 1e-4;
+
 /// A piece of a unigram model.
 pub struct ScoredPiece {
     /// Its text. One that begins a word starts with a space or with the mark for one.
@@ -28,7 +31,7 @@ pub fn unigram_model_file(pieces: &[ScoredPiece]) -> Vec<u8> {
 }
 
 /// Learns a unigram model and returns the bytes of its file. It has `count` pieces, the unknown one
-/// included, or fewer if the text offers no more.
+/// included, or fewer if the text offers no more. The same text always gives the same bytes.
 pub fn learn<'a>(texts: impl Iterator<Item = &'a str>, count: u32) -> Result<Vec<u8>, Failure> {
     let word_counts = count_words(texts);
     // Every character needs a piece, and so does the unknown one. There must be room for more.
@@ -39,14 +42,22 @@ pub fn learn<'a>(texts: impl Iterator<Item = &'a str>, count: u32) -> Result<Vec
 
     let trainer = UnigramTrainer::builder().vocab_size(count - 1).show_progress(false).build()?;
     let mut model = Unigram::default();
-    without_panics(|| trainer.do_train(word_counts.into_iter().collect(), &mut model))?;
+    // The trainer splits its sums among the threads, so their number would change the rounding.
+    let one_thread = rayon::ThreadPoolBuilder::new().num_threads(1).build()?;
+    let words = word_counts.into_iter().collect();
+    one_thread.install(|| without_panics(|| trainer.do_train(words, &mut model)))?;
 
-    // The trainer orders equal scores by a hash. To make their order fixed, the pieces are
-    // sorted by their score as it will be stored, in f32, and then by their text.
+    // A character that training dropped is put back with the lowest score plus a small step, in
+    // the order of a hash. All such characters get the lowest score itself instead.
+    let lowest = model.iter().map(|(_, score)| *score).fold(0.0, f64::min);
+    let highest_put_back = lowest + PUT_BACK_STEP * alphabet.len() as f64;
     let mut pieces = Vec::new();
     for (text, score) in model.iter() {
-        pieces.push(ScoredPiece { text: text.clone(), score: f64::from(*score as f32) });
+        let was_put_back = text.chars().count() == 1 && *score <= highest_put_back;
+        let score = if was_put_back { lowest } else { *score };
+        pieces.push(ScoredPiece { text: text.clone(), score: f64::from(score as f32) });
     }
+    // Equal scores come in the order of that hash too. They are compared as they will be stored.
     pieces.sort_by(|a, b| b.score.total_cmp(&a.score).then_with(|| a.text.cmp(&b.text)));
     Ok(unigram_model_file(&pieces))
 }

@@ -10,7 +10,7 @@ use prost::Message;
 use tokenizers::Model;
 use tokenizers::models::unigram::Unigram;
 use tokenizers::normalizers::Precompiled;
-use trainmark_harness::{Failure, Refusal, without_panics};
+use trainmark_harness::{Failure, Refusal, require_file, without_panics};
 
 pub use self::learn::{ScoredPiece, learn, unigram_model_file};
 use self::proto::{
@@ -36,6 +36,7 @@ pub struct Pieces {
 impl Pieces {
     /// Reads a model file.
     pub fn read(path: &Path) -> Result<Self, Refusal> {
+        require_file(path)?;
         let file_bytes = path.metadata().map_err(Refusal::unreadable(path))?.len();
         if file_bytes > MAX_MODEL_MIB * 1024 * 1024 {
             return Err(Refusal::malformed(path)(format!("it is larger than {MAX_MODEL_MIB} MiB")));
@@ -77,6 +78,12 @@ impl Pieces {
     /// Whether this is a unigram model, as the reference's is.
     pub fn is_unigram(&self) -> bool {
         self.file.trainer.algorithm() == ALGORITHM_UNIGRAM
+    }
+
+    /// Whether SentencePiece itself wrote the file. It always names a normaliser, and [`learn`]
+    /// never does.
+    pub fn is_from_sentencepiece(&self) -> bool {
+        !self.file.normaliser.name.is_empty()
     }
 
     /// The ids of a text's pieces. As in SentencePiece, a run of unknown pieces becomes one.

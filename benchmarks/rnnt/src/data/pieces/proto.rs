@@ -59,6 +59,9 @@ pub struct TrainerSpec {
 /// The settings of normalisation.
 #[derive(Message)]
 pub struct NormaliserSpec {
+    /// The name of the rule, such as `nmt_nfkc`.
+    #[prost(string, tag = 1)]
+    pub name: String,
     /// A table of replacements for characters. It is empty if there are none.
     #[prost(bytes = "vec", tag = 2)]
     pub precompiled_charsmap: Vec<u8>,

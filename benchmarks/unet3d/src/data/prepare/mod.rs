@@ -9,8 +9,7 @@ mod resample;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use rayon::prelude::*;
-use trainmark_harness::{DataProgress, Output, Preparation, Refusal};
+use trainmark_harness::{DataProgress, Forecast, Output, Preparation, Refusal, SetFaults, Workers};
 
 use self::convert::convert;
 use self::inputs::RawCase;
@@ -18,23 +17,103 @@ use self::nifti::Nifti;
 use super::checks::check_same_sides;
 use super::dataset::SPLIT_FILE;
 use super::kits;
+use crate::volume::{AXES, voxel_count};
 
 /// Of other data than KiTS19, one case in this many is held out. KiTS19 has the same share.
 const HELD_OUT_EVERY: usize = 5;
-/// The most cases that are converted at the same time, since each can take over a gigabyte.
-const CASES_AT_ONCE: usize = 8;
+/// The memory for each voxel of a raw case, and of the resampled one, while it is converted.
+const MEMORY_PER_VOXEL: f64 = 9.0;
+/// The size of a prepared voxel: its intensity and its label.
+const DISK_PER_VOXEL: f64 = 5.0;
+/// The raw and the resampled voxels that one core gets through in a second. docs/performance.md has
+/// the method.
+const VOXELS_PER_SECOND: f64 = 40e6;
+
+/// The cases of a request, whose headers have been checked.
+struct Job {
+    cases: Vec<RawCase>,
+    /// The size of a voxel after resampling.
+    spacing: [f64; 3],
+    /// The size of each case.
+    voxels: Vec<Voxels>,
+}
+
+#[derive(Clone, Copy)]
+struct Voxels {
+    raw: f64,
+    resampled: f64,
+}
+
+impl Job {
+    fn new(request: &Preparation) -> Result<Self, Refusal> {
+        request.allow_only(&["--spacing"])?;
+        let cases = inputs::find(&request.inputs)?;
+        let spacing = target_spacing(request, &cases[0])?;
+        let mut voxels = Vec::new();
+        for case in &cases {
+            let image = check_headers(case)?;
+            let raw = voxel_count(image.sides) as f64;
+            let growth: f64 =
+                AXES.iter().map(|&axis| image.spacing[axis] / spacing[axis]).product();
+            voxels.push(Voxels { raw, resampled: growth * raw });
+        }
+        Ok(Self { cases, spacing, voxels })
+    }
+
+    /// The memory that the largest case needs.
+    fn bytes_per_worker(&self) -> f64 {
+        let sizes = self.voxels.iter().map(|voxels| voxels.raw + voxels.resampled);
+        MEMORY_PER_VOXEL * sizes.fold(1.0, f64::max)
+    }
+
+    fn workers(&self) -> Workers {
+        Workers::fitting(self.cases.len(), self.bytes_per_worker())
+    }
+}
+
+/// Estimates the cost from the headers, and judges the cases as a set.
+pub fn forecast(request: &Preparation) -> Result<Forecast, Refusal> {
+    let job = Job::new(request)?;
+    let held_out = held_out_names(&job.cases);
+    let images = |wants_held_out: bool| -> Vec<PathBuf> {
+        let cases = job
+            .cases
+            .iter()
+            .filter(|case| held_out.contains(&case.name.as_str()) == wants_held_out);
+        cases.map(|case| case.image.clone()).collect()
+    };
+    let mut faults = SetFaults::of_equal_files(&images(false), &images(true))?;
+    if let Some(remark) = kits::missing_cases(job.cases.iter().map(|case| case.name.as_str())) {
+        faults.add_remark(remark);
+    }
+    if held_out.is_empty() || held_out.len() == job.cases.len() {
+        faults
+            .add_remark("a run needs cases in both sets, and one of them will be empty".to_owned());
+    }
+
+    let workers = job.workers().count() as f64;
+    let raw: f64 = job.voxels.iter().map(|voxels| voxels.raw).sum();
+    let resampled: f64 = job.voxels.iter().map(|voxels| voxels.resampled).sum();
+    let mut forecast = Forecast::default();
+    forecast.seconds = (raw + resampled) / VOXELS_PER_SECOND / workers;
+    forecast.memory_bytes = workers * job.bytes_per_worker();
+    forecast.disk_bytes = DISK_PER_VOXEL * resampled;
+    forecast.warnings = faults.sentences();
+    Ok(forecast)
+}
 
 /// Prepares a folder, and says what it holds.
 pub fn prepare(request: &Preparation, progress: DataProgress) -> Result<String, Refusal> {
-    let cases = inputs::find(&request.inputs)?;
-    for case in &cases {
-        check_headers(case)?;
-    }
-    let spacing = target_spacing(request, &cases[0])?;
-
-    let output = open_output(request, &cases, spacing)?;
-    convert_all(&cases, spacing, &output, progress)?;
-    let held_out = held_out_names(&cases);
+    let job = Job::new(request)?;
+    let Job { cases, spacing, .. } = &job;
+    let output = open_output(request, cases, *spacing)?;
+    let done = AtomicU64::new(0);
+    job.workers().for_each(cases.iter(), |case| {
+        convert(case, *spacing, &output)?;
+        progress("resampling", done.fetch_add(1, Ordering::Relaxed) + 1, cases.len() as u64);
+        Ok(())
+    })?;
+    let held_out = held_out_names(cases);
     if !output.has(SPLIT_FILE) {
         write_split_file(&output, &held_out)?;
     }
@@ -46,8 +125,8 @@ pub fn prepare(request: &Preparation, progress: DataProgress) -> Result<String, 
     ))
 }
 
-/// Checks that a case's labels lie on the same grid as its image.
-fn check_headers(case: &RawCase) -> Result<(), Refusal> {
+/// Checks that a case's labels lie on the same grid as its image, and returns the image.
+fn check_headers(case: &RawCase) -> Result<Nifti, Refusal> {
     let image = Nifti::open(&case.image)?;
     let labels = Nifti::open(&case.labels)?;
     check_same_sides(image.sides, labels.sides).map_err(Refusal::malformed(&case.labels))?;
@@ -59,7 +138,7 @@ fn check_headers(case: &RawCase) -> Result<(), Refusal> {
             "resample the labels onto the grid of the image",
         ));
     }
-    Ok(())
+    Ok(image)
 }
 
 /// The size of a voxel after resampling: the one requested, or else the reference's for KiTS19, or
@@ -93,24 +172,6 @@ fn open_output(
     // A folder resumes only if this text is the same as when it was begun.
     let settings = format!("unet3d {spacing:?} {names:?}");
     Output::open(&request.out, &settings, &files)
-}
-
-/// Converts the cases, [`CASES_AT_ONCE`] at a time.
-fn convert_all(
-    cases: &[RawCase],
-    spacing: [f64; 3],
-    output: &Output,
-    progress: DataProgress,
-) -> Result<(), Refusal> {
-    let done = AtomicU64::new(0);
-    for group in cases.chunks(CASES_AT_ONCE) {
-        group.par_iter().try_for_each(|case| -> Result<(), Refusal> {
-            convert(case, spacing, output)?;
-            progress("resampling", done.fetch_add(1, Ordering::Relaxed) + 1, cases.len() as u64);
-            Ok(())
-        })?;
-    }
-    Ok(())
 }
 
 /// The names of the cases to evaluate on: the official ones of KiTS19, and every fifth of other

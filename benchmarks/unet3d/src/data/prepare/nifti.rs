@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use flate2::bufread::MultiGzDecoder;
 use nifti::{InMemNiftiVolume, NiftiError, NiftiHeader, NiftiType, StreamedNiftiVolume, Unit};
-use trainmark_harness::{Failure, Refusal};
+use trainmark_harness::{Failure, Refusal, format_of};
 
 use super::orientation::Orientation;
 use crate::data::checks::checked_sides;
@@ -47,15 +47,15 @@ pub struct Nifti {
 impl Nifti {
     /// Opens a file and reads only its header.
     pub fn open(path: &Path) -> Result<Self, Refusal> {
-        Self::read_header(path).map_err(Refusal::malformed(path))
+        Self::read_header(path).map_err(|error| {
+            foreign_format(path).unwrap_or_else(|| Refusal::malformed(path)(error))
+        })
     }
 
     fn read_header(path: &Path) -> Result<Self, Failure> {
         let mut data = open_uncompressed(path)?;
         let Ok(header) = NiftiHeader::from_reader(&mut data) else {
-            return Err(
-                "its NIfTI-1 header is missing, cut short or damaged; NIfTI-2 is not read".into()
-            );
+            return Err("its NIfTI-1 header is missing, cut short or damaged".into());
         };
         if header.magic != SINGLE_FILE_MAGIC {
             return Err("its data is in a separate file, which is not supported".into());
@@ -115,6 +115,26 @@ impl Nifti {
         }
         Ok(values)
     }
+}
+
+/// The refusal for a file that may be sound, but is not NIfTI-1.
+fn foreign_format(path: &Path) -> Option<Refusal> {
+    /// The magic number of NIfTI-2, which follows the four bytes of the header's size.
+    const NIFTI_2_MAGIC: &[u8] = b"n+2\0";
+    let name = path.display();
+    let mut head = [0; 8];
+    if open_uncompressed(path).ok()?.read_exact(&mut head).is_ok() && head.ends_with(NIFTI_2_MAGIC)
+    {
+        return Some(Refusal::bad_data(
+            format!("{name} is NIfTI-2, which is not read"),
+            "convert it with nibabel's `nib-convert --image-type Nifti1Image IN OUT`",
+        ));
+    }
+    let ending = format_of(path).filter(|&ending| ending != "gz")?;
+    Some(Refusal::bad_data(
+        format!("{name} is a .{ending} file, which is not read"),
+        "convert it to NIfTI-1",
+    ))
 }
 
 /// Opens a file, through a gzip decoder if it begins with a gzip header.
