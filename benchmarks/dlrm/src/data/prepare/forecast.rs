@@ -18,7 +18,7 @@ const DICTIONARY_BYTES_PER_ROW: f64 = 21.0;
 
 /// The text that is turned into checked records in a second. Much of that work is done by one
 /// thread, so more cores change little. docs/performance.md has the method.
-const TEXT_BYTES_PER_SECOND: f64 = 100e6;
+const TEXT_BYTES_PER_SECOND: f64 = 90e6;
 
 /// Estimates the cost from the sizes of the day files, and judges them as a set.
 pub fn forecast(request: &Preparation) -> Result<Forecast, Refusal> {

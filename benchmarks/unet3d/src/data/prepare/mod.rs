@@ -27,7 +27,7 @@ const MEMORY_PER_VOXEL: f64 = 9.0;
 const DISK_PER_VOXEL: f64 = 5.0;
 /// The raw and the resampled voxels that one core gets through in a second. docs/performance.md has
 /// the method.
-const VOXELS_PER_SECOND: f64 = 40e6;
+const VOXELS_PER_SECOND: f64 = 30e6;
 
 /// The cases of a request, whose headers have been checked.
 struct Job {
