@@ -274,7 +274,9 @@ fn folders_as_the_official_recipes_leave_them_are_read() {
 #[ignore = "needs TRAINMARK_SHARED"]
 fn nvidias_checkpoint_folder_loads_and_a_later_pickle_protocol_is_named() {
     let scratch = with_cases();
-    let run = format!("run {SMALL_BERT} --data cases/bert-checkpoints/data --set vocabulary=1018");
+    let run = format!(
+        "run {SMALL_BERT} --data cases/bert-checkpoints/data --set vocabulary=1018 --set positions=64"
+    );
     scratch
         .run(&format!("{run} --set checkpoint=cases/bert-checkpoints/phase1 --evaluate-only"))
         .exits(0)
