@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::samples::{log, record};
+use crate::samples::{log, log_lasting, record};
 use crate::support::{Scratch, items};
 
 /// Run `n` takes `minutes` and `n` seconds, and converges at this `epoch_num`.
@@ -100,4 +100,37 @@ fn the_mini_rcps_are_those_of_the_stored_logs() {
             );
         }
     }
+}
+
+#[test]
+fn sets_of_other_sizes_targets_or_divisions_are_not_the_same_task() {
+    for (old, new, key) in [
+        ("89137319", "1000", "eval_samples"),
+        ("4195197692", "1000000", "train_samples"),
+        ("\"closed\"", "\"open\"", "division"),
+    ] {
+        let scratch = Scratch::new();
+        write_set(&scratch, "a", 5, 10, "1.9", "24.0");
+        write_set(&scratch, "b", 5, 30, "1.9", "24.0");
+        for run in 0..5 {
+            let path = format!("a/result_{run}.txt");
+            scratch.write(&path, scratch.read(&path).replace(old, new));
+        }
+        let ran = scratch.run("compare a b").exits(0).says("not the same task");
+        assert!(!ran.says(&format!("They differ in: {key}.")).out.contains("faster"));
+        assert_eq!(scratch.run("compare a b --json").json()["benchmarks"][0]["same_task"], false);
+    }
+}
+
+#[test]
+fn a_sure_difference_in_throughput_is_stated_where_the_times_show_none() {
+    let scratch = Scratch::new();
+    for (folder, millis_per_tenth) in [("a", 10_000), ("b", 11_000)] {
+        for (run, tenths) in (0..).zip([3, 5, 7, 9, 4]) {
+            let log = log_lasting(run, millis_per_tenth * tenths);
+            let log = log.replace("1.85", "1.05").replace("1.9}", &format!("1.{tenths}}}"));
+            scratch.write(&format!("{folder}/result_{run}.txt"), log);
+        }
+    }
+    scratch.run("compare a b").exits(0).says("A's throughput is 10.0% higher than B's");
 }

@@ -7,26 +7,28 @@ use serde_json::{Map, Value};
 
 use crate::support::{Scratch, codes, items, shared};
 
-const ROUNDS: [&str; 10] = ["1.0", "1.1", "2.0", "2.1", "3.0", "3.1", "4.0", "4.1", "5.0", "5.1"];
+/// The rounds that the corpus has, such as `1.0`.
+fn rounds() -> Vec<String> {
+    let mut rounds = Vec::new();
+    for entry in std::fs::read_dir(shared("corpus")).unwrap() {
+        let name = entry.unwrap().file_name().into_string().unwrap();
+        let round = name.strip_prefix('v').and_then(|rest| rest.strip_suffix(".tar.xz"));
+        rounds.extend(round.map(str::to_owned));
+    }
+    assert!(!rounds.is_empty(), "the corpus has no round");
+    rounds
+}
 
 fn answers(path: &str) -> Map<String, Value> {
     let file: Value = serde_json::from_slice(&std::fs::read(shared(path)).unwrap()).unwrap();
     file["entries"].as_object().unwrap().clone()
 }
 
-fn unpack(round: &str) -> Scratch {
+fn unpack(name: &str) -> Scratch {
     let scratch = Scratch::new();
-    let archive = shared(&format!("corpus/v{round}.tar.xz"));
-    assert!(
-        Command::new("tar")
-            .arg("-xf")
-            .arg(archive)
-            .arg("-C")
-            .arg(scratch.path(""))
-            .status()
-            .unwrap()
-            .success()
-    );
+    let mut tar = Command::new("tar");
+    tar.arg("-xf").arg(shared(&format!("corpus/{name}.tar.xz"))).arg("-C").arg(scratch.path(""));
+    assert!(tar.status().unwrap().success());
     scratch
 }
 
@@ -78,9 +80,9 @@ fn rcp_answer<'a>(answers: &'a Value, set: &Value) -> &'a Value {
 #[test]
 #[ignore = "needs TRAINMARK_SHARED"]
 fn every_official_verdict_matches() {
-    for round in ROUNDS {
+    for round in &rounds() {
         let expected = |name| answers(&format!("corpus/expected/v{round}/{name}.json"));
-        let scratch = unpack(round);
+        let scratch = unpack(&format!("v{round}"));
         let found = scratch.run(&format!("check v{round} --json")).json();
         assert_compliance(&found["logs"], &expected("compliance"));
         for (path, answer) in &expected("systems") {
@@ -143,8 +145,8 @@ fn every_official_verdict_matches() {
 #[test]
 #[ignore = "needs TRAINMARK_SHARED"]
 fn every_score_matches() {
-    for round in ROUNDS {
-        let scratch = unpack(round);
+    for round in &rounds() {
+        let scratch = unpack(&format!("v{round}"));
         let [first, second] =
             [(); 2].map(|()| scratch.run(&format!("summarize v{round} --json")).json());
         assert_eq!(first, second);
@@ -169,8 +171,8 @@ fn every_score_matches() {
 #[ignore = "needs TRAINMARK_SHARED"]
 fn the_audit_faults_no_published_log_that_passes_officially() {
     let mut faults = BTreeSet::new();
-    for round in ROUNDS {
-        let found = unpack(round).run(&format!("check v{round} --json")).json();
+    for round in &rounds() {
+        let found = unpack(&format!("v{round}")).run(&format!("check v{round} --json")).json();
         for subject in items(&found["logs"])
             .iter()
             .chain(items(&found["sets"]))
@@ -184,6 +186,32 @@ fn the_audit_faults_no_published_log_that_passes_officially() {
         }
     }
     assert_eq!(faults, BTreeSet::new());
+}
+
+#[test]
+#[ignore = "needs TRAINMARK_SHARED"]
+fn whole_rounds_keep_their_scores_and_their_repeats_are_notes() {
+    let scratch = unpack("large-rounds");
+    let checked = scratch.run("check . --json").json();
+    let mut shared_logs = 0;
+    let mut faulted = Vec::new();
+    for set in items(&checked["sets"]) {
+        if set["official"] == "pass" && set["verdict"] == "fail" {
+            assert!(codes(set, "error").iter().all(|&code| code == "settings-differ"), "{set:#}");
+            faulted.push(set["path"].as_str().unwrap());
+        }
+        assert!(!codes(set, "warning").contains(&"logs-shared"), "{set:#}");
+        shared_logs += codes(set, "note").iter().filter(|&&code| code == "logs-shared").count();
+    }
+    assert_eq!(shared_logs, 14);
+    // The runs of each of these were made with different learning rates or warm-ups.
+    let in_google = |chips| {
+        format!("./v4.1/Google/results/cloud-tpu-v5p-{chips}-maxdiffusion/stable_diffusion")
+    };
+    assert_eq!(faulted, [in_google(128), in_google(2048)]);
+    for set in items(&scratch.run("summarize . --json").json()["sets"]) {
+        assert_close(&set["minutes"], &set["official_minutes"], &set["path"].to_string());
+    }
 }
 
 #[test]

@@ -224,7 +224,7 @@ fn every_view_says_that_runs_on_other_data_are_not_the_mini_task() {
     for file in ["table.csv", "page.html", "open/Lab/systems/box.json"] {
         assert!(scratch.read(file).contains(WORDS), "{file}");
     }
-    assert_eq!(scratch.run("check runs --json").json()["sets"][0]["rcp"], Value::Null);
+    scratch.run("summarize runs").says("so this task is easier");
 }
 
 #[test]

@@ -1,13 +1,16 @@
 //! End-to-end tests. They share one binary, since linking is most of their cost.
 
+mod audit;
 mod campaigns;
 mod comparing;
 mod corpus;
 #[cfg(feature = "train")]
 mod data;
+mod examples;
 mod logs;
 #[cfg(feature = "train")]
 mod nvidia;
+mod outputs;
 mod own_benchmarks;
 mod packaging;
 mod released;

@@ -95,7 +95,7 @@ fn mistakes_that_would_still_give_a_time_are_found() {
     let no_total = TRAINER.replace(r#"steps="$step""#, "steps=1");
     assert_eq!(findings(DEFINITION, &no_total, "logs", "warning"), "work-not-growing");
     let one_seed = format!("trainmark emit seed 7\n{TRAINER}");
-    assert_eq!(findings(DEFINITION, &one_seed, "sets", "warning"), "seed-reused");
+    assert_eq!(findings(DEFINITION, &one_seed, "sets", "warning"), "seed-reused seed-not-given");
 }
 
 #[test]

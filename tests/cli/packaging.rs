@@ -1,11 +1,12 @@
 //! `system` and `package`.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use serde_json::Value;
 
-use crate::samples::{RUNS, log, package, record};
+use crate::samples::{RESTAMP, RUNS, log, package, record, short_log, unstamped};
 use crate::support::{Ran, Scratch};
 
 fn pack(scratch: &Scratch, options: &str) -> Ran {
@@ -26,8 +27,12 @@ fn a_detected_description_passes_the_check() {
 #[test]
 fn a_package_holds_the_logs_as_they_were_and_a_script_that_repeats_a_run() {
     let scratch = Scratch::new();
-    (0..5).for_each(|seed| scratch.write(&format!("it's;{seed}"), log(seed).replace('\n', "\r\n")));
-    scratch.run(&format!("trials dlrm --out {RUNS} --seed 0 -- cat it's;{{seed}}")).exits(0);
+    for seed in 0..5 {
+        scratch.write(&format!("it's;{seed}"), short_log(seed).replace('\n', "\r\n"));
+    }
+    scratch.write("show.sh", format!("{RESTAMP}\nrestamp \"$1\""));
+    let trials = format!("trials dlrm --out {RUNS} --seed 0 -- sh show.sh it's;{{seed}}");
+    scratch.run(&trials).exits(0);
     for file in ["code/train.py", "code/.git/config", "code/target/CACHEDIR.TAG"] {
         scratch.write(file, "");
     }
@@ -37,11 +42,11 @@ fn a_package_holds_the_logs_as_they_were_and_a_script_that_repeats_a_run() {
             .says("passes ruleset 1.0.0")
             .says("setup.sh is yours to write");
     }
-    assert_eq!(scratch.read("out/Acme/results/rig/dlrm/result_4.txt"), scratch.read("it's;4"));
     assert_eq!(
-        scratch.run("summarize out --json").exits(0).json()["sets"][0]["official_minutes"],
-        3.0
+        scratch.read("out/Acme/results/rig/dlrm/result_4.txt"),
+        scratch.read(&format!("{RUNS}/result_4.txt"))
     );
+    scratch.run("summarize out").exits(0).says("(0.018 s), the olympic mean");
     let described: Value =
         serde_json::from_str(&scratch.read("out/Acme/systems/rig.json")).unwrap();
     assert_eq!([&described["submitter"], &described["division"]], ["Acme", "closed"]);
@@ -76,7 +81,7 @@ fn a_package_holds_the_logs_as_they_were_and_a_script_that_repeats_a_run() {
                 .unwrap(),
         )
     };
-    assert_eq!(script("run_and_time.sh").exits(0).out, scratch.read("it's;2"));
+    assert_eq!(unstamped(&script("run_and_time.sh").exits(0).out), scratch.read("it's;2"));
     script("setup.sh").exits(1);
 
     scratch.write("out/Acme/results/rig/dlrm/result_0.txt", "precious");
@@ -117,4 +122,43 @@ fn what_cannot_be_submitted_is_refused_and_nothing_is_written() {
     let bypassed = unseeded();
     bypassed.write("Acme/results/box/package_checker_params", "seed-checker-bypass");
     pack(&bypassed, "").exits(0).says("is in force");
+}
+
+#[test]
+fn the_script_runs_the_packaged_code_however_the_command_named_it() {
+    for (directory, source, command) in [
+        (".", "src", &["sh", "src/train.sh"][..]),
+        (".", "src", &["./src/train.sh", "--data=data/set"]),
+        (".", "lib/src", &["sh", "-c", "cd lib/src && sh train.sh"]),
+        (".", "src", &["sh", "ROOT/src/train.sh"]),
+        ("work", "src", &["sh", "../src/train.sh"]),
+        ("src", "src", &["sh", "train.sh"]),
+    ] {
+        let scratch = Scratch::new();
+        for seed in 0..5 {
+            scratch.write(&format!("{source}/{seed}.log"), short_log(seed));
+        }
+        let train = format!(
+            "#!/bin/sh\n{RESTAMP}\n[ -z \"$1\" ] || [ -e \"${{1#*=}}\" ] || exit 9\n\
+             restamp \"$(dirname \"$0\")/$SEED.log\"\n"
+        );
+        let path = format!("{source}/train.sh");
+        scratch.write(&path, train);
+        fs::set_permissions(scratch.path(&path), PermissionsExt::from_mode(0o755)).unwrap();
+        scratch.write("data/set", "");
+        scratch.write("work/notes", "");
+
+        let mut trials = scratch.command("trials dlrm --seed 0 --out");
+        trials.arg(scratch.path(RUNS)).arg("--").current_dir(scratch.path(directory));
+        let root = scratch.path("");
+        trials.args(command.iter().map(|word| word.replace("ROOT/", root.to_str().unwrap())));
+        Ran::from(trials.output().unwrap()).exits(0);
+        pack(&scratch, &format!("--source {source}")).exits(0);
+
+        fs::remove_dir_all(scratch.path(source)).unwrap();
+        let script = scratch.path("out/Acme/benchmarks/dlrm/implementations/rig/run_and_time.sh");
+        let ran =
+            Command::new(script).env("SEED", "2").env("TMPDIR", &root).current_dir("/").output();
+        assert_eq!(unstamped(&Ran::from(ran.unwrap()).exits(0).out), short_log(2), "{command:?}");
+    }
 }

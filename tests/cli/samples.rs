@@ -17,7 +17,27 @@ pub fn record(time_ms: u64, key: &str, value: &str, metadata: &str) -> String {
 
 /// Run `n` has the seed `n` and takes `n + 1` minutes. Its `run_start` is line 18, its `run_stop` line 23.
 pub fn log(run: u64) -> String {
-    let (seed, stop) = (run.to_string(), 60_000 * (run + 1));
+    log_lasting(run, 60_000 * (run + 1))
+}
+
+/// The first ten digits of every time in a log that lasts less than a second.
+const START_SECONDS: &str = "1621000000";
+/// A shell function that prints such a log as if the run had just been made.
+pub const RESTAMP: &str = "restamp() { sed \"s/1621000000/$(date +%s)/\" \"$@\"; }";
+
+/// Run `n` has the seed `n` and takes 6 (`n` + 1) ms, which fits into any attempt of `trials`.
+pub fn short_log(run: u64) -> String {
+    log_lasting(run, 6 * (run + 1))
+}
+
+/// Takes back what [`RESTAMP`] did.
+pub fn unstamped(log: &str) -> String {
+    let (_, rest) = log.split_once("\"time_ms\": ").unwrap();
+    log.replace(&rest[..START_SECONDS.len()], START_SECONDS)
+}
+
+pub fn log_lasting(seed: u64, stop: u64) -> String {
+    let seed = seed.to_string();
     let settings = [
         ("cache_clear", "true"),
         ("init_start", "null"),

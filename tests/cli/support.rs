@@ -41,6 +41,15 @@ impl Scratch {
         command
     }
 
+    /// Runs a script in which `trainmark` is the binary under test.
+    pub fn shell(&self, script: &str) -> Ran {
+        let folder = Path::new(env!("CARGO_BIN_EXE_trainmark")).parent().unwrap();
+        let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
+        let mut shell = Command::new("sh");
+        shell.args(["-c", script]).env("PATH", path).current_dir(self.0.path());
+        Ran::from(shell.output().unwrap())
+    }
+
     pub fn run(&self, arguments: &str) -> Ran {
         Ran::from(self.command(arguments).output().unwrap())
     }

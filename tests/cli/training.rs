@@ -285,3 +285,26 @@ fn a_launched_process_never_trains_alone_for_want_of_mpi() {
     launched("run dlrm").exits(2).says("no MPI library could be loaded");
     launched("trials dlrm --out runs").exits(2).says("once for each rank");
 }
+
+#[test]
+fn a_campaign_is_not_resumed_with_other_kernels_or_threads() {
+    let scratch = Scratch::new();
+    let trials = "trials dlrm --runs 1 --max-steps 1 --out runs";
+    scratch.run(trials).exits(1);
+    scratch.run(trials).exits(1).says("(made earlier)");
+    for flag in ["--kernels plain", "--threads 61"] {
+        scratch.run(&format!("{trials} {flag}")).exits(2).says("another plan");
+    }
+    let ledger = scratch.read("runs/ledger.jsonl");
+    scratch.write(
+        "runs/ledger.jsonl",
+        ledger.replace("\"resources\":\"fused", "\"resources\":\"CUDA"),
+    );
+    scratch.run(trials).exits(2).says("`resources` had `CUDA");
+}
+
+#[test]
+fn the_suite_says_first_which_benchmarks_will_have_no_score() {
+    let ran = Scratch::new().run("trials all --runs 3 --out runs --dry-run").exits(0);
+    assert!(ran.says("unet3d will have no score from 3 runs").err.matches("no score").count() == 1);
+}

@@ -1,13 +1,15 @@
 //! Output, signals and exit statuses.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::flag;
+use trainmark_report::json;
 use trainmark_report::terminal::printable;
 
 pub const EXIT_STATUS_HELP: &str =
@@ -56,8 +58,17 @@ impl CannotRun {
 
     /// Says it, and returns an error with nothing left to say.
     pub fn reported(self) -> Self {
-        self.causes.iter().for_each(|cause| say(format!("error: {cause}")));
-        self.remedy.iter().for_each(|remedy| say(format!("  help: {remedy}")));
+        for cause in &self.causes {
+            say(format!("error: {cause}"));
+        }
+        if let Some(remedy) = &self.remedy {
+            say(format!("  help: {remedy}"));
+        }
+        Self::said()
+    }
+
+    /// An error that has been said already.
+    pub fn said() -> Self {
         Self { causes: Vec::new(), remedy: None }
     }
 
@@ -86,13 +97,21 @@ pub fn finish(outcome: Outcome) -> ExitCode {
     }
 }
 
-/// Writes to standard output. A reader that has gone away is no error, and changes no answer.
+/// Writes to standard output, with escapes for whatever could steer a terminal.
+///
+/// A reader that has gone away is no error, and changes no answer.
 pub fn print(text: &str) -> Result<(), CannotRun> {
     if IS_MUTE.load(Ordering::Relaxed) {
         return Ok(());
     }
+    let lines: Vec<_> = text.split('\n').map(printable).collect();
+    write_out(lines.join("\n").as_bytes())
+}
+
+/// As [`print`], for text that is trainmark's own and is for a program to read.
+pub fn write_out(bytes: &[u8]) -> Result<(), CannotRun> {
     let mut out = io::stdout().lock();
-    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+    match out.write_all(bytes).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(CannotRun::new(format!("cannot write the output: {error}")))
         }
@@ -100,8 +119,8 @@ pub fn print(text: &str) -> Result<(), CannotRun> {
     }
 }
 
-pub fn print_json(json: &serde_json::Value) -> Result<(), CannotRun> {
-    print(&format!("{json:#}\n"))
+pub fn print_json(value: &serde_json::Value) -> Result<(), CannotRun> {
+    print(&json::to_text(value))
 }
 
 /// Writes a line to standard error, where a failure could not be reported anyway.
@@ -111,29 +130,23 @@ pub fn say(line: impl AsRef<str>) {
     }
 }
 
-pub fn write_file(path: &Path, contents: io::Result<Vec<u8>>) -> Result<(), CannotRun> {
-    contents.and_then(|bytes| std::fs::write(path, bytes)).map_err(CannotRun::file("write", path))
-}
-
-pub fn write_new_file(path: &Path, text: &str) -> Result<(), CannotRun> {
-    std::fs::File::create_new(path)
-        .and_then(|mut file| file.write_all(text.as_bytes()))
-        .map_err(CannotRun::file("write", path))
-}
-
 /// The first Ctrl-C ends the run in good order, after the current step. A second ends it at once.
 pub fn catch_interrupts() -> Result<Arc<AtomicBool>, CannotRun> {
-    let (interrupt, pressed_before) = (Arc::default(), Arc::<AtomicBool>::default());
-    let register = || {
-        signal_hook::flag::register_conditional_shutdown(SIGINT, 1, pressed_before.clone())?;
-        signal_hook::flag::register(SIGINT, pressed_before)?;
-        // Under nohup the hang-up is ignored, and has to stay so.
-        let on_terminal = std::io::IsTerminal::is_terminal(&std::io::stderr());
-        let signals = [SIGINT, SIGTERM].into_iter().chain(on_terminal.then_some(SIGHUP));
-        signals.into_iter().try_for_each(|signal| {
-            signal_hook::flag::register(signal, Arc::clone(&interrupt)).map(drop)
-        })
-    };
-    register().map_err(|error| CannotRun::new(format!("cannot catch signals: {error}")))?;
+    let interrupt = Arc::default();
+    register_signals(&interrupt)
+        .map_err(|error| CannotRun::new(format!("cannot catch signals: {error}")))?;
     Ok(interrupt)
+}
+
+fn register_signals(interrupt: &Arc<AtomicBool>) -> io::Result<()> {
+    let pressed_before = Arc::<AtomicBool>::default();
+    flag::register_conditional_shutdown(SIGINT, 1, Arc::clone(&pressed_before))?;
+    flag::register(SIGINT, pressed_before)?;
+    flag::register(SIGINT, Arc::clone(interrupt))?;
+    flag::register(SIGTERM, Arc::clone(interrupt))?;
+    // Under nohup the hang-up is ignored, and has to stay so.
+    if io::stderr().is_terminal() {
+        flag::register(SIGHUP, Arc::clone(interrupt))?;
+    }
+    Ok(())
 }

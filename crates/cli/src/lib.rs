@@ -9,6 +9,7 @@ mod emit;
 mod judging;
 mod official;
 mod options;
+mod output;
 mod rules_choice;
 mod submitting;
 mod trainer;
@@ -19,8 +20,9 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use trainmark_report::terminal::printable;
 
-use crate::console::{Answer, Outcome, finish, print};
+use crate::console::{Answer, CannotRun, Outcome, finish, say, write_out};
 
 /// Measures time to train the MLPerf Training way, and judges anyone's logs.
 #[derive(Parser)]
@@ -99,13 +101,21 @@ fn refuse_usage(error: &clap::Error) -> Outcome {
     if let Some(outcome) = training::share_usage_error(error) {
         return outcome;
     }
+    // clap repeats the faulty argument, which may hold anything.
+    let text = error.render().to_string();
+    if error.use_stderr() && text.lines().any(|line| printable(line) != line) {
+        for line in text.lines() {
+            say(line);
+        }
+        return Err(CannotRun::said());
+    }
     error.exit()
 }
 
 fn completions(shell: clap_complete::Shell) -> Outcome {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Arguments::command(), "trainmark", &mut script);
-    print(&String::from_utf8_lossy(&script))?;
+    write_out(&script)?;
     Ok(Answer::Yes)
 }
 

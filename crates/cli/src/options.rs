@@ -1,6 +1,6 @@
 //! The options of trainmark's own trainer, which `run`, `trials` and `probe` share.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use clap::Args;
@@ -48,41 +48,49 @@ pub struct TrainerOptions {
     pub system: Option<String>,
 }
 
-fn joined<'a>(options: impl IntoIterator<Item = (&'a str, Option<OsString>)>) -> Vec<OsString> {
-    options
-        .into_iter()
-        .filter_map(|(flag, value)| Some(OsString::from_iter([flag.into(), value?])))
-        .collect()
+/// The arguments of a child process.
+#[derive(Default)]
+struct Arguments(Vec<OsString>);
+
+impl Arguments {
+    /// Adds `--flag=value` as one word, so that a value may start with a hyphen.
+    fn add(&mut self, flag: &str, value: Option<impl AsRef<OsStr>>) {
+        if let Some(value) = value {
+            let mut word = OsString::from(format!("{flag}="));
+            word.push(value);
+            self.0.push(word);
+        }
+    }
 }
 
 impl TrainerOptions {
-    /// Those that say how to train, for a child process.
+    /// Those that say how to train, for a child process. Ledgers keep them in this order.
     pub fn training_arguments(&self) -> Vec<OsString> {
-        let single = [
-            ("--preset=", self.preset.as_ref().map(OsString::from)),
-            ("--config=", self.config.as_ref().map(OsString::from)),
-            ("--data=", self.data.as_ref().map(OsString::from)),
-            ("--device=", self.device.as_ref().map(OsString::from)),
-            ("--precision=", self.precision.as_ref().map(OsString::from)),
-            ("--nvidia-env", self.nvidia_env.then(OsString::new)),
-            ("--kernels=", self.kernels.as_ref().map(OsString::from)),
-            ("--threads=", self.threads.map(|threads| threads.to_string().into())),
-            ("--max-steps=", self.max_steps.map(|steps| steps.to_string().into())),
-        ];
-        joined(
-            single
-                .into_iter()
-                .chain(self.set.iter().map(|setting| ("--set=", Some(setting.into())))),
-        )
+        let mut arguments = Arguments::default();
+        arguments.add("--preset", self.preset.as_ref());
+        arguments.add("--config", self.config.as_ref());
+        arguments.add("--data", self.data.as_ref());
+        arguments.add("--device", self.device.as_ref());
+        arguments.add("--precision", self.precision.as_ref());
+        if self.nvidia_env {
+            arguments.0.push("--nvidia-env".into());
+        }
+        arguments.add("--kernels", self.kernels.as_ref());
+        arguments.add("--threads", self.threads.map(|threads| threads.to_string()));
+        arguments.add("--max-steps", self.max_steps.map(|steps| steps.to_string()));
+        for setting in &self.set {
+            arguments.add("--set", Some(setting));
+        }
+        arguments.0
     }
 
     /// Those that say who trains.
     #[cfg(feature = "train")]
     pub fn naming_arguments(&self) -> Vec<OsString> {
-        joined([
-            ("--system-file=", self.system_file.as_ref().map(OsString::from)),
-            ("--org=", self.org.as_ref().map(OsString::from)),
-            ("--system=", self.system.as_ref().map(OsString::from)),
-        ])
+        let mut arguments = Arguments::default();
+        arguments.add("--system-file", self.system_file.as_ref());
+        arguments.add("--org", self.org.as_ref());
+        arguments.add("--system", self.system.as_ref());
+        arguments.0
     }
 }

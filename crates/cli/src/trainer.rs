@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 
-use trainmark_rules::{Division, Ruleset};
+use trainmark_rules::{Division, Facts, Ruleset};
 
 const SEED_PLACEHOLDER: &str = "{seed}";
 
@@ -23,6 +23,8 @@ pub struct Trainer {
 pub struct Preflight {
     /// The resolved configuration, as TOML.
     pub settings: String,
+    /// The kernels, device and threads, in words.
+    pub resources: String,
     pub division: Division,
     pub briefing: Vec<String>,
 }
@@ -30,6 +32,11 @@ pub struct Preflight {
 impl Trainer {
     pub fn is_own(&self) -> bool {
         self.preflight.is_some()
+    }
+
+    /// How its benchmark is scored.
+    pub fn facts(&self) -> Facts {
+        Facts::under(self.ruleset, &self.benchmark).cloned().unwrap_or_default()
     }
 
     pub fn briefing(&self) -> &[String] {

@@ -8,6 +8,7 @@ use crate::Span;
 /// Beyond this many, every other point is dropped, so that no log can fill memory with them.
 const MAX_POINTS: usize = 256;
 
+/// One point of a curve.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Evaluation {
@@ -15,13 +16,15 @@ pub struct Evaluation {
     pub minutes: f64,
     /// Epochs or samples, as logged.
     pub work: Option<f64>,
+    /// What the evaluation found.
     pub quality: f64,
 }
 
-/// Of a quality with several parts, the first.
+/// How a run's quality moved. Of a quality with several parts, it follows the first.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Curve {
+    /// The bound that the quality has to cross.
     pub target: Option<f64>,
     /// Evenly thinned if there are many; the last is always there.
     pub evaluations: Vec<Evaluation>,
@@ -29,10 +32,19 @@ pub struct Curve {
 
 pub(crate) struct CurveReader {
     goal: Target,
-    points: Vec<(Timestamp, Option<f64>, f64)>,
+    points: Vec<Point>,
     seen: u64,
+    /// One evaluation in this many is kept.
     stride: u64,
+    /// Whether the last point is kept only until another comes.
     last_is_extra: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Point {
+    time: Timestamp,
+    work: Option<f64>,
+    quality: f64,
 }
 
 impl CurveReader {
@@ -47,19 +59,21 @@ impl CurveReader {
     }
 
     fn quality(&self, event: &Event) -> Option<f64> {
-        match self.goal.metrics.first() {
-            None => event.value.as_f64(),
-            Some((name, _)) if !self.goal.one_record_per_metric => event.value.get(name)?.as_f64(),
-            Some((name, _)) => event
-                .value
-                .as_f64()
-                .filter(|_| event.metadata.get("metric").and_then(Value::as_str) == Some(name)),
+        let Some((name, _)) = self.goal.metrics.first() else { return event.value.as_f64() };
+        if !self.goal.one_record_per_metric {
+            return event.value.get(name)?.as_f64();
         }
+        let is_first_metric = event.metadata.get("metric")?.as_str() == Some(name);
+        if is_first_metric { event.value.as_f64() } else { None }
     }
 
     pub fn observe(&mut self, event: &Event) {
-        let quality = (event.key == self.goal.key).then(|| self.quality(event)).flatten();
-        let Some(quality) = quality.filter(|quality| quality.is_finite()) else { return };
+        if event.key != self.goal.key {
+            return;
+        }
+        let Some(quality) = self.quality(event).filter(|quality| quality.is_finite()) else {
+            return;
+        };
         if self.last_is_extra {
             self.points.pop();
         }
@@ -68,7 +82,8 @@ impl CurveReader {
             self.stride *= 2;
         }
         let work = event.metadata.get(&self.goal.progress).and_then(Value::as_f64);
-        self.points.push((event.time, work.filter(|work| work.is_finite()), quality));
+        let work = work.filter(|work| work.is_finite());
+        self.points.push(Point { time: event.time, work, quality });
         self.last_is_extra = !self.seen.is_multiple_of(self.stride);
         self.seen += 1;
     }
@@ -76,8 +91,8 @@ impl CurveReader {
     pub fn finish(self, start: Option<Timestamp>, batch_size: Option<f64>) -> Curve {
         let range =
             self.goal.metrics.first().map(|&(_, range)| range).or(self.goal.range_at(batch_size));
-        let evaluation = |(stop, work, quality)| {
-            let minutes = Span { start: start?, stop }.minutes();
+        let evaluation = |Point { time, work, quality }| {
+            let minutes = Span { start: start?, stop: time }.minutes();
             minutes.is_finite().then_some(Evaluation { minutes, work, quality })
         };
         Curve {

@@ -1,20 +1,33 @@
 //! What a check has to say, and where.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use trainmark_mllog::{Event, Record, Timestamp};
 use trainmark_rules::{Code, Level};
 
+/// How much of a record a finding quotes.
+const RECORD_CHARS: usize = 400;
+/// How much of a value a message quotes.
+const VALUE_CHARS: usize = 80;
+
+/// One fault or remark, with its place.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Finding {
+    /// Its kind, which has a meaning and a remedy.
     pub code: Code,
+    /// How serious it is here, which may be milder than the code's usual level.
     pub level: Level,
+    /// What was expected and what was found.
     pub message: String,
     /// The file concerned, where that is not the thing being checked.
     pub path: Option<PathBuf>,
+    /// The line of the file, from 1.
     pub line: Option<u64>,
+    /// The key of the log or the field of the description concerned.
     pub key: Option<String>,
     /// The text of the record, shortened.
     pub record: Option<String>,
@@ -23,11 +36,21 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// A finding at the code's usual level, with no place yet.
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        let (level, message) = (code.level(), message.into());
-        Self { code, level, message, path: None, line: None, key: None, record: None, count: 1 }
+        Self {
+            code,
+            level: code.level(),
+            message: message.into(),
+            path: None,
+            line: None,
+            key: None,
+            record: None,
+            count: 1,
+        }
     }
 
+    /// Sets the level.
     #[must_use]
     pub fn level(self, level: Level) -> Self {
         Self { level, ..self }
@@ -39,19 +62,27 @@ impl Finding {
         if doubtful { self.level(Level::Warning) } else { self }
     }
 
+    /// Sets the key.
     #[must_use]
     pub fn key(self, key: &str) -> Self {
         Self { key: Some(key.to_owned()), ..self }
     }
 
+    /// Sets the path.
     #[must_use]
     pub fn path(self, path: &Path) -> Self {
         Self { path: Some(path.to_owned()), ..self }
     }
 
+    /// Sets the line.
     #[must_use]
     pub fn line(self, line: u64) -> Self {
         Self { line: Some(line), ..self }
+    }
+
+    /// Whether it is about how the log was captured, and so takes nothing from the run itself.
+    pub(crate) fn is_about_capture(&self) -> bool {
+        matches!(self.code, Code::CaptureWrapped | Code::CaptureTrailing | Code::CaptureJoined)
     }
 
     pub(crate) fn at(self, record: &Record) -> Self {
@@ -63,6 +94,7 @@ impl Finding {
     }
 }
 
+/// Whether any of the findings is an error.
 pub fn has_errors(findings: &[Finding]) -> bool {
     findings.iter().any(|finding| finding.level == Level::Error)
 }
@@ -83,7 +115,11 @@ impl Mark {
 
 /// Keeps the first finding of each code and key, and counts the rest.
 #[derive(Default)]
-pub(crate) struct Findings(pub Vec<Finding>);
+pub(crate) struct Findings {
+    list: Vec<Finding>,
+    /// Where in the list each code and key stands.
+    places: HashMap<(Code, Option<String>), usize>,
+}
 
 impl Findings {
     /// Adds a finding about a record. The message is only put together for the first.
@@ -97,19 +133,35 @@ impl Findings {
         self.add(code, key, || Finding::new(code, message()).at(record));
     }
 
+    /// Adds the finding that `first` makes, or counts it if its code and key are known.
     pub fn add(&mut self, code: Code, key: Option<&str>, first: impl FnOnce() -> Finding) {
-        match self.0.iter_mut().find(|known| known.code == code && known.key.as_deref() == key) {
-            Some(known) => known.count += 1,
-            None => self.0.push(Finding { key: key.map(str::to_owned), ..first() }),
+        let key = key.map(str::to_owned);
+        match self.places.entry((code, key.clone())) {
+            Entry::Occupied(place) => self.list[*place.get()].count += 1,
+            Entry::Vacant(place) => {
+                place.insert(self.list.len());
+                self.list.push(Finding { key, ..first() });
+            }
         }
+    }
+
+    /// Adds a finding that is made only once.
+    pub fn push(&mut self, finding: Finding) {
+        self.list.push(finding);
+    }
+
+    pub fn has(&self, code: Code) -> bool {
+        self.list.iter().any(|finding| finding.code == code)
+    }
+
+    pub fn into_vec(self) -> Vec<Finding> {
+        self.list
     }
 }
 
-const RECORD_CHARS: usize = 400;
-
 /// A logged value, short enough for a message.
 pub(crate) fn brief(value: &impl Display) -> String {
-    shorten(&value.to_string(), 80)
+    shorten(&value.to_string(), VALUE_CHARS)
 }
 
 fn shorten(text: &str, chars: usize) -> String {

@@ -50,7 +50,9 @@ impl View {
 /// The first value logged under a key.
 #[derive(Clone, Debug)]
 pub struct Setting {
+    /// The value.
     pub value: Value,
+    /// The line of its record.
     pub line: u64,
 }
 
@@ -123,11 +125,17 @@ impl Outline {
                     self.later_runs.push(self.opening.unwrap_or(here));
                 }
                 self.started = Some(event.time);
-                (self.stopped, self.reinitialised, self.opening) = (false, false, None);
+                self.stopped = false;
+                self.reinitialised = false;
+                self.opening = None;
             }
-            ("run_stop", Some(_)) => (self.stopped, self.opening) = (true, None),
+            ("run_stop", Some(_)) => {
+                self.stopped = true;
+                self.opening = None;
+            }
             ("block_start" | "epoch_start" | "eval_accuracy", _) => {
-                (self.reinitialised, self.opening) = (false, None);
+                self.reinitialised = false;
+                self.opening = None;
             }
             (key, Some(started)) => {
                 self.reinitialised |=
@@ -151,17 +159,35 @@ impl Outline {
         self.settings.get(key)?.value.as_str()
     }
 
-    pub fn benchmark(&self) -> Option<&str> {
-        self.text("submission_benchmark")
+    /// The benchmark's name as the rules would spell it. Reference logs have hyphens and capitals.
+    pub fn meant_benchmark(&self) -> String {
+        meant_benchmark(self.text("submission_benchmark").unwrap_or_default())
+    }
+
+    pub fn batch_size(&self) -> Option<f64> {
+        self.settings.get("global_batch_size")?.value.as_f64()
     }
 
     pub fn division(&self) -> Option<Division> {
         Division::named(self.text("submission_division")?)
     }
 
-    pub fn rules(&self, ruleset: &Ruleset, division: Option<Division>) -> Rules {
-        ruleset.rules(division, self.benchmark(), |key| self.text(key))
+    /// The rules that the official checker picks for this log.
+    pub fn rules(&self, ruleset: &Ruleset) -> Rules {
+        ruleset.rules(self.division(), self.text("submission_benchmark"), |key| self.text(key))
     }
+}
+
+pub(crate) fn meant_benchmark(logged: &str) -> String {
+    logged.trim().to_lowercase().replace('-', "_")
+}
+
+/// A record's event, unless the rules skip it, as those of round 0.6 do with one that has no value.
+pub(crate) fn event_in(record: &Record, dialect: Dialect) -> Option<&Event> {
+    if record.fault.is_some() && dialect == Dialect::Legacy {
+        return None;
+    }
+    record.event.as_ref()
 }
 
 pub(crate) fn dialect_of(ruleset: &Ruleset) -> Dialect {

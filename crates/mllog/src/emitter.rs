@@ -15,6 +15,7 @@ pub struct Clock {
 }
 
 impl Clock {
+    /// Reads the wall clock, for the only time.
     pub fn anchor_now() -> Self {
         let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         Self { anchor: Instant::now(), since_epoch }
@@ -103,15 +104,19 @@ pub struct Emitter<W> {
 }
 
 impl<W: Write> Emitter<W> {
+    /// Writes to `sink`, with the times of `clock`.
     pub fn new(sink: W, clock: Clock) -> Self {
         Self { sink, clock }
     }
 
+    /// Writes a record that is stamped now.
     pub fn emit(&mut self, entry: Entry) -> io::Result<()> {
         self.emit_at(Instant::now(), entry)
     }
 
-    /// Writes the record in one call, so that processes sharing a file cannot split it.
+    /// Writes a record that is stamped with `instant`.
+    ///
+    /// It takes one call to the sink, so that processes which share a file cannot split it.
     pub fn emit_at(&mut self, instant: Instant, entry: Entry) -> io::Result<()> {
         let metadata = entry.metadata.into_iter().map(|(name, value)| (name.into_owned(), value));
         let record = Value::object([

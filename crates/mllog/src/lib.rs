@@ -8,18 +8,22 @@
 //! assert_eq!(record.event.unwrap().value.as_f64(), Some(7.0));
 //! ```
 
+#![deny(missing_docs)]
+
 mod emitter;
 mod event;
 mod json;
 mod log;
 mod reader;
+mod record;
 mod text;
 mod value;
 
 pub use emitter::{Clock, Emitter, Entry};
-pub use event::{Dialect, Event, EventType, Fault, Record, Timestamp};
+pub use event::{Dialect, Event, EventType, Timestamp};
 pub use json::{JsonError, MAX_DEPTH};
 pub use log::Log;
 pub use reader::{MAX_RECORD_BYTES, Reader};
+pub use record::{Fault, Record};
 pub use text::{Wrapping, open_text};
 pub use value::Value;

@@ -26,6 +26,7 @@ pub struct Reader<R> {
 }
 
 impl<R: Read> Reader<R> {
+    /// Reads the records of one line format from plain text.
     pub fn new(source: R, dialect: Dialect) -> Self {
         Self {
             source,
@@ -51,12 +52,9 @@ impl<R: Read> Reader<R> {
         self.buffer.reserve(wanted as usize);
         let result = (&mut self.source).take(wanted).read_to_end(&mut self.buffer);
         self.exhausted = !matches!(result, Ok(1..));
-        // A progress bar's CR starts no line in an editor, but a file with no LF at all has no other.
-        self.newline.get_or_insert_with(|| {
-            let ends_records = memchr::memmem::find(&self.buffer, b"}\r").is_some();
-            if ends_records && !self.buffer.contains(&b'\n') { b'\r' } else { b'\n' }
-        });
-        result.map(drop)
+        self.newline.get_or_insert_with(|| line_separator(&self.buffer));
+        result?;
+        Ok(())
     }
 
     fn skip(&mut self, bytes: usize) {
@@ -109,6 +107,14 @@ impl<R: Read> Reader<R> {
         self.position += length;
         Ok(Some(record))
     }
+}
+
+/// The byte that lines are counted by.
+///
+/// A progress bar's CR starts no line in an editor, but a file without any LF has nothing else.
+fn line_separator(first_chunk: &[u8]) -> u8 {
+    let cr_ends_a_record = memchr::memmem::find(first_chunk, b"}\r").is_some();
+    if cr_ends_a_record && !first_chunk.contains(&b'\n') { b'\r' } else { b'\n' }
 }
 
 impl<R: Read> Iterator for Reader<R> {

@@ -1,18 +1,20 @@
 //! Opens a text file however it was saved: compressed, as UTF-16, or with a byte-order mark.
 
 use std::fmt::{self, Display, Formatter};
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{self, Cursor, Read};
 
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
-use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
-use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
 /// The outermost thing that stands between a file and its text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wrapping {
+    /// One gzip member, or several.
     Gzip,
+    /// One zstd frame, or several.
     Zstd,
+    /// In either byte order.
     Utf16,
 }
 
@@ -28,76 +30,58 @@ impl Display for Wrapping {
 
 type Stream<'a> = Box<dyn Read + Send + 'a>;
 
+/// How much of a stream tells its format.
 const HEAD_BYTES: u64 = 16;
+/// Fewer bytes than this could alternate with zeros by chance.
+const MIN_UTF16_BYTES: usize = 8;
 
-/// Unwraps `source` by its first bytes, not its name. The result has no byte-order mark.
+/// Unwraps `source` by its first bytes, not its name.
+///
+/// The result has no byte-order mark. UTF-16 becomes UTF-8, and all other bytes stay as they are.
 pub fn open_text<'a>(source: impl Read + Send + 'a) -> io::Result<(Stream<'a>, Option<Wrapping>)> {
-    let (head, source) = peek(Box::new(source))?;
-    let (source, compression): (Stream, _) = match head[..] {
+    let (source, compression) = decompress(Box::new(source))?;
+    let (head, source) = peek(source)?;
+    let utf16 = utf16_encoding(&head);
+    let text = DecodeReaderBytesBuilder::new()
+        .encoding(utf16)
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(source);
+    Ok((Box::new(text), compression.or(utf16.map(|_| Wrapping::Utf16))))
+}
+
+fn decompress(source: Stream) -> io::Result<(Stream, Option<Wrapping>)> {
+    let (head, source) = peek(source)?;
+    Ok(match head[..] {
         [0x1f, 0x8b, ..] => (Box::new(MultiGzDecoder::new(source)), Some(Wrapping::Gzip)),
+        // The second is a skippable frame, with which `pzstd` begins its files.
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-            let frames = ZstdFrames { source: BufReader::new(source), frame: FrameDecoder::new() };
-            (Box::new(frames), Some(Wrapping::Zstd))
+            (Box::new(zstd::Decoder::new(source)?), Some(Wrapping::Zstd))
         }
         _ => (source, None),
-    };
-    let (head, mut source) = peek(source)?;
-    let zero_at = |parity| {
-        head.len() >= 8
-            && head.iter().enumerate().all(|(i, &byte)| (byte == 0) == (i % 2 == parity))
-    };
-    let missing_mark: &[u8] = match head[..] {
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => &[],
-        _ if zero_at(1) => &[0xff, 0xfe],
-        _ if zero_at(0) => &[0xfe, 0xff],
-        _ => {
-            if head.starts_with("\u{feff}".as_bytes()) {
-                source.read_exact(&mut [0; 3])?;
-            }
-            return Ok((source, compression));
-        }
-    };
-    let decoded = DecodeReaderBytesBuilder::new().build(missing_mark.chain(source));
-    Ok((Box::new(decoded), compression.or(Some(Wrapping::Utf16))))
+    })
 }
 
+/// UTF-16 without a byte-order mark shows in ASCII text, where every other byte is zero.
+fn utf16_encoding(head: &[u8]) -> Option<&'static Encoding> {
+    if let Some((encoding, _)) = Encoding::for_bom(head) {
+        return if encoding == UTF_8 { None } else { Some(encoding) };
+    }
+    let (units, _) = head.as_chunks::<2>();
+    if head.len() < MIN_UTF16_BYTES {
+        None
+    } else if units.iter().all(|unit| matches!(unit, [1..=255, 0])) {
+        Some(UTF_16LE)
+    } else if units.iter().all(|unit| matches!(unit, [0, 1..=255])) {
+        Some(UTF_16BE)
+    } else {
+        None
+    }
+}
+
+/// The first bytes of a stream, and the whole stream.
 fn peek(mut source: Stream) -> io::Result<(Vec<u8>, Stream)> {
     let mut head = Vec::new();
-    (&mut source).take(HEAD_BYTES).read_to_end(&mut head)?;
+    source.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
     Ok((head.clone(), Box::new(Cursor::new(head).chain(source))))
-}
-
-/// ruzstd's own reader stops after one frame, but appended and parallel output has several.
-struct ZstdFrames<R> {
-    source: BufReader<R>,
-    frame: FrameDecoder,
-}
-
-impl<R: Read> Read for ZstdFrames<R> {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        while self.frame.can_collect() == 0 {
-            if !self.frame.is_finished() {
-                let one_block = BlockDecodingStrategy::UptoBlocks(1);
-                self.frame.decode_blocks(&mut self.source, one_block).map_err(io::Error::other)?;
-                continue;
-            }
-            let stored = self.frame.get_checksum_from_data();
-            if stored.is_some() && stored != self.frame.get_calculated_checksum() {
-                return Err(io::Error::other("the zstd checksum does not match"));
-            }
-            if self.source.fill_buf()?.is_empty() {
-                return Ok(0);
-            }
-            match self.frame.reset(&mut self.source) {
-                Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame {
-                    length,
-                    ..
-                })) => {
-                    io::copy(&mut (&mut self.source).take(length.into()), &mut io::sink())?;
-                }
-                result => result.map_err(io::Error::other)?,
-            }
-        }
-        self.frame.read(out)
-    }
 }

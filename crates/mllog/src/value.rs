@@ -6,18 +6,25 @@ use std::fmt::{self, Display, Formatter, Write};
 /// A JSON value that may also be NaN or infinite.
 #[derive(Clone, Debug, Default)]
 pub enum Value {
+    /// `null`.
     #[default]
     Null,
+    /// `true` or `false`.
     Bool(bool),
+    /// A number without a point or an exponent.
     Int(i128),
+    /// Any other number.
     Float(f64),
+    /// A string.
     Text(String),
+    /// An array.
     List(Vec<Value>),
     /// Members in the order written. Of several with one name, the last counts.
     Object(Vec<(String, Value)>),
 }
 
 impl Value {
+    /// An object with these members, in this order.
     pub fn object<'a>(members: impl IntoIterator<Item = (&'a str, Value)>) -> Self {
         Self::Object(members.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
     }
@@ -32,6 +39,7 @@ impl Value {
         }
     }
 
+    /// The text, if the value is a string.
     pub fn as_str(&self) -> Option<&str> {
         match self {
             Self::Text(text) => Some(text),
@@ -136,8 +144,10 @@ fn write_float(out: &mut Formatter<'_>, float: f64) -> fmt::Result {
     let Some((digits, exponent)) = shortest.split_once('e') else {
         return out.write_str(&shortest);
     };
-    let (sign, exponent) = exponent.strip_prefix('-').map_or(('+', exponent), |rest| ('-', rest));
-    write!(out, "{digits}e{sign}{exponent:0>2}")
+    match exponent.strip_prefix('-') {
+        Some(exponent) => write!(out, "{digits}e-{exponent:0>2}"),
+        None => write!(out, "{digits}e+{exponent:0>2}"),
+    }
 }
 
 fn write_text(out: &mut Formatter<'_>, text: &str) -> fmt::Result {

@@ -55,8 +55,9 @@ fn every_value_survives_a_round_trip() {
         let value = Value::object([(&*text, vec![float, rng.random::<u64>().into()].into())]);
         assert_eq!(Value::parse(&value.to_string()), Ok(value));
     }
-    let special = Value::parse(r#"[Infinity, -Infinity, NaN, "\udc80"]"#).unwrap();
-    assert_eq!(special.to_string(), r#"[Infinity, -Infinity, NaN, "\ufffd"]"#);
+    let special =
+        Value::parse(r#"[Infinity, -Infinity, NaN, "\udc80\ud83d\ude00\\udc80"]"#).unwrap();
+    assert_eq!(special.to_string(), r#"[Infinity, -Infinity, NaN, "\ufffd\ud83d\ude00\\udc80"]"#);
 }
 
 #[test]
@@ -108,12 +109,7 @@ fn reads_the_line_of_round_0_6() {
 fn wrapped_text_reads_like_plain_text() {
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
     gzip.write_all(SEED.as_bytes()).unwrap();
-    let zstd = |text: &str| {
-        ruzstd::encoding::compress_to_vec(
-            text.as_bytes(),
-            ruzstd::encoding::CompressionLevel::Fastest,
-        )
-    };
+    let zstd = |text: &str| zstd::encode_all(text.as_bytes(), 1).unwrap();
     let utf16 =
         |text: &str, order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect();
     let marked = format!("\u{feff}{SEED}");

@@ -1,6 +1,9 @@
 //! Views of verdicts and scores. Each returns text or bytes; none decides anything.
 
+#![deny(missing_docs)]
+
 pub mod html;
 pub mod json;
 pub mod spreadsheet;
 pub mod terminal;
+mod words;

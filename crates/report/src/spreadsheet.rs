@@ -2,14 +2,16 @@
 
 use std::io;
 
-use rust_xlsxwriter::{Format, Workbook, XlsxError};
+use rust_xlsxwriter::{Format, Workbook, Worksheet, XlsxError};
 use trainmark_mllog::Value;
 use trainmark_results::{Cell, Table};
 
 /// The most that Excel holds in a cell.
 const MAX_CELL_CHARS: usize = 32_767;
+/// No column is fitted to more than this.
+const MAX_COLUMN_PIXELS: u32 = 300;
 
-/// Each table follows the last under its own header, as in the official summarizer's file.
+/// The tables as CSV. Each follows the last under its own header, as in the official summarizer's file.
 pub fn csv(tables: &[&Table]) -> io::Result<Vec<u8>> {
     let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(Vec::new());
     for table in tables {
@@ -33,31 +35,34 @@ fn as_text(text: &str) -> String {
     if is_formula && text != "-" { format!("'{text}") } else { text.to_owned() }
 }
 
-/// One sheet for each named table.
+/// A workbook with one sheet for each named table.
 pub fn xlsx(sheets: &[(&str, &Table)]) -> io::Result<Vec<u8>> {
-    let build = || -> Result<Vec<u8>, XlsxError> {
-        let (mut workbook, bold) = (Workbook::new(), Format::new().set_bold());
-        let fitting = |text: &str| text.chars().take(MAX_CELL_CHARS).collect::<String>();
-        for (name, table) in sheets {
-            let sheet = workbook.add_worksheet().set_name(*name)?.set_freeze_panes(1, 0)?;
-            for (column, name) in (0..).zip(&table.columns) {
-                sheet.write_string_with_format(0, column, fitting(name), &bold)?;
-            }
-            for (row, cells) in (1..).zip(&table.rows) {
-                for (column, cell) in (0..).zip(cells) {
-                    match cell {
-                        Cell::Text(text) => sheet.write_string(row, column, fitting(text))?,
-                        Cell::Count(count) => sheet.write_number(row, column, *count as f64)?,
-                        Cell::Number(number) => sheet.write_number(row, column, *number)?,
-                        Cell::Empty => continue,
-                    };
-                }
-            }
-            sheet.set_autofit_max_width(300).autofit();
+    let mut workbook = Workbook::new();
+    for (name, table) in sheets {
+        fill(workbook.add_worksheet(), name, table).map_err(io::Error::other)?;
+    }
+    workbook.save_to_buffer().map_err(io::Error::other)
+}
+
+fn fill(sheet: &mut Worksheet, name: &str, table: &Table) -> Result<(), XlsxError> {
+    let fitting = |text: &str| text.chars().take(MAX_CELL_CHARS).collect::<String>();
+    sheet.set_name(name)?.set_freeze_panes(1, 0)?;
+    let bold = Format::new().set_bold();
+    for (column, name) in (0..).zip(&table.columns) {
+        sheet.write_string_with_format(0, column, fitting(name), &bold)?;
+    }
+    for (row, cells) in (1..).zip(&table.rows) {
+        for (column, cell) in (0..).zip(cells) {
+            match cell {
+                Cell::Text(text) => sheet.write_string(row, column, fitting(text))?,
+                Cell::Count(count) => sheet.write_number(row, column, *count as f64)?,
+                Cell::Number(number) => sheet.write_number(row, column, *number)?,
+                Cell::Empty => continue,
+            };
         }
-        workbook.save_to_buffer()
-    };
-    build().map_err(io::Error::other)
+    }
+    sheet.set_autofit_max_width(MAX_COLUMN_PIXELS).autofit();
+    Ok(())
 }
 
 #[test]

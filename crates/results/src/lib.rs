@@ -1,35 +1,55 @@
 //! Judges what is made of logs: sets of runs, system descriptions, packages and whole rounds.
-//! Nothing here writes to the tree that it reads.
+//!
+//! A set is read from the disk once, in `load`. Two modules then judge it without touching a file:
+//! `official` has every quirk of `mlperf-logging`, and `audit` has what that misses. Nothing here
+//! writes to the tree that it reads.
+//!
+//! ```no_run
+//! use trainmark_results::{Options, judge};
+//!
+//! let (judgement, refusals) = judge(&["training_results_v1.0".into()], &Options::default());
+//! assert!(refusals.is_empty());
+//! for set in judgement.all_sets() {
+//!     println!("{}: {:?} minutes", set.path.display(), set.score.minutes);
+//! }
+//! ```
 
+#![deny(missing_docs)]
+
+mod audit;
 mod compare;
-mod consistency;
-mod definition;
-mod discover;
-mod files;
 mod judge;
+mod judgement;
+mod load;
+mod official;
+mod options;
 mod package;
-mod power;
+mod private_id;
 mod rcp;
 mod rcp_build;
 mod repo;
+mod run;
 mod score;
-mod seeds;
+mod selection;
 mod set;
+mod settings;
 mod system;
 mod table;
 
 pub use compare::{Difference, Ratio, SetComparison, compare};
-pub use definition::{ATTEMPTS_FOLDER, BadDefinition, read_definition};
-pub use discover::NothingToCheck;
-pub use files::read_small_text;
-pub use judge::{
-    BertWork, Judgement, LooseLogs, Options, judge, judge_folder, judge_log, judge_package,
+pub use judge::{judge, judge_folder, judge_log, judge_package};
+pub use judgement::Judgement;
+pub use load::{
+    ATTEMPTS_FOLDER, BadDefinition, LoadedRun, NothingToCheck, read_definition, read_small_text,
 };
+pub use options::{BertWork, LooseLogs, Options};
 pub use package::PackageReport;
 pub use rcp::{RcpOutcome, RcpReport, rcp_reference};
 pub use rcp_build::{BuiltPoint, RcpBuildError, build_rcps};
 pub use repo::check_repository;
+pub use run::CheckedRun;
 pub use score::{Score, Spread, Standing, WeakScaling, olympic_score};
-pub use set::{CheckedRun, SetReport};
+pub use selection::Selection;
+pub use set::SetReport;
 pub use system::{SYSTEM_FIELDS, System};
 pub use table::{Cell, Table, TableKind, Whose, result_table};

@@ -1,41 +1,53 @@
-//! The RCP test of a set.
+//! The RCP test: whether some runs converge no sooner than the reference convergence points allow.
 
-use std::path::PathBuf;
-
-use trainmark_compliance::{Finding, Run, UNCONVERGED};
+use trainmark_compliance::{Run, UNCONVERGED};
 use trainmark_mllog::Value;
 use trainmark_rcp::{
     Comparison, Pruning, Reference, Sampling, Summary, mini, official, trimmed_mean,
 };
-use trainmark_rules::{Code, Facts, Ruleset};
+use trainmark_rules::{Facts, Ruleset};
 
-use crate::files::name_of;
-use crate::set::Set;
+use crate::run::NamedRun;
 use crate::{BertWork, Options};
 
+/// The batch size with which the official checker starts, and so takes for none.
+const NO_BATCH_SIZE: f64 = -1.0;
+
+/// How far an RCP test got.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum RcpOutcome {
-    /// The trimmed mean is `None` if there are too few runs to take it.
-    Compared { comparison: Comparison, submission_mean: Option<f64> },
+    /// The runs were compared with the reference.
+    Compared {
+        /// What they were compared with.
+        comparison: Comparison,
+        /// The trimmed mean of their work. It is `None` if there are too few runs to take it.
+        submission_mean: Option<f64>,
+    },
     /// The batch size is above every point.
     NoPoint,
     /// The runs cannot be compared with anything, for this reason.
     Untestable(String),
 }
 
+/// The RCP test of one set.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct RcpReport {
+    /// Whether the set passes, or its failure is bypassed.
     pub passes: bool,
+    /// How far the test got.
     pub outcome: RcpOutcome,
+    /// The runs' global batch size.
     pub batch_size: Option<f64>,
     /// Each run's work, with 1e9 for one that did not converge.
     pub work: Vec<f64>,
+    /// The benchmark's points, pruned ones included.
     pub points: Vec<Summary>,
 }
 
 impl RcpReport {
+    /// What the runs were compared with, and the trimmed mean of their work.
     pub fn comparison(&self) -> Option<(Comparison, Option<f64>)> {
         match self.outcome {
             RcpOutcome::Compared { comparison, submission_mean } => {
@@ -45,22 +57,24 @@ impl RcpReport {
         }
     }
 
+    /// The reference's mean over the set's, or 1 if that is less.
     pub fn norm_factor(&self) -> f64 {
-        self.comparison()
-            .and_then(|(comparison, mean)| Some(comparison.norm_factor(mean?)))
-            .unwrap_or(1.0)
+        match self.comparison() {
+            Some((comparison, Some(mean))) => comparison.norm_factor(mean),
+            _ => 1.0,
+        }
     }
 
     /// The factor that the official tools write to `scaling.json`, if they write one.
     pub fn scaling_factor(&self) -> Option<f64> {
         let (comparison, mean) = self.comparison()?;
-        mean.filter(|&mean| comparison.accepts(mean) && mean < comparison.mean)
-            .map(|_| self.norm_factor())
+        let mean = mean?;
+        (comparison.accepts(mean) && mean < comparison.mean).then(|| self.norm_factor())
     }
 
-    fn untestable(reason: String) -> Self {
-        let outcome = RcpOutcome::Untestable(reason);
-        Self { passes: false, outcome, batch_size: None, work: Vec::new(), points: Vec::new() }
+    /// A bypass excuses converging too soon and lacking a point, but not logs that cannot be read.
+    pub(crate) fn can_be_bypassed(&self) -> bool {
+        !matches!(self.outcome, RcpOutcome::Untestable(_))
     }
 
     /// The verdict in a sentence.
@@ -76,12 +90,12 @@ impl RcpReport {
                 "there are too few runs to take a mean".to_owned()
             }
             RcpOutcome::Compared { comparison, submission_mean: Some(mean) } => {
-                let (margin, side) =
-                    (100.0 * (mean / comparison.limit - 1.0).abs(), comparison.accepts(*mean));
+                let limit = comparison.limit;
+                let margin = 100.0 * (mean / limit - 1.0).abs();
+                let side = if comparison.accepts(*mean) { "above" } else { "below" };
                 format!(
-                    "the runs converge at {mean:.4}, {margin:.2}% {} the limit of {:.4} for batch size {batch_size}",
-                    if side { "above" } else { "below" },
-                    comparison.limit
+                    "the runs converge at {mean:.4}, {margin:.2}% {side} the limit of {limit:.4} \
+                     for batch size {batch_size}"
                 )
             }
         }
@@ -91,126 +105,112 @@ impl RcpReport {
 /// A benchmark's points, pruned or not as the options say. `None` if it has none.
 pub fn rcp_reference(ruleset: &Ruleset, benchmark: &str, options: &Options) -> Option<Reference> {
     let facts = Facts::of(benchmark)?;
-    // A mini preset is tuned for one batch size, and pruning would hold it to the point of another.
-    let (points, pruning) = match &options.custom_rcps {
-        Some(points) => (points.clone(), options.pruning),
-        None if ruleset.is_mlperf() => (official(ruleset.name, benchmark), options.pruning),
-        None => (mini(benchmark), Pruning::Full),
-    };
     let sampling =
         Sampling { runs: facts.runs, trim: facts.dropped, allowance: facts.rcp_allowance };
-    Some(Reference::new(&points, sampling, pruning))
-        .filter(|reference| !reference.points().is_empty())
+    let reference = if let Some(points) = &options.custom_rcps {
+        Reference::new(points, sampling, options.pruning)
+    } else if ruleset.is_mlperf() {
+        Reference::new(&official(ruleset.name, benchmark), sampling, options.pruning)
+    } else {
+        // A mini preset is tuned for one batch size, and pruning would hold it to another's point.
+        Reference::new(&mini(benchmark), sampling, Pruning::Full)
+    };
+    if reference.points().is_empty() { None } else { Some(reference) }
 }
 
-fn logs_no_progress<'a>(runs: impl IntoIterator<Item = &'a Run>) -> bool {
+fn may_count_train_samples(benchmark: Option<&str>) -> bool {
+    benchmark.and_then(Facts::of).is_some_and(|facts| facts.work_may_be_train_samples)
+}
+
+/// Whether the runs give `epoch_num` as always 1, and so have their work in `train_samples`.
+pub(crate) fn logs_no_progress(runs: &[NamedRun]) -> bool {
     let mut evaluated =
-        runs.into_iter().filter(|run| run.settings.contains_key("eval_accuracy")).peekable();
+        runs.iter().filter(|named| named.run.setting("eval_accuracy").is_some()).peekable();
     evaluated.peek().is_some()
-        && evaluated
-            .all(|run| run.benchmark() == Some("bert") && run.convergence.epoch_is_always_one)
+        && evaluated.all(|NamedRun { run, .. }| {
+            run.convergence.epoch_is_always_one && may_count_train_samples(run.benchmark())
+        })
 }
 
-pub(crate) fn reads_train_samples<'a>(
-    runs: impl IntoIterator<Item = &'a Run>,
-    options: &Options,
-) -> bool {
+pub(crate) fn reads_train_samples(runs: &[NamedRun], options: &Options) -> bool {
     match options.bert_work {
         BertWork::Detect => logs_no_progress(runs),
-        chosen => chosen == BertWork::TrainSamples,
+        BertWork::EpochNum => false,
+        BertWork::TrainSamples => true,
     }
 }
 
+/// A run's work if it converged, or the line at which the official tool crashes.
 pub(crate) fn work(run: &Run, by_train_samples: bool) -> Result<Option<f64>, u64> {
     let convergence = &run.convergence;
-    let is_bert = convergence.benchmark.as_deref() == Some("bert");
-    if by_train_samples && is_bert { convergence.work_by_train_samples } else { convergence.work }
+    if by_train_samples && may_count_train_samples(convergence.benchmark.as_deref()) {
+        convergence.work_by_train_samples
+    } else {
+        convergence.work
+    }
 }
 
-/// Tests the runs as they are, and says whether they also pass as the official tools see them.
-pub(crate) fn check(set: &Set, bypass: bool, findings: &mut Vec<Finding>) -> (RcpReport, bool) {
-    let whole: Vec<_> = set.runs.iter().map(|(path, log)| (path, &log.run)).collect();
-    let official: Vec<_> =
-        set.official_runs().map(|(path, log)| (path, log.official_run())).collect();
-    let [mut report, official] =
-        [&whole, &official].map(|runs| test(runs, set).unwrap_or_else(RcpReport::untestable));
-    let is_excused =
-        |report: &RcpReport| bypass && !matches!(report.outcome, RcpOutcome::Untestable(_));
-    let passes_officially = official.passes || is_excused(&official);
-    if !report.passes {
-        let finding =
-            Finding::new(Code::RcpFailed, format!("the RCP test fails: {}", report.explanation()));
-        findings.push(finding.warning_if(is_excused(&report)));
-        report.passes = is_excused(&report);
-    } else if !passes_officially {
-        let message = format!(
-            "as the official tools see the logs, the RCP test fails: {}",
-            official.explanation()
-        );
-        findings.push(Finding::new(Code::RcpFailed, message));
-    }
-    if set.options.bert_work != BertWork::TrainSamples
-        && logs_no_progress(whole.iter().map(|&(_, run)| run))
-    {
-        let message = "`epoch_num` is always 1, so the work is in `train_samples`; the official tools need \
-                       --rcp-bert-train-samples (package_checker) or --bert_train_samples (rcp_checker)";
-        findings.push(Finding::new(Code::RcpNeedsFlag, message));
-    }
-    (report, passes_officially)
+pub(crate) fn test(runs: &[NamedRun], ruleset: &Ruleset, options: &Options) -> RcpReport {
+    compare(runs, ruleset, options).unwrap_or_else(|reason| RcpReport {
+        passes: false,
+        outcome: RcpOutcome::Untestable(reason),
+        batch_size: None,
+        work: Vec::new(),
+        points: Vec::new(),
+    })
 }
 
-/// For a mini preset a miss is only a warning, since a test at 5% fails some honest sets.
-pub(crate) fn advise(set: &Set, findings: &mut Vec<Finding>) -> Option<RcpReport> {
-    let runs: Vec<_> = set.runs.iter().map(|(path, log)| (path, &log.run)).collect();
-    let report = test(&runs, set).ok()?;
-    let message = format!("the RCP test fails: {}", report.explanation());
-    findings
-        .extend((!report.passes).then(|| Finding::new(Code::RcpFailed, message).warning_if(true)));
-    Some(report)
-}
-
-fn test(runs: &[(&PathBuf, &Run)], set: &Set) -> Result<RcpReport, String> {
-    let (first_path, first) = runs.first().ok_or("there are no runs")?;
-    let by_train_samples = reads_train_samples(runs.iter().map(|&(_, run)| run), set.options);
-    let mut values = Vec::new();
-    for &(path, run) in runs {
-        let (name, other) = (name_of(path), name_of(first_path));
-        values.push(
-            work(run, by_train_samples)
-                .map_err(|line| format!("{name} cannot be read at line {line}"))?,
-        );
-        if run.convergence.batch_size != first.convergence.batch_size {
-            return Err(format!("{name} and {other} do not log the same batch size"));
-        }
-        if run.convergence.benchmark != first.convergence.benchmark {
-            return Err(format!("{name} and {other} do not log the same benchmark"));
-        }
+/// An error says why the runs cannot be compared.
+fn compare(runs: &[NamedRun], ruleset: &Ruleset, options: &Options) -> Result<RcpReport, String> {
+    let first = &runs.first().ok_or("there are no runs")?.run.convergence;
+    let work = work_of_each(runs, options)?;
+    let benchmark = first.benchmark.as_deref().ok_or("the logs name no benchmark")?;
+    let Some(reference) = rcp_reference(ruleset, benchmark, options) else {
+        return Err(format!("ruleset {ruleset} has no RCPs for {}", Value::from(benchmark)));
+    };
+    let batch_size = first.batch_size.as_ref().and_then(Value::as_f64).unwrap_or(NO_BATCH_SIZE);
+    if batch_size == NO_BATCH_SIZE {
+        return Err("the logs give no batch size".to_owned());
     }
-    let benchmark = first.convergence.benchmark.as_deref().ok_or("the logs name no benchmark")?;
-    let reference = (rcp_reference(set.ruleset, benchmark, set.options)).ok_or_else(|| {
-        format!("ruleset {} has no RCPs for {}", set.ruleset, Value::from(benchmark))
-    })?;
-    let batch_size = first.convergence.batch_size.as_ref().and_then(Value::as_f64);
-    let batch_size =
-        batch_size.filter(|&size| size != -1.0).ok_or("the logs give no batch size")?;
     let trim = Facts::of(benchmark).map_or(1, |facts| facts.dropped);
-    let unconverged = values.iter().filter(|value| value.is_none()).count();
+    let unconverged = work.iter().filter(|work| work.is_none()).count();
     if unconverged > trim {
         return Err(format!("{unconverged} runs did not converge; the rules tolerate {trim}"));
     }
-    let work: Vec<_> = values.into_iter().map(|value| value.unwrap_or(UNCONVERGED)).collect();
+
+    let work: Vec<_> = work.into_iter().map(|work| work.unwrap_or(UNCONVERGED)).collect();
     let submission_mean = trimmed_mean(&work, trim);
-    let comparison = reference.at(batch_size);
-    Ok(RcpReport {
-        passes: comparison
-            .zip(submission_mean)
-            .is_some_and(|(comparison, mean)| comparison.accepts(mean)),
-        outcome: comparison.map_or(RcpOutcome::NoPoint, |comparison| RcpOutcome::Compared {
-            comparison,
-            submission_mean,
-        }),
+    let mut report = RcpReport {
+        passes: false,
+        outcome: RcpOutcome::NoPoint,
         batch_size: Some(batch_size),
         work,
         points: reference.points().to_vec(),
-    })
+    };
+    if let Some(comparison) = reference.at(batch_size) {
+        report.passes = submission_mean.is_some_and(|mean| comparison.accepts(mean));
+        report.outcome = RcpOutcome::Compared { comparison, submission_mean };
+    }
+    Ok(report)
+}
+
+/// The runs have to agree on their benchmark and batch size.
+fn work_of_each(runs: &[NamedRun], options: &Options) -> Result<Vec<Option<f64>>, String> {
+    let by_train_samples = reads_train_samples(runs, options);
+    let mut values = Vec::new();
+    for named in runs {
+        let name = named.name();
+        match work(named.run, by_train_samples) {
+            Ok(work) => values.push(work),
+            Err(line) => return Err(format!("{name} cannot be read at line {line}")),
+        }
+        let first = &runs[0];
+        if named.run.convergence.batch_size != first.run.convergence.batch_size {
+            return Err(format!("{name} and {} do not log the same batch size", first.name()));
+        }
+        if named.run.convergence.benchmark != first.run.convergence.benchmark {
+            return Err(format!("{name} and {} do not log the same benchmark", first.name()));
+        }
+    }
+    Ok(values)
 }

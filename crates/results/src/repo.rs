@@ -5,10 +5,12 @@ use std::path::Path;
 use trainmark_compliance::Finding;
 use trainmark_rules::Code;
 
-use crate::judge::unreadable;
+use crate::load::unreadable;
 
 const MAX_FILE_BYTES: u64 = 50 << 20;
 
+/// Finds the names, sizes and links that the results repository refuses.
+///
 /// Links are not followed. A relative link is resolved from where it lies.
 pub fn check_repository(root: &Path) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -30,11 +32,11 @@ pub fn check_repository(root: &Path) -> Vec<Finding> {
             (is_large, "the file is larger than 50 MiB"),
             (entry.path_is_symlink() && !entry.path().exists(), "the link is broken"),
         ];
-        let found = problems.into_iter().filter(|&(applies, _)| applies);
-        findings
-            .extend(found.map(|(_, problem)| {
-                Finding::new(Code::RepoUnfriendly, problem).path(entry.path())
-            }));
+        for (applies, problem) in problems {
+            if applies {
+                findings.push(Finding::new(Code::RepoUnfriendly, problem).path(entry.path()));
+            }
+        }
     }
     findings
 }

@@ -1,86 +1,119 @@
-//! Olympic scores, as the official summarizer computes them and as trainmark does.
+//! A set's score, and the arithmetic of the olympic mean.
 
-use std::path::Path;
-
-use trainmark_compliance::{Finding, LogReport, Official, Span};
-use trainmark_mllog::Value;
-use trainmark_rules::{Code, Level};
-
-use crate::files::read_small_text;
-use crate::set::{Place, Set};
-use crate::{RcpReport, power};
+use trainmark_compliance::Span;
 
 /// What became of a run in the score.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
+    /// Its time is part of the mean.
     Counted,
+    /// It was dropped as one of the fastest.
     Fastest,
+    /// It was dropped as one of the slowest.
     Slowest,
+    /// It has no time, and takes the place of a slowest.
     Failed,
 }
 
-/// How the times of the runs that did not fail scatter, in minutes.
+/// How the times of the runs that did not fail scatter.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Spread {
+    /// The shortest time, in minutes.
     pub fastest: f64,
+    /// The longest time, in minutes.
     pub slowest: f64,
     /// The sample standard deviation over the mean.
     pub variation: f64,
 }
 
+impl Spread {
+    pub(crate) fn of(times: &[Option<f64>]) -> Option<Self> {
+        let times: Vec<f64> = times.iter().flatten().copied().collect();
+        if times.len() < 2 {
+            return None;
+        }
+        let count = times.len() as f64;
+        let mean = times.iter().sum::<f64>() / count;
+        let variance = times.iter().map(|time| (time - mean).powi(2)).sum::<f64>() / (count - 1.0);
+        Some(Self {
+            fastest: times.iter().copied().fold(f64::INFINITY, f64::min),
+            slowest: times.iter().copied().fold(0.0, f64::max),
+            variation: variance.sqrt() / mean,
+        })
+    }
+}
+
 /// HPC's weak scaling, where the time is that to train all models.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct WeakScaling {
+    /// How many models were trained side by side.
     pub models: usize,
-    /// Accelerators for each model.
+    /// The accelerators of each model, if the logs agree on them.
     pub instance_scale: Option<i128>,
 }
 
+/// The time to train of a set.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Score {
+    /// trainmark's score, in which a run that fails the audit counts as failed.
     pub minutes: Option<f64>,
-    /// The official summarizer's first answer.
+    /// What the official summarizer gives for the folder as it is.
     pub official_minutes: Option<f64>,
+    /// What the rules would publish, if that is more than `minutes`: the set converges sooner than
+    /// the reference, and no `scaling.json` makes up for it yet.
+    pub normalised_minutes: Option<f64>,
     /// Whether there are fewer runs than the rules ask for.
     pub provisional: bool,
     /// From `scaling.json`. Both scores and the energy include it.
     pub scaling_factor: f64,
+    /// The energy to train, if there are power logs.
     pub joules: Option<f64>,
+    /// Present for a set in HPC's `weak` folder.
     pub weak_scaling: Option<WeakScaling>,
     /// One for each run.
     pub standings: Vec<Standing>,
+    /// Present if at least two runs have a time.
     pub spread: Option<Spread>,
 }
 
-/// Ranks the runs; one that failed takes the place of a slowest.
+/// Ranks the runs. `None` stands for one that failed.
 pub(crate) fn standings(times: &[Option<f64>], dropped: usize) -> Vec<Standing> {
-    let mut order: Vec<_> = (0..times.len()).filter(|&run| times[run].is_some()).collect();
-    order.sort_by(|&a, &b| times[a].unwrap_or_default().total_cmp(&times[b].unwrap_or_default()));
+    let mut by_time: Vec<(usize, f64)> =
+        times.iter().enumerate().filter_map(|(run, time)| Some((run, (*time)?))).collect();
+    by_time.sort_by(|(_, a), (_, b)| a.total_cmp(b));
     let mut standings = vec![Standing::Failed; times.len()];
-    for (rank, run) in order.into_iter().enumerate() {
-        standings[run] = match rank {
-            _ if rank < dropped => Standing::Fastest,
-            _ if rank + dropped >= times.len() => Standing::Slowest,
-            _ => Standing::Counted,
+    for (rank, (run, _)) in by_time.into_iter().enumerate() {
+        standings[run] = if rank < dropped {
+            Standing::Fastest
+        } else if rank + dropped >= times.len() {
+            Standing::Slowest
+        } else {
+            Standing::Counted
         };
     }
     standings
 }
 
-/// The mean of `values` over the runs that count.
+/// The mean of `values` over the runs that count, if few enough runs failed.
 pub(crate) fn olympic_mean(
     values: &[Option<f64>],
     standings: &[Standing],
     dropped: usize,
 ) -> Option<f64> {
-    let failed = standings.iter().filter(|&&standing| standing == Standing::Failed).count();
-    let counted =
-        values.iter().zip(standings).filter(|&(_, &standing)| standing == Standing::Counted);
-    let mut counted: Vec<f64> = counted.map(|(value, _)| *value).collect::<Option<_>>()?;
+    if standings.iter().filter(|&&standing| standing == Standing::Failed).count() > dropped {
+        return None;
+    }
+    let mut counted = Vec::new();
+    for (&value, &standing) in values.iter().zip(standings) {
+        if standing == Standing::Counted {
+            counted.push(value?);
+        }
+    }
+    // The official summarizer adds in this order, which decides the last digit.
     counted.sort_by(f64::total_cmp);
-    Some(counted.iter().sum::<f64>() / counted.len() as f64)
-        .filter(|mean| failed <= dropped && mean.is_finite())
+    let mean = counted.iter().sum::<f64>() / counted.len() as f64;
+    mean.is_finite().then_some(mean)
 }
 
 /// The mean of the times without the `dropped` fastest and slowest. `None` stands for a failed run.
@@ -88,157 +121,13 @@ pub fn olympic_score(times: &[Option<f64>], dropped: usize) -> Option<f64> {
     olympic_mean(times, &standings(times, dropped), dropped)
 }
 
-fn spread(times: &[Option<f64>]) -> Option<Spread> {
-    let times: Vec<f64> = times.iter().flatten().copied().collect();
-    let (count, mean) = (times.len() as f64, times.iter().sum::<f64>() / times.len() as f64);
-    let variance = times.iter().map(|time| (time - mean).powi(2)).sum::<f64>() / (count - 1.0);
-    (times.len() > 1).then(|| Spread {
-        fastest: times.iter().copied().fold(f64::INFINITY, f64::min),
-        slowest: times.iter().copied().fold(0.0, f64::max),
-        variation: variance.sqrt() / mean,
-    })
-}
-
-/// `None` if the file is there but unusable.
-fn scaling_factor(
-    folder: &Path,
-    rcp: Option<&RcpReport>,
-    findings: &mut Vec<Finding>,
-) -> Option<f64> {
-    let path = folder.join("scaling.json");
-    if !path.is_file() {
-        return Some(1.0);
-    }
-    let json = read_small_text(&path).ok().and_then(|(text, _)| Value::parse(&text).ok());
-    let factor = json
-        .and_then(|json| json.get("scaling_factor")?.as_f64())
-        .filter(|f| f.is_finite() && *f > 0.0);
-    let computed = rcp.filter(|rcp| rcp.passes).map(RcpReport::norm_factor);
-    let finding = match (factor, computed) {
-        (None, _) => {
-            Finding::new(Code::Scaling, r#"expected {"scaling_factor": a positive number}"#)
-                .level(Level::Error)
-        }
-        (Some(factor), Some(computed)) if (factor / computed - 1.0).abs() > 1e-6 => Finding::new(
-            Code::Scaling,
-            format!("the score is scaled by {factor}, but the RCP test gives {computed}"),
-        ),
-        _ => return factor,
-    };
-    findings.push(finding.path(&path));
-    factor
-}
-
-pub(crate) fn compute(set: &Set, rcp: Option<&RcpReport>, findings: &mut Vec<Finding>) -> Score {
-    let dropped = set.facts.dropped;
-    let official_span =
-        |log: &LogReport| log.official_run().span.filter(|_| log.official == Official::Pass);
-    let official_spans: Vec<_> = set.official_runs().map(|(_, log)| official_span(log)).collect();
-    let official_times: Vec<_> =
-        official_spans.iter().map(|span| span.map(Span::official_minutes)).collect();
-    let times: Vec<_> = set.runs.iter().map(|(_, log)| log.minutes()).collect();
-    let (official_standings, standings) =
-        (standings(&official_times, dropped), standings(&times, dropped));
-
-    let energies = if set.folder.join("power").is_dir() {
-        energies(set, &official_times)
-    } else {
-        Ok(Vec::new())
-    };
-    if let Err(cause) = &energies {
-        findings.push(Finding::new(
-            Code::Power,
-            format!("{cause}; the official summarizer crashes on this"),
-        ));
-    }
-    let summarizer_survives = energies.is_ok()
-        && set.ruleset.definition().is_none()
-        && set.official_runs().all(|(_, log)| log.official != Official::Crash)
-        && (set.ruleset.lists(set.benchmark)
-            || set.benchmark == "mask"
-            || !matches!(set.place, Place::Package { .. }));
-    let mut score = Score {
-        provisional: set.runs.len() < set.facts.runs,
-        scaling_factor: 1.0,
-        spread: spread(&times),
-        ..Score::default()
-    };
-    if set.is_weak_scaling() {
-        let spans: Vec<_> =
-            set.runs.iter().map(|(_, log)| log.minutes().and(log.run.span)).collect();
-        score.official_minutes = all_models_minutes(&official_spans, set.facts.runs);
-        score.minutes = all_models_minutes(&spans, set.facts.runs);
-        score.weak_scaling = Some(weak_scaling(set, findings));
-        score.standings =
-            times.iter().map(|time| time.map_or(Standing::Failed, |_| Standing::Counted)).collect();
-        score.joules = energies.ok().and_then(|joules| weak_scaling_joules(&joules));
-    } else {
-        let is_loose = matches!(set.place, Place::Loose);
-        let factor = if is_loose { Some(1.0) } else { scaling_factor(set.folder, rcp, findings) };
-        let scaled =
-            |values: &[_], standings| Some(olympic_mean(values, standings, dropped)? * factor?);
-        score.official_minutes = scaled(&official_times, &official_standings);
-        score.minutes = scaled(&times, &standings);
-        score.joules = energies.ok().and_then(|joules| scaled(&joules, &official_standings));
-        (score.scaling_factor, score.standings) = (factor.unwrap_or(1.0), standings.clone());
-    }
-    let scales_differ = score.weak_scaling.is_some_and(|weak| weak.instance_scale.is_none());
-    score.official_minutes =
-        score.official_minutes.filter(|_| summarizer_survives && !scales_differ);
-    score.minutes = score
-        .minutes
-        .filter(|_| !scales_differ && !findings.iter().any(|f| f.code == Code::WrongFolder));
-    score
-}
-
-fn energies(set: &Set, minutes: &[Option<f64>]) -> Result<Vec<Option<f64>>, String> {
-    (set.official_runs().zip(minutes))
-        .map(|((run, _), minutes)| {
-            minutes.map(|minutes| power::energy(set.folder, run, minutes * 60.0)).transpose()
-        })
-        .collect()
-}
-
-/// From the earliest start to the latest stop, if enough models were trained.
-fn all_models_minutes(spans: &[Option<Span>], required: usize) -> Option<f64> {
-    let spans = || spans.iter().flatten();
-    let start = spans().map(|span| span.start).min_by(|a, b| a.ticks().total_cmp(&b.ticks()))?;
-    let stop = spans().map(|span| span.stop).max_by(|a, b| a.ticks().total_cmp(&b.ticks()))?;
-    (spans().count() >= required).then(|| Span { start, stop }.minutes())
-}
-
-/// The official summarizer leaves out only the smallest here.
-fn weak_scaling_joules(joules: &[Option<f64>]) -> Option<f64> {
-    let mut joules: Vec<f64> = joules.iter().flatten().copied().collect();
-    joules.sort_by(f64::total_cmp);
-    joules
-        .get(1..)
-        .filter(|rest| !rest.is_empty())
-        .map(|rest| rest.iter().sum::<f64>() / rest.len() as f64)
-}
-
-fn weak_scaling(set: &Set, findings: &mut Vec<Finding>) -> WeakScaling {
-    let scale = |log: &LogReport| {
-        let count = |key| log.run.setting(key)?.to_integer();
-        count("number_of_nodes")?.checked_mul(count("accelerators_per_node")?.max(1))
-    };
-    let scales: Vec<_> = set
-        .runs
-        .iter()
-        .filter(|(_, log)| log.official == Official::Pass)
-        .map(|(_, log)| scale(log))
-        .collect();
-    let instance_scale = scales
-        .first()
-        .copied()
-        .flatten()
-        .filter(|&first| scales.iter().all(|&scale| scale == Some(first)));
-    if instance_scale.is_none() && !scales.is_empty() {
-        let message =
-            "the runs do not all log the same `number_of_nodes` and `accelerators_per_node`";
-        findings.push(Finding::new(Code::SettingsDiffer, message).key("number_of_nodes"));
-    }
-    WeakScaling { models: scales.len(), instance_scale }
+/// The minutes from the earliest start to the latest stop, if enough models were trained.
+pub(crate) fn all_models_minutes(spans: &[Option<Span>], required: usize) -> Option<f64> {
+    let spans: Vec<&Span> = spans.iter().flatten().collect();
+    let start =
+        spans.iter().map(|span| span.start).min_by(|a, b| a.ticks().total_cmp(&b.ticks()))?;
+    let stop = spans.iter().map(|span| span.stop).max_by(|a, b| a.ticks().total_cmp(&b.ticks()))?;
+    (spans.len() >= required).then(|| Span { start, stop }.minutes())
 }
 
 #[cfg(test)]

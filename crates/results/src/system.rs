@@ -6,7 +6,7 @@ use trainmark_compliance::{Finding, Official};
 use trainmark_mllog::{JsonError, Value};
 use trainmark_rules::{Code, Ruleset};
 
-use crate::files::read_small_text;
+use crate::load::read_small_text;
 
 /// What every description must have.
 pub const SYSTEM_FIELDS: [&str; 33] = [
@@ -56,19 +56,23 @@ const TEXT_FIELDS: [&str; 7] = [
     "framework",
 ];
 
+/// The JSON file that describes a system, with its verdict.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct System {
+    /// The file.
     pub path: PathBuf,
+    /// The official checker's verdict.
     pub official: Official,
     /// Whether the official tools can load the file at all.
     pub(crate) loads_officially: bool,
+    /// What is wrong with it.
     pub findings: Vec<Finding>,
     fields: Value,
 }
 
 impl System {
-    /// Never fails: what goes wrong is among the findings.
+    /// Reads and checks a description. Whatever goes wrong is among the findings.
     pub fn read(path: &Path, ruleset: Option<&Ruleset>) -> Self {
         let mut system = Self {
             path: path.to_owned(),
@@ -78,22 +82,21 @@ impl System {
             fields: Value::Null,
         };
         match read_small_text(path) {
-            Ok((text, plain)) => system.parse(&text, plain, ruleset),
-            Err(error) => system.fault(
-                Official::Crash,
-                Finding::new(
-                    Code::SystemInvalid,
-                    format!("cannot read the system description: {error}"),
-                ),
-            ),
+            Ok((text, is_plain_utf8)) => system.check(&text, is_plain_utf8, ruleset),
+            Err(error) => {
+                let message = format!("cannot read the system description: {error}");
+                system.fault(Official::Crash, Finding::new(Code::SystemInvalid, message));
+            }
         }
         system
     }
 
+    /// A field's value.
     pub fn field(&self, name: &str) -> Option<&Value> {
         self.fields.get(name)
     }
 
+    /// A field's value, if it is text.
     pub fn text(&self, name: &str) -> Option<&str> {
         self.field(name)?.as_str()
     }
@@ -108,62 +111,73 @@ impl System {
         self.findings.push(finding.path(&self.path));
     }
 
-    fn parse(&mut self, text: &str, plain: bool, ruleset: Option<&Ruleset>) {
-        let line_at = |offset: usize| {
-            text.bytes().take(offset).filter(|&byte| byte == b'\n').count() as u64 + 1
-        };
-        let about = |code, field: &str, message: String| {
-            let line = text.find(&format!("\"{field}\"")).map_or(1, line_at);
-            Finding::new(code, message).key(field).line(line)
-        };
-        let invalid = |message: String| Finding::new(Code::SystemInvalid, message);
-        self.fields = match Value::parse(text) {
-            Ok(fields @ Value::Object(_)) => fields,
+    fn check(&mut self, text: &str, is_plain_utf8: bool, ruleset: Option<&Ruleset>) {
+        match Value::parse(text) {
+            Ok(fields @ Value::Object(_)) => self.fields = fields,
             Ok(_) => {
-                return self
-                    .fault(Official::Fail, invalid("expected a JSON object".to_owned()).line(1));
+                let finding = Finding::new(Code::SystemInvalid, "expected a JSON object");
+                return self.fault(Official::Fail, finding.line(1));
             }
-            Err(error) => {
-                let offset = if let JsonError::Syntax { offset, .. } = error {
-                    offset
-                } else {
-                    text.trim_end().len()
-                };
-                return self.fault(
-                    Official::Crash,
-                    invalid(format!("this is not JSON: {error}")).line(line_at(offset)),
-                );
-            }
-        };
-        self.loads_officially = plain;
-        if !plain {
+            Err(error) => return self.fault(Official::Crash, not_json(text, &error)),
+        }
+        self.loads_officially = is_plain_utf8;
+        if !is_plain_utf8 {
             let message =
                 "the file has a byte-order mark or is not UTF-8, so the official checker crashes";
             self.fault(Official::Crash, Finding::new(Code::SystemSaved, message).line(1));
         }
+        self.check_fields(text);
+        if let Some(ruleset) = ruleset {
+            self.check_status(text, &ruleset.availabilities);
+        }
+    }
+
+    fn check_fields(&mut self, text: &str) {
         let missing: Vec<_> =
             SYSTEM_FIELDS.into_iter().filter(|field| self.field(field).is_none()).collect();
         if let Some(first) = missing.first() {
-            self.fault(
-                Official::Fail,
-                invalid(format!("the description lacks `{}`", missing.join("`, `"))).key(first),
-            );
+            let message = format!("the description lacks `{}`", missing.join("`, `"));
+            self.fault(Official::Fail, Finding::new(Code::SystemInvalid, message).key(first));
         }
         for field in TEXT_FIELDS {
-            if let Some(value) = self.field(field).filter(|value| value.as_str().is_none()) {
+            if let Some(value) = self.field(field)
+                && value.as_str().is_none()
+            {
                 let message = format!(
                     "`{field}`: expected a string, found {value}, so the official checker crashes"
                 );
-                self.fault(Official::Crash, about(Code::SystemSaved, field, message));
+                let finding = Finding::new(Code::SystemSaved, message);
+                self.fault(Official::Crash, at_field(finding, text, field));
             }
         }
-        let allowed = ruleset.map_or(&[][..], |ruleset| &ruleset.availabilities);
-        let is_refused = |status: &&Value| {
-            !allowed.is_empty() && !allowed.iter().any(|name| status.as_str() == Some(name))
-        };
-        if let Some(status) = self.field("status").filter(is_refused) {
-            let message = format!("`status`: expected one of {allowed:?}, found {status}");
-            self.fault(Official::Fail, about(Code::SystemInvalid, "status", message));
-        }
     }
+
+    /// A round that lists no statuses allows any.
+    fn check_status(&mut self, text: &str, allowed: &[String]) {
+        let Some(status) = self.field("status") else { return };
+        if allowed.is_empty() || allowed.iter().any(|name| status.as_str() == Some(name)) {
+            return;
+        }
+        let message = format!("`status`: expected one of {allowed:?}, found {status}");
+        let finding = Finding::new(Code::SystemInvalid, message);
+        self.fault(Official::Fail, at_field(finding, text, "status"));
+    }
+}
+
+fn not_json(text: &str, error: &JsonError) -> Finding {
+    let offset = match error {
+        JsonError::Syntax { offset, .. } => *offset,
+        _ => text.trim_end().len(),
+    };
+    let finding = Finding::new(Code::SystemInvalid, format!("this is not JSON: {error}"));
+    finding.line(line_at(text, offset))
+}
+
+fn at_field(finding: Finding, text: &str, field: &str) -> Finding {
+    let offset = text.find(&format!("\"{field}\"")).unwrap_or(0);
+    finding.key(field).line(line_at(text, offset))
+}
+
+fn line_at(text: &str, offset: usize) -> u64 {
+    1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count() as u64
 }

@@ -1,13 +1,18 @@
 //! Every kind of finding, with its stable code. `trainmark explain` and `trainmark rules` print this.
 
+/// How serious a finding is, from most to least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
+    /// Something is certainly wrong, so the check fails.
     Error,
+    /// Something looks wrong, but may have an honest cause.
     Warning,
+    /// Something is worth knowing.
     Note,
 }
 
 impl Level {
+    /// As the output spells it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Error => "error",
@@ -19,6 +24,7 @@ impl Level {
 
 macro_rules! codes {
     ($($variant:ident $name:literal $level:ident $meaning:literal $remedy:literal)*) => {
+        /// A kind of finding. New ones are added at the end.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[non_exhaustive]
         pub enum Code {
@@ -26,8 +32,10 @@ macro_rules! codes {
         }
 
         impl Code {
+            /// Every code.
             pub const ALL: &[Self] = &[$(Self::$variant),*];
 
+            /// The name that the output shows, which never changes.
             pub fn name(self) -> &'static str {
                 match self { $(Self::$variant => $name),* }
             }
@@ -37,10 +45,12 @@ macro_rules! codes {
                 match self { $(Self::$variant => Level::$level),* }
             }
 
+            /// What the finding says, in a sentence or two.
             pub fn meaning(self) -> &'static str {
                 match self { $(Self::$variant => $meaning),* }
             }
 
+            /// What to do about it.
             pub fn remedy(self) -> &'static str {
                 match self { $(Self::$variant => $remedy),* }
             }
@@ -89,7 +99,7 @@ codes! {
         "A key occurs more often than the rules allow, or with different values."
         "log it once, from one rank"
     KeyRepeated "key-repeated" Warning
-        "A key that should occur once is repeated with the same value. Fails under --werror."
+        "A key that should occur once is repeated with the same value. The official checker fails it under --werror, and so does `check`."
         "log it from one rank only"
     ValueNotAllowed "value-not-allowed" Error
         "A value is not the one, or one of those, that the rules fix. Numbers are compared exactly, as 64-bit floats."
@@ -169,8 +179,8 @@ codes! {
         "Evaluations are further apart or closer together than the closed division prescribes."
         "evaluate on the reference's schedule"
     SampleCount "sample-count" Warning
-        "`eval_samples` is not the size of the benchmark's evaluation set."
-        "evaluate on the whole set, and log its size over all ranks"
+        "`eval_samples` or `train_samples` is not the size of the benchmark's data."
+        "use the whole set, and log its size over all ranks"
     Irregular "irregular" Warning
         "trainmark logged that this run is not the task that it names. A closed run has other data or a typed seed; a mini run has other data, another model or another target."
         "use the task's own data and settings, and let trainmark draw the seed"
@@ -192,16 +202,16 @@ codes! {
         "A folder is not named after the benchmark of its logs, or mixes benchmarks."
         "keep one benchmark's logs in a folder of that name"
     SettingsDiffer "settings-differ" Error
-        "The runs of a set were not made with the same settings."
+        "The runs of a set were not made with the same settings. A warning where they differ in their system, submitter or evaluation set."
         "repeat the set with one configuration"
     RunDuplicated "run-duplicated" Error
-        "Two files of a set hold the same run."
+        "Two files of a set hold the same run, perhaps shifted in time. A warning where chance could explain it."
         "replace the copy with a run of its own"
     SeedMissing "seed-missing" Error
         "A closed run logs no seed that the official tools can read."
         "log `seed` as an integer, with `file` and `lineno` in the metadata"
     SeedReused "seed-reused" Error
-        "Closed runs, or runs of your own benchmark, share a seed."
+        "Runs share a seed, so they are not independent. A warning outside the closed division."
         "draw a random seed for every run"
     RcpFailed "rcp-failed" Error
         "The set converges faster than the reference convergence points allow, or cannot be compared with them. A warning for a mini preset."
@@ -242,16 +252,45 @@ codes! {
         "A name starts with a dot or has a space, a file exceeds 50 MiB, or a link is broken."
         "rename or remove it"
 
-    // Users' own benchmarks
+    // How a run ends.
     StoppedLate "stopped-late" Error
-        "A run of your own benchmark goes on after an evaluation has met the target."
-        "stop at the first such evaluation, and check the definition's `at_least` or `at_most`"
+        "The clock runs on after an evaluation has met the target. An error only if a run of your own benchmark then ends off its target."
+        "stop at the first such evaluation; in a definition, check `at_least` or `at_most`"
     WorkNotGrowing "work-not-growing" Warning
         "The work that a definition names does not grow from one evaluation to the next."
         "log the total since the start of the run"
+    Diverged "diverged" Error
+        "The quality became NaN or infinite, and the target was never met."
+        "lower the learning rate, lengthen the warm-up, or check the loss scaling"
+
+    // How a log and its run begin.
+    StartedLate "started-late" Error
+        "Training began before the clock did. A warning where the log only shows time that is neither initialisation nor on the clock."
+        "log `run_start` straight after `init_stop`, before any data is read"
+    StartMissing "start-missing" Error
+        "The file holds only the end of a run."
+        "find the whole log; the first part may have been rotated away or cut off"
+    OtherFormat "other-format" Error
+        "The file is a log of another kind than the ruleset judges."
+        "give a log of an MLPerf Training run, in the line format of its round"
+
+    // Where runs come from.
+    LedgerMismatch "ledger-mismatch" Error
+        "The `result_*.txt` of a campaign's folder are not the runs that its ledger chose, so the set has no score."
+        "restore the ledger; then delete the `result_*.txt` files, and repeat the `trials` command to write them again"
+    SeedNotGiven "seed-not-given" Warning
+        "A run of a campaign does not log the seed that `trials` gave it."
+        "seed the trainer from `SEED` or `{seed}`, and log that number"
+    LogsShared "logs-shared" Warning
+        "The same runs are entered for two systems. A note if one entry adds power logs, or is carried over from another round."
+        "enter each system with runs of its own"
+    NestedRuns "nested-runs" Warning
+        "Result logs lie in a folder inside a run folder, where the official tools do not look."
+        "move them to a run folder of their own, or out of the submission"
 }
 
 impl Code {
+    /// The code with this name, in upper or lower case.
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|code| code.name().eq_ignore_ascii_case(name))
     }

@@ -9,40 +9,29 @@
 //! assert_eq!(rules.target.unwrap().range.threshold(), Some(0.8025));
 //! ```
 
+#![deny(missing_docs)]
+
 mod braces;
 mod codes;
 mod definition;
+mod examples;
 mod facts;
 mod formula;
 mod preset;
 mod rule;
 mod ruleset;
 mod section;
+mod spelling;
 mod target;
 
 pub use codes::{Code, Level};
 pub use definition::{Definition, DefinitionError};
+pub use examples::Example;
 pub use facts::{Cadence, Facts};
 pub use formula::Formula;
 pub use preset::PresetKind;
 pub use rule::{Constant, Count, KeyRule, Sequence, Shape, Test};
 pub use ruleset::{Division, Ruleset, UnknownRuleset};
 pub use section::Rules;
+pub use spelling::nearest;
 pub use target::{Goal, Range, Target};
-
-/// The candidate that `word` is most likely a misspelling of, if any is close.
-pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let word: String = word.chars().take(100).flat_map(char::to_lowercase).collect();
-    let similarity = |candidate: &str| {
-        let contained = word.len() > 3 && (candidate.contains(&word) || word.contains(candidate));
-        strsim::jaro_winkler(&word, &candidate.to_lowercase()).max(if contained {
-            0.85
-        } else {
-            0.0
-        })
-    };
-    (candidates.into_iter().map(|candidate| (similarity(candidate), candidate)))
-        .filter(|&(similarity, _)| similarity >= 0.8)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, candidate)| candidate)
-}

@@ -13,8 +13,11 @@ pub enum Count {
     /// Once; repeats of the same value draw only a warning.
     #[default]
     Once,
+    /// At least once.
     Some,
+    /// Any number of times, or never.
     Any,
+    /// This many times.
     Exactly(u64),
 }
 
@@ -30,11 +33,15 @@ impl Display for Count {
     }
 }
 
+/// A value that the rules fix.
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(untagged)]
 pub enum Constant {
+    /// As in Python, it also equals 1 or 0.
     Flag(bool),
+    /// It is compared exactly, as a 64-bit float.
     Number(f64),
+    /// It is compared with regard to case.
     Text(String),
 }
 
@@ -49,17 +56,25 @@ impl Display for Constant {
     }
 }
 
+/// A kind of value, as Python tells it.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
 #[serde(rename_all = "snake_case")]
 pub enum Shape {
+    /// Anything but the empty string.
     NotEmpty,
+    /// Anything but null, false, zero and what is empty.
     Truthy,
+    /// `true` or `false`.
     Boolean,
+    /// A number written without a point.
     Integer,
     /// Within 1e-5 of an integer.
     Whole,
+    /// Anything that has a length.
     List,
+    /// Anything that has a length above 0.
     FilledList,
+    /// Anything that has a length of 2.
     Pair,
 }
 
@@ -77,35 +92,56 @@ pub enum Sequence {
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Test {
+    /// The value is this.
     Equals(Constant),
+    /// The value is one of these.
     OneOf(Vec<Constant>),
+    /// The value is greater than this.
     Above(f64),
+    /// The value is this or greater.
     AtLeast(f64),
+    /// The value is less than this.
     Below(f64),
+    /// The value is this or less.
     AtMost(f64),
+    /// The value is this, to nine digits.
     CloseTo(f64),
+    /// The value is a whole multiple of this.
     MultipleOf(f64),
+    /// The value is this times a power of two.
     DoublingOf(f64),
+    /// The value is of this kind.
     Is(Shape),
+    /// The value follows from others.
     Formula(Formula),
     /// The value has all of these members.
     Members(Vec<String>),
     /// The metadata has one of these entries.
     Metadata(Vec<String>),
+    /// An entry of the metadata has one of some values.
     MetadataOneOf {
+        /// The entry.
         name: String,
+        /// The values that it may have.
         values: Vec<String>,
     },
-    /// The metadata of a block: its epochs, or else the named count.
+    /// The metadata describes a block by its first epoch and its number of epochs.
     Block {
+        /// A count that may describe it instead.
         or: Option<String>,
     },
+    /// Each of these keys has been logged before.
     After(Vec<String>),
+    /// None of these keys has been logged before.
     Before(Vec<String>),
+    /// The record comes within so many minutes of `init_start`.
     InitMinutes {
+        /// The limit of the closed division.
         closed: f64,
+        /// The limit of the open division.
         open: f64,
     },
+    /// The record is the next in the strict order of round 0.6.
     Sequence(Sequence),
 }
 
@@ -164,7 +200,10 @@ impl Display for Test {
             }
             Self::Block { or } => {
                 out.write_str("`first_epoch_num` and a positive `epoch_count` in the metadata")?;
-                or.iter().try_for_each(|name| write!(out, ", or a `{name}` of at least 0"))
+                match or {
+                    Some(name) => write!(out, ", or a `{name}` of at least 0"),
+                    None => Ok(()),
+                }
             }
             Self::After(names) => write!(out, "after {}", keys(names, "and")),
             Self::Before(names) => write!(out, "before {}", keys(names, "and")),
@@ -177,10 +216,13 @@ impl Display for Test {
     }
 }
 
+/// Everything that is asked of one key.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(try_from = "toml::Table")]
 pub struct KeyRule {
+    /// How often it occurs.
     pub count: Count,
+    /// What holds for each of its records.
     pub tests: Vec<Test>,
 }
 
@@ -189,8 +231,13 @@ impl TryFrom<toml::Table> for KeyRule {
     type Error = toml::de::Error;
 
     fn try_from(mut table: toml::Table) -> Result<Self, Self::Error> {
-        let count = table.remove("count").map(toml::Value::try_into).transpose()?;
-        let tests = table.into_iter().map(|entry| toml::Table::from_iter([entry]).try_into());
-        Ok(Self { count: count.unwrap_or_default(), tests: tests.collect::<Result<_, _>>()? })
+        let mut rule = Self::default();
+        if let Some(count) = table.remove("count") {
+            rule.count = count.try_into()?;
+        }
+        for entry in table {
+            rule.tests.push(toml::Table::from_iter([entry]).try_into()?);
+        }
+        Ok(rule)
     }
 }

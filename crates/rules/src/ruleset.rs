@@ -41,17 +41,22 @@ const ROUNDS: &[(&str, &str)] = &rounds![
 /// In a division's table, the section that applies to every benchmark.
 const ALL: &str = "all";
 
+/// How closely a run has to follow the reference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Division {
+    /// The reference's model and optimiser, so that times compare systems.
     Closed,
+    /// Any model and optimiser.
     Open,
 }
 
 impl Division {
+    /// The division with exactly this name.
     pub fn named(name: &str) -> Option<Self> {
         [Self::Closed, Self::Open].into_iter().find(|division| division.name() == name)
     }
 
+    /// As logs spell it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Closed => "closed",
@@ -60,6 +65,7 @@ impl Division {
     }
 }
 
+/// A name that no ruleset has.
 #[derive(Debug, thiserror::Error)]
 #[error("there is no ruleset `{0}`; choose from {names}", names = names().join(", "))]
 pub struct UnknownRuleset(String);
@@ -77,6 +83,7 @@ struct RoundFile {
     legacy_format: Option<bool>,
     open_like_closed: Option<bool>,
     checks_submission: Option<bool>,
+    normalises_scores: Option<bool>,
     availabilities: Option<Vec<String>>,
     either: Option<Vec<Vec<String>>>,
     #[serde(default)]
@@ -87,6 +94,7 @@ struct RoundFile {
     open: BTreeMap<String, Change>,
 }
 
+/// The rules of one round of MLPerf, of the mini presets, or of a user's own benchmark.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Ruleset {
@@ -100,6 +108,8 @@ pub struct Ruleset {
     pub legacy_format: bool,
     /// Whether a package's seeds, RCPs and system descriptions are checked.
     pub checks_submission: bool,
+    /// Whether the score of a set that converges sooner than the reference is scaled up to match.
+    pub normalises_scores: bool,
     /// What a system description may give as its `status`. Empty if it is free.
     pub availabilities: Vec<String>,
     open_like_closed: bool,
@@ -120,16 +130,15 @@ impl Ruleset {
     /// Accepts `1.0.0`, `1.0` and `v1.0`, and the same after `training-` or `hpc-`.
     pub fn named(name: &str) -> Result<&'static Self, UnknownRuleset> {
         let lower = name.trim().to_lowercase().replace(['_', ' '], "-");
-        let (family, version) = match lower.strip_prefix("hpc") {
-            Some(version) => ("hpc-", version),
-            None => ("", lower.strip_prefix("training").unwrap_or(&lower)),
-        };
-        let short = format!("{family}{}", version.trim_start_matches(['-', 'v']));
-        (ROUNDS
-            .iter()
-            .position(|&(name, _)| name == short || name.strip_suffix(".0") == Some(&short)))
-        .map(Self::load)
-        .ok_or_else(|| UnknownRuleset(name.to_owned()))
+        let family = if lower.starts_with("hpc") { "hpc-" } else { "" };
+        let version = lower.strip_prefix("hpc").or(lower.strip_prefix("training"));
+        let version = version.unwrap_or(&lower).trim_start_matches(['-', 'v']);
+        let wanted = format!("{family}{version}");
+        let is_wanted = |known: &str| known == wanted || known.strip_suffix(".0") == Some(&wanted);
+        match names().into_iter().position(is_wanted) {
+            Some(index) => Ok(Self::load(index)),
+            None => Err(UnknownRuleset(name.to_owned())),
+        }
     }
 
     /// Training by age, then HPC by age, then trainmark's own.
@@ -183,8 +192,10 @@ impl Ruleset {
 
     fn parse(name: &'static str, text: &str) -> Result<Self, toml::de::Error> {
         let file: RoundFile = toml::from_str(text)?;
-        let parent = file.extends.as_deref().map(Self::named).transpose().map_err(Error::custom)?;
-        let parent = parent.cloned().unwrap_or_default();
+        let parent = match &file.extends {
+            Some(parent) => Self::named(parent).map_err(Error::custom)?.clone(),
+            None => Self::default(),
+        };
         let mut round = Self {
             name,
             published: file.published,
@@ -192,6 +203,7 @@ impl Ruleset {
             legacy_format: file.legacy_format.unwrap_or(parent.legacy_format),
             open_like_closed: file.open_like_closed.unwrap_or(parent.open_like_closed),
             checks_submission: file.checks_submission.unwrap_or(parent.checks_submission),
+            normalises_scores: file.normalises_scores.unwrap_or(parent.normalises_scores),
             availabilities: file.availabilities.unwrap_or(parent.availabilities),
             either: file.either.unwrap_or(parent.either),
             ..parent
@@ -199,9 +211,9 @@ impl Ruleset {
         round.common.apply(&file.common)?;
         for (division, changes) in [(Division::Closed, file.closed), (Division::Open, file.open)] {
             // Copies come last, so that they take in what this round changes in their originals.
-            let (copies, others): (Vec<_>, _) =
-                changes.iter().partition(|(_, change)| change.like.is_some());
-            for (pattern, change) in others.into_iter().chain(copies) {
+            let mut changes: Vec<_> = changes.iter().collect();
+            changes.sort_by_key(|(_, change)| change.like.is_some());
+            for (pattern, change) in changes {
                 for benchmark in expand(pattern) {
                     round.change(division, benchmark, change)?;
                 }
@@ -220,12 +232,18 @@ impl Ruleset {
             return Err(Error::custom(format!("`{name}` is not among the round's benchmarks")));
         }
         if let Some(like) = &change.like {
-            let original = (like.split_once('.'))
-                .and_then(|(division, name)| self.section(Division::named(division)?, name))
+            let original = self
+                .section_named(like)
                 .ok_or_else(|| Error::custom(format!("there is no section `{like}`")))?;
             self.sections.insert((division, name.clone()), Arc::clone(original));
         }
         Arc::make_mut(self.sections.entry((division, name)).or_default()).apply(change)
+    }
+
+    /// The section with a name such as `closed.gpt3`.
+    fn section_named(&self, name: &str) -> Option<&Arc<Section>> {
+        let (division, benchmark) = name.split_once('.')?;
+        self.section(Division::named(division)?, benchmark)
     }
 
     fn section(&self, division: Division, name: &str) -> Option<&Arc<Section>> {
@@ -233,6 +251,7 @@ impl Ruleset {
         self.sections.get(&(division, name.to_owned()))
     }
 
+    /// Whether this is a round of MLPerf HPC.
     pub fn is_hpc(&self) -> bool {
         self.name.starts_with("hpc-")
     }
@@ -242,6 +261,7 @@ impl Ruleset {
         self.published.is_some()
     }
 
+    /// Whether the benchmark is one of this ruleset's.
     pub fn lists(&self, benchmark: &str) -> bool {
         self.benchmarks.iter().any(|listed| listed == benchmark)
     }

@@ -12,9 +12,11 @@ use crate::{Constant, Count, Definition, KeyRule, Target, Test};
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Rules {
+    /// The rule of each key that has one.
     pub keys: BTreeMap<String, KeyRule>,
     /// Groups of keys of which one has to occur.
     pub either: Vec<Vec<String>>,
+    /// The quality to reach. Round 0.6 has none.
     pub target: Option<Target>,
     /// The names that `weights_initialization` has to log, each once. Empty if it need not.
     pub tensors: BTreeSet<String>,
@@ -75,26 +77,36 @@ pub(crate) struct Section {
     when: BTreeMap<(String, String), Section>,
 }
 
+impl Change {
+    /// Each pattern of keys with its new rule, or `None` where the rule is dropped.
+    fn key_rules(&self) -> Vec<(&str, Option<KeyRule>)> {
+        let once = |tests| Some(KeyRule { count: Count::Once, tests });
+        let lists = [
+            (&self.drop, None),
+            (&self.once, once(vec![])),
+            (&self.positive, once(vec![Test::Above(0.0)])),
+            (&self.not_negative, once(vec![Test::AtLeast(0.0)])),
+        ];
+        let mut rules = Vec::new();
+        for (patterns, rule) in lists {
+            for pattern in patterns {
+                rules.push((pattern.as_str(), rule.clone()));
+            }
+        }
+        for (pattern, value) in &self.fixed {
+            rules.push((pattern, once(vec![Test::Equals(value.clone())])));
+        }
+        for (pattern, rule) in &self.keys {
+            rules.push((pattern, Some(rule.clone())));
+        }
+        rules
+    }
+}
+
 impl Section {
     pub fn apply(&mut self, change: &Change) -> Result<(), toml::de::Error> {
-        let once = |tests| Some(KeyRule { count: Count::Once, tests });
-        let listed = [
-            (&change.drop, None),
-            (&change.once, once(vec![])),
-            (&change.positive, once(vec![Test::Above(0.0)])),
-            (&change.not_negative, once(vec![Test::AtLeast(0.0)])),
-        ];
-        let stated = (listed.iter())
-            .flat_map(|(names, rule)| names.iter().map(|name| (name, rule.clone())))
-            .chain(
-                change
-                    .fixed
-                    .iter()
-                    .map(|(name, value)| (name, once(vec![Test::Equals(value.clone())]))),
-            )
-            .chain(change.keys.iter().map(|(name, rule)| (name, Some(rule.clone()))));
         let mut seen = BTreeSet::new();
-        for (pattern, rule) in stated {
+        for (pattern, rule) in change.key_rules() {
             for key in expand(pattern) {
                 if !seen.insert(key.clone()) {
                     return Err(Error::custom(format!("`{key}` is stated twice in one section")));
@@ -128,24 +140,17 @@ impl Section {
                 None => rules.keys.remove(key),
             };
         }
-        let with_metadata = |name: &str, own: Option<KeyRule>| {
-            let mut tests = own.map(|rule| rule.tests).unwrap_or_default();
-            tests.insert(0, Test::Metadata(vec![name.to_owned()]));
-            KeyRule { count: Count::Some, tests }
-        };
         if let Some(target) = &self.target {
             if !target.one_record_per_metric {
-                let mut rule =
-                    with_metadata(&target.progress, self.keys.get(&target.key).cloned().flatten());
-                let names: Vec<_> = target.metrics.iter().map(|(name, _)| name.clone()).collect();
-                rule.tests.extend((!names.is_empty()).then_some(Test::Members(names)));
-                rules.keys.insert(target.key.clone(), rule);
+                rules.keys.insert(target.key.clone(), self.evaluation_rule(target));
             }
             rules.target = Some(target.clone());
         }
         if !self.tensors.is_empty() {
             rules.tensors = self.tensors.iter().flat_map(|pattern| expand(pattern)).collect();
-            rules.keys.insert("weights_initialization".to_owned(), with_metadata("tensor", None));
+            let tests = vec![Test::Metadata(vec!["tensor".to_owned()])];
+            let rule = KeyRule { count: Count::Some, tests };
+            rules.keys.insert("weights_initialization".to_owned(), rule);
         }
         for ((key, value), section) in &self.when {
             if logged(key) == Some(value) {
@@ -154,6 +159,20 @@ impl Section {
         }
     }
 
+    /// An evaluation says how far training has come, and has every metric of the target.
+    fn evaluation_rule(&self, target: &Target) -> KeyRule {
+        let mut tests = vec![Test::Metadata(vec![target.progress.clone()])];
+        if let Some(Some(stated)) = self.keys.get(&target.key) {
+            tests.extend_from_slice(&stated.tests);
+        }
+        if !target.metrics.is_empty() {
+            tests
+                .push(Test::Members(target.metrics.iter().map(|(name, _)| name.clone()).collect()));
+        }
+        KeyRule { count: Count::Some, tests }
+    }
+
+    /// The keys and values that call for further rules.
     pub fn cases(&self) -> impl Iterator<Item = (&str, &str)> {
         self.when.keys().map(|(key, value)| (key.as_str(), value.as_str()))
     }

@@ -38,6 +38,7 @@ impl Goal {
     }
 }
 
+/// The qualities that meet a target.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]
 #[serde(deny_unknown_fields)]
 pub struct Range {
@@ -70,6 +71,7 @@ impl Range {
         }
     }
 
+    /// Whether this quality meets the target.
     pub fn contains(&self, value: f64) -> bool {
         (value.is_finite() || !self.is_users_goal)
             && self.above.is_none_or(|bound| value > bound)
@@ -78,6 +80,8 @@ impl Range {
             && self.at_most.is_none_or(|bound| value <= bound)
     }
 
+    /// Whether the quality has to fall.
+    ///
     /// In MLPerf's rules a bound of 1 only rules out percentages; any other upper bound is the goal itself.
     pub fn lower_is_better(&self) -> bool {
         self.at_most.is_some_and(|bound| bound != 1.0 || self.is_users_goal)

@@ -7,21 +7,37 @@ use trainmark_results::{SYSTEM_FIELDS, read_small_text};
 
 use crate::{Error, detect};
 
+/// The fields that the rules want a real answer for, and that cannot always be detected.
+const NEEDED_FIELDS: [&str; 10] = [
+    "submitter",
+    "division",
+    "system_name",
+    "host_memory_capacity",
+    "host_storage_type",
+    "host_storage_capacity",
+    "accelerator_memory_configuration",
+    "accelerator_memory_capacity",
+    "framework",
+    "other_software_stack",
+];
+
+/// The fields of a system's JSON file, in their order.
 #[derive(Clone, Debug)]
 pub struct Description(Map<String, Value>);
 
 impl Description {
-    /// All 33 fields; those that cannot be detected are empty. Storage is that of `folder`.
+    /// Describes this machine, and the storage of `folder`. What cannot be detected is left empty.
     pub fn detect(folder: &Path) -> Self {
-        let mut description =
-            Self(SYSTEM_FIELDS.map(|name| (name.to_owned(), "".into())).into_iter().collect());
-        for (name, value) in detect::fields(Path::new("/"), folder) {
-            description.set(name, &value.unwrap_or_default());
-        }
+        let mut description = Self::empty();
+        detect::fill_in(&mut description, Path::new("/"), folder);
         description
     }
 
-    /// However the file was saved. Numbers become text, as the official checker needs.
+    pub(crate) fn empty() -> Self {
+        Self(SYSTEM_FIELDS.into_iter().map(|name| (name.to_owned(), "".into())).collect())
+    }
+
+    /// Reads a description however it was saved. Numbers become text, as the official checker needs.
     pub fn read(path: &Path) -> Result<Self, Error> {
         let (text, _) = read_small_text(path).map_err(Error::file("read", path))?;
         let mut fields: Map<String, Value> = serde_json::from_str(&text).map_err(|error| {
@@ -38,13 +54,19 @@ impl Description {
         Ok(Self(fields))
     }
 
-    /// `None` if the field is missing or empty.
+    /// A field's text. It is `None` if the field is missing or empty.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name)?.as_str().filter(|text| !text.trim().is_empty())
     }
 
+    /// Sets a field.
     pub fn set(&mut self, name: &str, value: &str) {
         self.0.insert(name.to_owned(), value.into());
+    }
+
+    /// The fields that still need an answer.
+    pub fn unanswered_fields(&self) -> Vec<&'static str> {
+        NEEDED_FIELDS.into_iter().filter(|field| self.get(field).is_none()).collect()
     }
 
     /// The `status` as a log's `submission_status` has it; later rounds word the two differently.
@@ -55,6 +77,7 @@ impl Description {
             .find_map(|(word, logged)| status.contains(word).then_some(logged))
     }
 
+    /// The text of the file.
     pub fn to_json(&self) -> String {
         format!("{:#}\n", Value::Object(self.0.clone()))
     }

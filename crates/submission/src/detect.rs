@@ -5,168 +5,182 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-type Fields = Vec<(&'static str, Option<String>)>;
+use procfs_core::{CpuInfo, FromRead, Meminfo, MountEntry};
+use serde::Deserialize;
+
+use crate::Description;
 
 const GIB: f64 = (1_u64 << 30) as f64;
+/// In the order of the fields of [`Gpu`].
+const GPU_QUERY: &str =
+    "--query-gpu=name,memory.total,clocks.max.sm,pcie.link.gen.max,pcie.link.width.max";
 
+/// Sets the fields that can be detected. `root` is where /proc, /sys and /etc lie.
+pub(crate) fn fill_in(description: &mut Description, root: &Path, data_folder: &Path) {
+    description.set("status", "onprem");
+    description.set("number_of_nodes", "1");
+    if let Ok(memory) = Meminfo::from_file(root.join("proc/meminfo")) {
+        description
+            .set("host_memory_capacity", &format!("{:.1} GiB", memory.mem_total as f64 / GIB));
+    }
+    description.set("host_networking", &network_links(root).join(", "));
+    describe_software(description, root);
+    describe_processors(description, root);
+    describe_storage(description, root, data_folder);
+    describe_accelerators(description, &nvidia_smi().unwrap_or_default());
+}
+
+/// The one line of a file in /sys.
 fn read(path: PathBuf) -> Option<String> {
-    Some(fs::read_to_string(path).ok()?.trim().to_owned()).filter(|text| !text.is_empty())
+    let text = fs::read_to_string(path).ok()?;
+    let text = text.trim();
+    (!text.is_empty()).then(|| text.to_owned())
 }
 
 fn entries(folder: PathBuf) -> BTreeSet<PathBuf> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }
 
-fn value_in<'a>(text: &'a str, key: &str, separator: char) -> Option<&'a str> {
-    let mut pairs = text.lines().filter_map(|line| line.split_once(separator));
-    pairs.find(|(name, _)| name.trim() == key).map(|(_, value)| value.trim().trim_matches('"'))
-}
-
-/// `root` is where /proc, /sys and /etc lie.
-pub(crate) fn fields(root: &Path, data_folder: &Path) -> Fields {
-    let memory = || {
-        let text = read(root.join("proc/meminfo"))?;
-        let kib: f64 = value_in(&text, "MemTotal", ':')?.strip_suffix(" kB")?.parse().ok()?;
-        Some(format!("{:.1} GiB", kib * 1024.0 / GIB))
-    };
+fn describe_software(description: &mut Description, root: &Path) {
     let release = read(root.join("etc/os-release")).unwrap_or_default();
-    let kernel = read(root.join("proc/sys/kernel/osrelease"));
-    let general = vec![
-        ("status", Some("onprem".to_owned())),
-        ("number_of_nodes", Some("1".to_owned())),
-        ("host_memory_capacity", memory()),
-        ("host_networking", network(root)),
-        (
-            "operating_system",
-            Some(value_in(&release, "PRETTY_NAME", '=').unwrap_or(std::env::consts::OS).to_owned()),
-        ),
-        ("other_software_stack", kernel.map(|version| format!("Linux {version}"))),
-    ];
-    [
-        general,
-        processors(root),
-        storage(root, data_folder),
-        accelerators(&nvidia_smi().unwrap_or_default()),
-    ]
-    .concat()
+    let name = release.lines().find_map(|line| line.strip_prefix("PRETTY_NAME="));
+    description.set("operating_system", name.unwrap_or(std::env::consts::OS).trim_matches('"'));
+    if let Some(version) = read(root.join("proc/sys/kernel/osrelease")) {
+        description.set("other_software_stack", &format!("Linux {version}"));
+    }
 }
 
-fn processors(root: &Path) -> Fields {
-    let (info, folder) =
-        (read(root.join("proc/cpuinfo")).unwrap_or_default(), root.join("sys/devices/system/cpu"));
-    let place = |cpu: PathBuf| {
-        Some((read(cpu.join("topology/physical_package_id"))?, read(cpu.join("topology/core_id"))?))
-    };
-    let threads: Vec<_> = entries(folder.clone()).into_iter().filter_map(place).collect();
+/// The core that a hardware thread belongs to.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Core {
+    socket: String,
+    number: String,
+}
+
+fn core_of(cpu: PathBuf) -> Option<Core> {
+    Some(Core {
+        socket: read(cpu.join("topology/physical_package_id"))?,
+        number: read(cpu.join("topology/core_id"))?,
+    })
+}
+
+fn cache_in(folder: PathBuf) -> Option<String> {
+    let level = read(folder.join("level"))?;
+    let kind = read(folder.join("type"))?.to_lowercase();
+    let size = read(folder.join("size"))?;
+    Some(format!("L{level} {kind} {size}"))
+}
+
+fn describe_processors(description: &mut Description, root: &Path) {
+    let info = CpuInfo::from_file(root.join("proc/cpuinfo")).ok();
+    let model = info.as_ref().and_then(|info| info.model_name(0));
+    description.set("host_processor_model_name", model.unwrap_or(std::env::consts::ARCH));
+
+    let folder = root.join("sys/devices/system/cpu");
+    let threads: Vec<Core> = entries(folder.clone()).into_iter().filter_map(core_of).collect();
     let cores: BTreeSet<_> = threads.iter().collect();
-    let sockets = cores.iter().map(|(socket, _)| socket).collect::<BTreeSet<_>>().len().max(1);
-    let per_socket = |count: usize| (count > 0).then(|| (count / sockets).to_string());
-    let cache = |index: PathBuf| {
-        let [level, kind, size] = ["level", "type", "size"].map(|name| read(index.join(name)));
-        Some(format!("L{} {} {}", level?, kind?.to_lowercase(), size?))
-    };
-    let caches: Vec<_> = entries(folder.join("cpu0/cache")).into_iter().filter_map(cache).collect();
-    let kilohertz = read(folder.join("cpu0/cpufreq/cpuinfo_max_freq"))
-        .and_then(|text| text.parse::<f64>().ok());
-    let usable = || Some(std::thread::available_parallelism().ok()?.to_string());
-    vec![
-        ("host_processors_per_node", Some(sockets.to_string())),
-        (
-            "host_processor_model_name",
-            Some(value_in(&info, "model name", ':').unwrap_or(std::env::consts::ARCH).to_owned()),
-        ),
-        ("host_processor_core_count", per_socket(cores.len())),
-        ("host_processor_vcpu_count", per_socket(threads.len()).or_else(usable)),
-        (
-            "host_processor_frequency",
-            kilohertz.map(|kilohertz| format!("{:.2} GHz", kilohertz / 1e6)),
-        ),
-        ("host_processor_caches", Some(caches.join(", "))),
-    ]
+    let sockets: BTreeSet<_> = cores.iter().map(|core| &core.socket).collect();
+    description.set("host_processors_per_node", &sockets.len().max(1).to_string());
+    if !sockets.is_empty() {
+        description.set("host_processor_core_count", &(cores.len() / sockets.len()).to_string());
+        description.set("host_processor_vcpu_count", &(threads.len() / sockets.len()).to_string());
+    } else if let Ok(usable) = std::thread::available_parallelism() {
+        description.set("host_processor_vcpu_count", &usable.to_string());
+    }
+
+    let frequency = read(folder.join("cpu0/cpufreq/cpuinfo_max_freq"));
+    if let Some(Ok(kilohertz)) = frequency.map(|text| text.parse::<f64>()) {
+        description.set("host_processor_frequency", &format!("{:.2} GHz", kilohertz / 1e6));
+    }
+    let caches = entries(folder.join("cpu0/cache")).into_iter().filter_map(cache_in);
+    description.set("host_processor_caches", &caches.collect::<Vec<_>>().join(", "));
 }
 
-fn storage(root: &Path, folder: &Path) -> Fields {
-    let size =
-        rustix::fs::statvfs(folder).ok().map(|disk| disk.f_blocks as f64 * disk.f_frsize as f64);
-    let kind = || {
-        let (mounts, folder) = (read(root.join("proc/mounts"))?, folder.canonicalize().ok()?);
-        let mounts = mounts
-            .lines()
-            .filter_map(|line| line.split(' ').collect::<Vec<_>>().first_chunk::<3>().copied());
-        let [device, _, file_system] = mounts
-            .filter(|[_, place, _]| folder.starts_with(place))
-            .max_by_key(|[_, place, _]| place.len())?;
-        let block = root.join("sys/class/block").join(device.rsplit('/').next()?);
-        // A partition has its disk's queue.
-        let rotates = read(block.join("queue/rotational"))
-            .or_else(|| read(block.join("../queue/rotational")));
-        let medium = match rotates.as_deref() {
-            _ if device.contains("nvme") => " on an NVMe SSD",
-            Some("0") => " on an SSD",
-            _ => "",
-        };
-        Some(format!("{file_system}{medium}"))
-    };
-    vec![
-        ("host_storage_type", kind()),
-        ("host_storage_capacity", size.map(|bytes| format!("{:.0} GiB", bytes / GIB))),
-    ]
+fn describe_storage(description: &mut Description, root: &Path, folder: &Path) {
+    if let Some(mount) = mount_of(root, folder) {
+        let kind = format!("{}{}", mount.fs_vfstype, medium_of(root, &mount.fs_spec));
+        description.set("host_storage_type", &kind);
+    }
+    if let Ok(disk) = rustix::fs::statvfs(folder) {
+        let bytes = disk.f_blocks as f64 * disk.f_frsize as f64;
+        description.set("host_storage_capacity", &format!("{:.0} GiB", bytes / GIB));
+    }
 }
 
-fn network(root: &Path) -> Option<String> {
-    let link = |device: PathBuf| {
-        let megabits: u32 =
-            read(device.join("speed"))?.parse().ok().filter(|_| device.join("device").exists())?;
-        Some(format!("{} {} Gb/s", device.file_name()?.display(), f64::from(megabits) / 1000.0))
-    };
-    Some(
-        Vec::from_iter(entries(root.join("sys/class/net")).into_iter().filter_map(link)).join(", "),
-    )
+fn mount_of(root: &Path, folder: &Path) -> Option<MountEntry> {
+    let folder = folder.canonicalize().ok()?;
+    let mounts = Vec::<MountEntry>::from_file(root.join("proc/mounts")).ok()?;
+    let above = mounts.into_iter().filter(|mount| folder.starts_with(&mount.fs_file));
+    above.max_by_key(|mount| mount.fs_file.len())
 }
 
-fn nvidia_smi() -> Option<String> {
-    let query = "--query-gpu=name,memory.total,clocks.max.sm,pcie.link.gen.max,pcie.link.width.max";
-    let output = Command::new("nvidia-smi")
-        .args([query, "--format=csv,noheader"])
-        .stdin(Stdio::null())
-        .output()
-        .ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
+/// The end of a sentence. A virtual disk says that it rotates, so that is not repeated.
+fn medium_of(root: &Path, device: &str) -> &'static str {
+    let block = root.join("sys/class/block").join(device.rsplit('/').next().unwrap_or_default());
+    // A partition has its disk's queue.
+    let rotates =
+        read(block.join("queue/rotational")).or_else(|| read(block.join("../queue/rotational")));
+    if device.contains("nvme") {
+        " on an NVMe SSD"
+    } else if rotates.as_deref() == Some("0") {
+        " on an SSD"
+    } else {
+        ""
+    }
 }
 
-fn accelerators(listing: &str) -> Fields {
-    let gpus: Vec<[&str; 5]> = listing
-        .lines()
-        .filter_map(|line| Vec::from_iter(line.split(", ")).try_into().ok())
-        .collect();
-    let column = |index: usize| {
-        let known = gpus.iter().map(|gpu| gpu[index]).filter(|value| !value.contains("N/A"));
-        Some(Vec::from_iter(known.collect::<BTreeSet<_>>()).join(", "))
-            .filter(|text| !text.is_empty())
+fn network_links(root: &Path) -> Vec<String> {
+    let describe = |interface: PathBuf| {
+        let megabits: u32 = read(interface.join("speed"))?.parse().ok()?;
+        let gigabits = f64::from(megabits) / 1000.0;
+        Some(format!("{} {gigabits} Gb/s", interface.file_name()?.display()))
     };
-    let none = || gpus.is_empty().then(|| "N/A".to_owned());
-    vec![
-        ("accelerators_per_node", Some(gpus.len().to_string())),
-        ("accelerator_model_name", column(0).or_else(none)),
-        ("accelerator_memory_capacity", column(1).or_else(none)),
-        ("accelerator_memory_configuration", none()),
-        ("accelerator_frequency", column(2)),
-        (
-            "accelerator_host_interconnect",
-            column(3)
-                .zip(column(4))
-                .map(|(generation, lanes)| format!("PCIe {generation}.0 x{lanes}")),
-        ),
-    ]
+    let interfaces = entries(root.join("sys/class/net")).into_iter();
+    interfaces.filter(|interface| interface.join("device").exists()).filter_map(describe).collect()
+}
+
+/// One line of the answer to [`GPU_QUERY`]. What is unknown reads `[N/A]`.
+#[derive(Deserialize)]
+struct Gpu {
+    name: String,
+    memory: String,
+    clock: String,
+    pcie_generation: String,
+    pcie_lanes: String,
+}
+
+fn nvidia_smi() -> Option<Vec<u8>> {
+    let mut command = Command::new("nvidia-smi");
+    let output =
+        command.args([GPU_QUERY, "--format=csv,noheader"]).stdin(Stdio::null()).output().ok()?;
+    output.status.success().then_some(output.stdout)
+}
+
+fn describe_accelerators(description: &mut Description, listing: &[u8]) {
+    let reader =
+        csv::ReaderBuilder::new().has_headers(false).trim(csv::Trim::All).from_reader(listing);
+    let gpus: Vec<Gpu> = reader.into_deserialize().flatten().collect();
+    description.set("accelerators_per_node", &gpus.len().to_string());
+    if gpus.is_empty() {
+        description.set("accelerator_model_name", "N/A");
+        description.set("accelerator_memory_capacity", "N/A");
+        description.set("accelerator_memory_configuration", "N/A");
+        return;
+    }
+    let distinct = |of: fn(&Gpu) -> String| {
+        let known: BTreeSet<_> = gpus.iter().map(of).filter(|it| !it.contains("N/A")).collect();
+        known.into_iter().collect::<Vec<_>>().join(", ")
+    };
+    description.set("accelerator_model_name", &distinct(|gpu| gpu.name.clone()));
+    description.set("accelerator_memory_capacity", &distinct(|gpu| gpu.memory.clone()));
+    description.set("accelerator_frequency", &distinct(|gpu| gpu.clock.clone()));
+    let links = distinct(|gpu| format!("PCIe {}.0 x{}", gpu.pcie_generation, gpu.pcie_lanes));
+    description.set("accelerator_host_interconnect", &links);
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn field<'a>(fields: &'a Fields, name: &str) -> &'a str {
-        fields.iter().find(|(key, _)| *key == name).unwrap().1.as_deref().unwrap_or_default()
-    }
 
     #[test]
     fn cores_and_threads_are_counted_for_each_socket() {
@@ -177,25 +191,24 @@ mod tests {
             fs::write(folder.join("physical_package_id"), format!("{}\n", cpu / 6)).unwrap();
             fs::write(folder.join("core_id"), format!("{}\n", cpu % 3)).unwrap();
         }
-        let found = processors(root.path());
-        let names =
-            ["host_processors_per_node", "host_processor_core_count", "host_processor_vcpu_count"];
-        assert_eq!(names.map(|name| field(&found, name)), ["2", "3", "6"]);
+        let mut found = Description::empty();
+        describe_processors(&mut found, root.path());
+        assert_eq!(found.get("host_processors_per_node"), Some("2"));
+        assert_eq!(found.get("host_processor_core_count"), Some("3"));
+        assert_eq!(found.get("host_processor_vcpu_count"), Some("6"));
     }
 
     #[test]
     fn gpus_are_counted_and_unknown_figures_left_empty() {
-        let found = accelerators(&"NVIDIA H100 80GB HBM3, 81559 MiB, [N/A], 5, 16\n".repeat(2));
-        let names = [
-            "accelerators_per_node",
-            "accelerator_model_name",
-            "accelerator_frequency",
-            "accelerator_host_interconnect",
-        ];
-        assert_eq!(
-            names.map(|name| field(&found, name)),
-            ["2", "NVIDIA H100 80GB HBM3", "", "PCIe 5.0 x16"]
-        );
-        assert_eq!(field(&accelerators(""), "accelerators_per_node"), "0");
+        let mut found = Description::empty();
+        let listing = "NVIDIA H100 80GB HBM3, 81559 MiB, [N/A], 5, 16\n".repeat(2);
+        describe_accelerators(&mut found, listing.as_bytes());
+        assert_eq!(found.get("accelerators_per_node"), Some("2"));
+        assert_eq!(found.get("accelerator_model_name"), Some("NVIDIA H100 80GB HBM3"));
+        assert_eq!(found.get("accelerator_frequency"), None);
+        assert_eq!(found.get("accelerator_host_interconnect"), Some("PCIe 5.0 x16"));
+
+        describe_accelerators(&mut found, b"");
+        assert_eq!(found.get("accelerators_per_node"), Some("0"));
     }
 }

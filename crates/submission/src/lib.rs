@@ -1,9 +1,14 @@
 //! Describes a system, and lays runs out as a submission.
 
+#![deny(missing_docs)]
+
 mod description;
 mod detect;
+mod entry;
 mod implementation;
 mod package;
+mod recipe;
+mod replay;
 mod tree;
 
 use std::fmt::Display;
@@ -17,7 +22,9 @@ pub use package::{Packaged, Request, package};
 #[error("{cause}")]
 #[non_exhaustive]
 pub struct Error {
+    /// What went wrong.
     pub cause: String,
+    /// What to do about it.
     pub remedy: String,
 }
 

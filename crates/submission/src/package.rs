@@ -6,28 +6,34 @@ use std::path::{Path, PathBuf};
 use trainmark_results::{
     Options, PackageReport, SetReport, check_repository, judge, judge_package,
 };
-use trainmark_rules::{Code, Division, Level, Ruleset};
-use trainmark_trials::Record;
+use trainmark_rules::{Division, Facts, Level, Ruleset};
+use trainmark_trials::{Plan, Record};
 
 use crate::tree::Tree;
-use crate::{Description, Error, implementation};
+use crate::{Description, Error, entry, implementation};
 
 const CHECKER_OPTIONS: &str = "package_checker_params";
 const MAX_NAME_BYTES: usize = 100;
 
+/// What to package, and where.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Request {
     /// Run folders, or folders that hold them.
     pub runs: Vec<PathBuf>,
+    /// The submitter, and the name of the package's folder.
     pub organisation: String,
+    /// The system's name in file names.
     pub system: String,
+    /// The folder that gets the organisation's.
     pub out: PathBuf,
     /// This machine is described where it is `None`.
     pub description: Option<Description>,
     /// The description's where it is `None`, and failing that the logs'.
     pub division: Option<Division>,
+    /// Inferred from the logs where it is `None`.
     pub ruleset: Option<&'static Ruleset>,
+    /// The name of the folder for the code.
     pub implementation: Option<String>,
     /// The trainer's source code.
     pub source: Option<PathBuf>,
@@ -36,211 +42,187 @@ pub struct Request {
 impl Request {
     /// Refuses names that cannot be those of folders in the results repository.
     pub fn check_names(&self) -> Result<(), Error> {
-        let is_unfit = |name: &&String| {
-            !(1..=MAX_NAME_BYTES).contains(&name.len())
-                || name.starts_with(['.', '-'])
-                || !name.chars().all(|c| c.is_alphanumeric() || "-_.+".contains(c))
-        };
-        match [&self.organisation, &self.system]
-            .into_iter()
-            .chain(&self.implementation)
-            .find(is_unfit)
-        {
-            Some(name) => Err(Error::new(
-                format!("{name:?} cannot name a folder of a submission"),
-                "start with a letter or digit, and use up to 100 of those and - _ . +",
-            )),
-            None => Ok(()),
+        for name in [&self.organisation, &self.system].into_iter().chain(&self.implementation) {
+            let is_fit = (1..=MAX_NAME_BYTES).contains(&name.len())
+                && !name.starts_with(['.', '-'])
+                && name.chars().all(|letter| letter.is_alphanumeric() || "-_.+".contains(letter));
+            if !is_fit {
+                return Err(Error::new(
+                    format!("{name:?} cannot name a folder of a submission"),
+                    "start with a letter or digit, and use up to 100 of those and - _ . +",
+                ));
+            }
         }
+        Ok(())
+    }
+
+    /// Refuses, before a campaign's runs are made, what [`package`] would refuse after them.
+    ///
+    /// `division` is that of the runs, if it is known.
+    pub fn check_plan(&self, plan: &Plan, division: Option<Division>) -> Result<(), Error> {
+        let benchmark = &plan.benchmark;
+        if plan.definition.is_some() {
+            let cause =
+                format!("{benchmark} is not an MLPerf benchmark, so it cannot be submitted");
+            return Err(Error::new(cause, "leave out --package"));
+        }
+        let needed = Facts::of(benchmark).map_or(0, |facts| facts.runs);
+        if plan.runs < needed {
+            let cause = format!("a package needs {needed} runs of {benchmark}");
+            return Err(Error::new(cause, "leave out --runs"));
+        }
+        if let Some(description) = &self.description
+            && entry::described_division(description)? == Some(Division::Closed)
+            && division == Some(Division::Open)
+        {
+            let cause =
+                "these runs will be of the open division, but the system description says closed";
+            return Err(Error::new(cause, "write `open` there"));
+        }
+        Ok(())
     }
 }
 
+/// A package that has been written.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Packaged {
-    /// Of the folder as it now is.
+    /// The verdicts on the folder as it now is.
     pub report: PackageReport,
     /// What the submitter still has to supply.
     pub remaining: Vec<String>,
 }
 
-/// Writes nothing unless the new files pass every check. Logs are copied byte for byte.
+/// Lays runs out as a submission, with their logs copied byte for byte.
+///
+/// It writes nothing unless the new files pass every check.
 pub fn package(request: &Request) -> Result<Packaged, Error> {
     request.check_names()?;
     let mut options = Options::default();
     options.ruleset = request.ruleset;
-    let sets = valid_sets(&request.runs, &options)?;
+    let sets = scored_sets(&request.runs, &options)?;
     options.ruleset = sets.iter().map(|set| set.ruleset).max_by_key(|ruleset| &ruleset.published);
 
-    let (mut tree, mut remaining) =
-        (Tree::new(&request.out, &request.organisation)?, BTreeSet::new());
-    let description = describe(request, &sets, options.ruleset)?;
-    tree.write(
-        &Path::new("systems").join(format!("{}.json", request.system)),
-        &description.to_json(),
-    )?;
+    let mut tree = Tree::new(&request.out, &request.organisation)?;
+    let description = entry::describe(request, &sets, options.ruleset)?;
+    let description_path = Path::new("systems").join(format!("{}.json", request.system));
+    tree.write(&description_path, &description.to_json())?;
+
+    let system_folder = Path::new("results").join(&request.system);
+    let mut remaining = BTreeSet::new();
     for set in &sets {
-        let scaling = if set.ruleset.is_hpc() { "strong" } else { "" };
-        let folder = Path::new("results").join(&request.system).join(scaling).join(&set.benchmark);
-        let extras = ["scaling.json", CHECKER_OPTIONS].map(|name| set.path.join(name));
-        for file in
-            set.runs.iter().map(|run| &run.path).chain(extras.iter().filter(|path| path.is_file()))
-        {
-            tree.copy(file, &folder.join(file.file_name().unwrap_or_default()))?;
-        }
-        if set.path.join("power").is_dir() {
-            tree.copy_folder(&set.path.join("power"), &folder.join("power"))?;
-        }
-        let record = Record::read(&set.path)?;
-        for run in set.runs.iter().filter(|run| run.minutes.is_ok()) {
-            record.as_ref().map(|record| record.vouch_for(&run.path)).transpose()?;
-        }
-        remaining.extend(implementation::write(
-            &mut tree,
-            set,
-            record.map(|record| record.plan),
-            request,
-        )?);
+        copy_results(&mut tree, set, &system_folder)?;
+        let plan = Record::read(&set.path)?.map(|record| record.plan);
+        remaining.extend(implementation::write(&mut tree, set, plan.as_ref(), request)?);
+    }
+    if let Some(file) = sets.iter().find_map(options_of_system) {
+        tree.copy(&file, &system_folder.join(CHECKER_OPTIONS))?;
     }
 
-    let mut of_systems = sets
-        .iter()
-        .filter(|set| set.system.is_some())
-        .map(|set| set.path.with_file_name(CHECKER_OPTIONS));
-    if let Some(file) = of_systems.find(|file| file.is_file()) {
-        tree.copy(&file, &Path::new("results").join(&request.system).join(CHECKER_OPTIONS))?;
-    }
-
-    let staged = judge_package(&tree.staged(), &options);
-    let unfit_files = check_repository(&tree.staged());
-    let findings = staged.findings.iter().chain(staged.sets.iter().flat_map(|set| &set.findings));
-    if let Some(error) = findings.chain(&unfit_files).find(|finding| finding.level == Level::Error)
-    {
-        let set = staged.sets.iter().find(|set| set.findings.contains(error));
-        let file = error
-            .path
-            .as_ref()
-            .or(set.map(|set| &set.path))
-            .and_then(|path| path.strip_prefix(tree.staged()).ok());
-        let place = file.map_or(String::new(), |file| format!("{}: ", file.display()));
-        return Err(Error::new(
-            format!("the package would fail: {place}{}", error.message),
-            error.code.remedy(),
-        ));
-    }
+    check_staged(&tree.staged(), &options)?;
+    let root = tree.commit()?;
     Ok(Packaged {
-        report: judge_package(&tree.commit()?, &options),
+        report: judge_package(&root, &options),
         remaining: remaining.into_iter().collect(),
     })
 }
 
-fn valid_sets(folders: &[PathBuf], options: &Options) -> Result<Vec<SetReport>, Error> {
-    let remedy = "name folders of result_<i>.txt, as `trainmark trials` leaves them";
-    let (judgement, refusals) = judge(folders, options);
-    let unreadable = judgement.findings.iter().map(|finding| finding.message.clone());
-    let files = folders
-        .iter()
-        .filter(|path| !path.is_dir())
-        .map(|path| format!("{} is no folder", path.display()));
-    if let Some(cause) =
-        refusals.iter().map(ToString::to_string).chain(unreadable).chain(files).next()
-    {
-        return Err(Error::new(cause, remedy));
+fn copy_results(tree: &mut Tree, set: &SetReport, system_folder: &Path) -> Result<(), Error> {
+    let scaling = match set.score.weak_scaling {
+        Some(_) => "weak",
+        None if set.ruleset.is_hpc() => "strong",
+        None => "",
+    };
+    let folder = system_folder.join(scaling).join(&set.benchmark);
+    for run in &set.runs {
+        tree.copy(&run.path, &folder.join(run.path.file_name().unwrap_or_default()))?;
     }
-    let sets: Vec<_> = judgement.all_sets().cloned().collect();
-    for (index, set) in sets.iter().enumerate() {
-        let path = set.path.display();
-        if set.ruleset.definition().is_some() {
-            return Err(Error::new(
-                format!("{path} holds runs of a custom benchmark, which MLPerf does not have"),
-                "share them with `trainmark summarize --html`",
-            ));
+    for name in ["scaling.json", CHECKER_OPTIONS] {
+        if set.path.join(name).is_file() {
+            tree.copy(&set.path.join(name), &folder.join(name))?;
         }
-        // Whether another fault counts depends on the package's division and bypasses.
-        if !set.ruleset.lists(&set.benchmark) || set.score.minutes.is_none() {
-            let error = set.findings.iter().find(|finding| finding.level == Level::Error);
-            let cause = error.map_or(String::new(), |error| format!(": {}", error.message));
-            return Err(Error::new(
-                format!("{path} has no score{cause}"),
-                format!("see `trainmark check {path}`"),
-            ));
+    }
+    if set.path.join("power").is_dir() {
+        tree.copy_folder(&set.path.join("power"), &folder.join("power"))?;
+    }
+    Ok(())
+}
+
+/// The checker's options for a whole system, if the set comes from a package that has them.
+fn options_of_system(set: &SetReport) -> Option<PathBuf> {
+    let file = set.path.with_file_name(CHECKER_OPTIONS);
+    (set.system.is_some() && file.is_file()).then_some(file)
+}
+
+/// Fails with the first error in the staged package.
+fn check_staged(staged: &Path, options: &Options) -> Result<(), Error> {
+    let report = judge_package(staged, options);
+    let unfit_files = check_repository(staged);
+    let mut subjects = vec![(staged, &report.findings)];
+    subjects.extend(report.sets.iter().map(|set| (set.path.as_path(), &set.findings)));
+    subjects.push((staged, &unfit_files));
+    for (subject, findings) in subjects {
+        if let Some(error) = findings.iter().find(|finding| finding.level == Level::Error) {
+            let place = match error.path.as_deref().unwrap_or(subject).strip_prefix(staged) {
+                Ok(file) if file != Path::new("") => format!("{}: ", file.display()),
+                _ => String::new(),
+            };
+            let cause = format!("the package would fail: {place}{}", error.message);
+            return Err(Error::new(cause, error.code.remedy()));
         }
-        if let Some(other) = sets[..index].iter().find(|other| other.benchmark == set.benchmark) {
-            let cause =
-                format!("{} and {path} both hold {} runs", other.path.display(), set.benchmark);
+    }
+    Ok(())
+}
+
+/// The sets in the folders: at least one, and at most one for each benchmark. Runs that lie inside
+/// another run folder are part of no submission.
+fn scored_sets(folders: &[PathBuf], options: &Options) -> Result<Vec<SetReport>, Error> {
+    let unusable = |cause: String| {
+        Error::new(cause, "name folders of result_<i>.txt, as `trainmark trials` leaves them")
+    };
+    let (judgement, refusals) = judge(folders, options);
+    if let Some(refusal) = refusals.first() {
+        return Err(unusable(refusal.to_string()));
+    }
+    if let Some(finding) = judgement.findings.first() {
+        return Err(unusable(finding.message.clone()));
+    }
+    if let Some(file) = folders.iter().find(|path| !path.is_dir()) {
+        return Err(unusable(format!("{} is no folder", file.display())));
+    }
+    let mut sets: Vec<SetReport> = Vec::new();
+    for set in judgement.all_sets().filter(|set| !set.is_nested) {
+        check_scored(set)?;
+        if let Some(other) = sets.iter().find(|other| other.benchmark == set.benchmark) {
+            let cause = format!(
+                "{} and {} both hold {} runs",
+                other.path.display(),
+                set.path.display(),
+                set.benchmark
+            );
             return Err(Error::new(cause, "a system has one set for each benchmark"));
         }
+        sets.push(set.clone());
     }
-    if sets.is_empty() { Err(Error::new("there are no runs", remedy)) } else { Ok(sets) }
+    if sets.is_empty() { Err(unusable("there are no runs".to_owned())) } else { Ok(sets) }
 }
 
-/// Why the set may not be entered as closed.
-fn bar_to_closed(set: &SetReport) -> Option<String> {
-    let mut findings = set.runs.iter().flat_map(|run| &run.findings);
-    match &set.non_mlperf_preset {
-        Some(preset) => Some(format!("the {preset} preset is not an MLPerf benchmark")),
-        None if set.division != Some(Division::Closed) => {
-            Some("its logs are of the open division".to_owned())
-        }
-        None => findings
-            .find(|finding| finding.code == Code::Irregular)
-            .map(|finding| finding.message.clone()),
+/// Whether another fault counts depends on the package's division and bypasses, so that is left
+/// to the check of the staged files.
+fn check_scored(set: &SetReport) -> Result<(), Error> {
+    let path = set.path.display();
+    if set.ruleset.definition().is_some() {
+        return Err(Error::new(
+            format!("{path} holds runs of a custom benchmark, which MLPerf does not have"),
+            "share them with `trainmark summarize --html`",
+        ));
     }
-}
-
-fn describe(
-    request: &Request,
-    sets: &[SetReport],
-    ruleset: Option<&Ruleset>,
-) -> Result<Description, Error> {
-    let mut description =
-        request.description.clone().unwrap_or_else(|| Description::detect(&sets[0].path));
-    let described = description.get("division").map(|name| {
-        Division::named(&name.trim().to_lowercase()).ok_or_else(|| {
-            Error::new(
-                format!("the system description has the division {name:?}"),
-                "write `closed` or `open`",
-            )
-        })
-    });
-    let logged = sets.iter().filter_map(|set| set.division).min();
-    let division = request.division.or(described.transpose()?).or(logged).unwrap_or(Division::Open);
-    let barred = sets.iter().find_map(|set| Some((set, bar_to_closed(set)?)));
-    if let Some((set, reason)) = barred.filter(|_| division == Division::Closed) {
-        let cause =
-            format!("{} cannot be entered in the closed division: {reason}", set.path.display());
-        return Err(Error::new(cause, "give --division open"));
+    if set.ruleset.lists(&set.benchmark) && set.score.minutes.is_some() {
+        return Ok(());
     }
-    description.set("division", division.name());
-
-    let framework =
-        implementation::own_version(&sets[0]).map(|version| format!("trainmark {version}"));
-    for (field, value) in [
-        ("submitter", Some(&request.organisation)),
-        ("system_name", Some(&request.system)),
-        ("framework", framework.as_ref()),
-    ] {
-        if let (None, Some(value)) = (description.get(field), value) {
-            description.set(field, value);
-        }
-    }
-    // The official result table shows the notes, and nothing else there would tell a mini score from a real one.
-    let mut notes = Vec::new();
-    if sets.iter().any(|set| set.non_mlperf_preset.is_some()) {
-        notes.push("trainmark mini presets: not an MLPerf result".to_owned());
-    }
-    for set in sets {
-        notes.extend(set.caveat().map(|caveat| format!("{}: {caveat}", set.benchmark)));
-    }
-    if !notes.is_empty() {
-        notes.extend(description.get("sw_notes").map(str::to_owned));
-        description.set("sw_notes", &notes.join(". "));
-    }
-    let wording = ruleset.iter().flat_map(|ruleset| &ruleset.availabilities).find(|wording| {
-        description
-            .logged_status()
-            .is_some_and(|status| wording.to_lowercase().replace('-', "").contains(status))
-    });
-    wording.into_iter().for_each(|wording| description.set("status", wording));
-    Ok(description)
+    let cause = match set.first_error() {
+        Some(error) => format!("{path} has no score: {}", error.message),
+        None => format!("{path} has no score"),
+    };
+    Err(Error::new(cause, format!("see `trainmark check {path}`")))
 }

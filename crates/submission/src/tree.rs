@@ -10,111 +10,121 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::Error;
 
+/// The new files of one folder.
 pub(crate) struct Tree {
+    /// It lies beside that folder, so that moving a file cannot fail for want of room.
     staging: TempDir,
     name: String,
+    /// Relative to the folder.
     files: Vec<PathBuf>,
 }
 
 impl Tree {
-    /// Of the folder `name` in `parent`.
+    /// Begins the files of the folder `name` in `parent`.
     pub fn new(parent: &Path, name: &str) -> Result<Self, Error> {
-        let staging = fs::create_dir_all(parent).and_then(|()| tempfile::tempdir_in(parent));
-        Ok(Self {
-            staging: staging.map_err(Error::file("write to", parent))?,
-            name: name.to_owned(),
-            files: Vec::new(),
-        })
+        fs::create_dir_all(parent).map_err(Error::file("write to", parent))?;
+        let staging = tempfile::tempdir_in(parent).map_err(Error::file("write to", parent))?;
+        Ok(Self { staging, name: name.to_owned(), files: Vec::new() })
     }
 
+    /// Where the files are until they are committed.
     pub fn staged(&self) -> PathBuf {
         self.staging.path().join(&self.name)
     }
 
-    fn add(&mut self, path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
+    fn destination(&self) -> PathBuf {
+        self.staging.path().with_file_name(&self.name)
+    }
+
+    /// Notes a new file, and says where to make it.
+    fn add(&mut self, path: &Path) -> io::Result<PathBuf> {
         let staged = self.staged().join(path);
-        staged.parent().map(fs::create_dir_all).transpose()?;
+        create_parent(&staged)?;
         if staged.exists() {
             return Err(io::ErrorKind::AlreadyExists.into());
         }
         self.files.push(path.to_owned());
-        make(&staged)
+        Ok(staged)
     }
 
-    /// A script is made executable.
+    /// Adds a text file. A script is made executable.
     pub fn write(&mut self, path: &Path, text: &str) -> Result<(), Error> {
         let mode = if text.starts_with("#!") { 0o755 } else { 0o644 };
-        let make = |staged: &Path| {
-            fs::write(staged, text)
-                .and_then(|()| fs::set_permissions(staged, Permissions::from_mode(mode)))
-        };
-        self.add(path, make).map_err(Error::file("write", path))
+        let written = self.add(path).and_then(|staged| {
+            fs::write(&staged, text)?;
+            fs::set_permissions(&staged, Permissions::from_mode(mode))
+        });
+        written.map_err(Error::file("write", path))
     }
 
     pub fn copy(&mut self, source: &Path, path: &Path) -> Result<(), Error> {
-        self.add(path, |staged| fs::copy(source, staged).map(drop))
-            .map_err(Error::file("copy", source))
+        let copied = self.add(path).and_then(|staged| fs::copy(source, staged));
+        copied.map_err(Error::file("copy", source))?;
+        Ok(())
     }
 
-    /// Leaves out hidden files, which the results repository refuses, build caches and the output itself.
+    /// Leaves out hidden files, which the results repository refuses, build caches and the output.
     pub fn copy_folder(&mut self, source: &Path, path: &Path) -> Result<(), Error> {
         source.read_dir().map_err(Error::file("read the folder", source))?;
         let files_before = self.files.len();
-        let output = self.staging.path().with_file_name(&self.name).canonicalize().ok();
-        let is_wanted = |entry: &DirEntry| {
-            entry.depth() == 0
-                || !(entry.file_name().to_string_lossy().starts_with('.')
-                    || entry.path().join("CACHEDIR.TAG").exists()
-                    || (output.is_some() && entry.path().canonicalize().ok() == output))
+        let output = self.destination().canonicalize().ok();
+        let is_left_out = |entry: &DirEntry| {
+            entry.file_name().to_string_lossy().starts_with('.')
+                || entry.path().join("CACHEDIR.TAG").exists()
+                || (output.is_some() && entry.path().canonicalize().ok() == output)
         };
-        for entry in WalkDir::new(source).follow_links(true).into_iter().filter_entry(is_wanted) {
+        let walk = WalkDir::new(source).min_depth(1).follow_links(true).into_iter();
+        for entry in walk.filter_entry(|entry| !is_left_out(entry)) {
             let entry = entry.map_err(Error::file("read", source))?;
-            if let (true, Ok(relative)) =
-                (entry.file_type().is_file(), entry.path().strip_prefix(source))
+            if entry.file_type().is_file()
+                && let Ok(relative) = entry.path().strip_prefix(source)
             {
                 self.copy(entry.path(), &path.join(relative))?;
             }
         }
         if self.files.len() == files_before {
-            return Err(Error::new(
-                format!("{} holds no files", source.display()),
-                "fill it, or leave it out",
-            ));
+            let cause = format!("{} holds no files", source.display());
+            return Err(Error::new(cause, "fill it, or leave it out"));
         }
         Ok(())
     }
 
     /// Adds the files to the folder. If one is there with other contents, none is added.
     pub fn commit(self) -> Result<PathBuf, Error> {
-        let (staged, root) = (self.staged(), self.staging.path().with_file_name(&self.name));
-        let (present, new): (Vec<_>, Vec<_>) =
-            self.files.iter().partition(|file| root.join(file).symlink_metadata().is_ok());
-        for file in present {
+        let staged = self.staged();
+        let root = self.destination();
+        let mut new_files = Vec::new();
+        for file in &self.files {
             let target = root.join(file);
-            if !have_same_bytes(&staged.join(file), &target)
+            if target.symlink_metadata().is_err() {
+                new_files.push(file);
+            } else if !have_same_bytes(&staged.join(file), &target)
                 .map_err(Error::file("read", &target))?
             {
                 let cause = format!("{} exists already, with other contents", target.display());
-                return Err(Error::new(
-                    cause,
-                    "choose another folder or system name, or remove that file",
-                ));
+                let remedy = "choose another folder or system name, or remove that file";
+                return Err(Error::new(cause, remedy));
             }
         }
-        for file in new {
+        for file in new_files {
             let target = root.join(file);
-            (target.parent().map(fs::create_dir_all).transpose())
-                .and_then(|_| fs::rename(staged.join(file), &target))
-                .map_err(Error::file("write", &target))?;
+            create_parent(&target).map_err(Error::file("write", &target))?;
+            fs::rename(staged.join(file), &target).map_err(Error::file("write", &target))?;
         }
         Ok(root)
     }
 }
 
+fn create_parent(file: &Path) -> io::Result<()> {
+    file.parent().map_or(Ok(()), fs::create_dir_all)
+}
+
 fn have_same_bytes(a: &Path, b: &Path) -> io::Result<bool> {
-    let (mut a, mut b) = (BufReader::new(File::open(a)?), BufReader::new(File::open(b)?));
+    let mut a = BufReader::new(File::open(a)?);
+    let mut b = BufReader::new(File::open(b)?);
     loop {
-        let (from_a, from_b) = (a.fill_buf()?, b.fill_buf()?);
+        let from_a = a.fill_buf()?;
+        let from_b = b.fill_buf()?;
         let common = from_a.len().min(from_b.len());
         if common == 0 || from_a[..common] != from_b[..common] {
             return Ok(from_a.is_empty() && from_b.is_empty());

@@ -1,57 +1,67 @@
 //! Takes a plan from wherever its ledger stands to the scored `result_<i>.txt`.
 
-use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::UNIX_EPOCH;
 
 use rustix::process::Signal;
-use trainmark_results::{ATTEMPTS_FOLDER, LooseLogs, Options, judge, judge_folder, olympic_score};
-use trainmark_rules::{Code, Facts, Level, Ruleset};
+use trainmark_ledger::{ATTEMPTS_FOLDER, End, Entry, Exit, History, Start, Verdict};
+use trainmark_results::{LoadedRun, Selection};
+use trainmark_rules::{Facts, Ruleset};
 
-use crate::exit::Exit;
-use crate::ledger::{End, Entry, History, Ledger, Start, Verdict, history_in};
-use crate::process::{Supervision, kill_leftovers};
-use crate::record::sha256;
-use crate::{DRAWN_SEED_VARIABLE, Error, Plan, definition, window};
+use crate::ledger::{Ledger, hash_of, sync_folder};
+use crate::process::{Silence, Supervision, kill_leftovers};
+use crate::publish::publish;
+use crate::verdict::{Lifetime, minutes_in, unix_seconds, verdict};
+use crate::{DRAWN_SEED_VARIABLE, Error, Plan, definition, exit};
 
 /// A disk that cannot take this much is taken to have cut the log short.
 const SPARE_BYTES: usize = 64 << 10;
-/// Faults of a set that no later run can mend.
-const FATAL: [Code; 4] =
-    [Code::SettingsDiffer, Code::SeedMissing, Code::SeedReused, Code::RunDuplicated];
 
+/// One run of a campaign, once it has ended.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Trial {
+    /// Which of the planned runs it is, from 0.
     pub index: usize,
+    /// The seed that it was given.
     pub seed: u64,
+    /// Its log, among the attempts.
     pub log: PathBuf,
     /// The time to train, or why the run does not count.
     pub minutes: Result<f64, String>,
+    /// Says so if its log has another seed than it was given.
+    pub seed_warning: Option<String>,
     /// Whether an earlier invocation made it.
     pub is_resumed: bool,
+    /// Whether its log has a time, which it may although the run failed.
+    log_converged: bool,
 }
 
+/// Why a campaign stopped.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Ending {
+    /// Every planned run has been made.
     Complete,
     /// The runs still to come could not make a valid set, for this reason.
     Hopeless(String),
+    /// It was asked to stop, and can be resumed.
     Interrupted,
 }
 
 /// Where a trainer's standard error goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Errors {
+    /// Into the log, among its standard output.
     ToLog,
+    /// To this process's standard error.
     Shown,
 }
 
+/// A plan at work in a folder, which it keeps locked.
 pub struct Campaign {
     folder: PathBuf,
     plan: Plan,
@@ -64,42 +74,43 @@ pub struct Campaign {
 impl Campaign {
     /// Refuses what `open` would, as far as that can be known without writing.
     pub fn check(folder: &Path, plan: &Plan) -> Result<(), Error> {
-        let history = history_in(folder)?.unwrap_or_default();
+        let history = History::in_folder(folder).map_err(Error::ledger_in(folder))?;
+        let history = history.unwrap_or_default();
         is_new(folder, plan, &history)?;
-        definition::check_copy(folder, plan, &history)
+        definition::check_copy(folder, plan, Plan::recorded(&history, folder)?.as_ref())
     }
 
     /// Begins the plan in the folder, or takes it up again there.
     pub fn open(folder: &Path, plan: Plan) -> Result<Self, Error> {
-        let definition = definition::of_plan(&plan)?;
-        let ruleset = match &definition {
-            Some(definition) => Some(definition.ruleset()),
-            None => plan.ruleset.as_deref().and_then(|name| Ruleset::named(name).ok()),
+        let ruleset = plan.stated_ruleset()?;
+        let facts = match Facts::under(ruleset, &plan.benchmark) {
+            Some(facts) if plan.runs > 0 => facts,
+            _ => return Err(Error::UnknownBenchmark(plan.benchmark)),
         };
-        let facts = Facts::under(ruleset, &plan.benchmark)
-            .filter(|_| plan.runs > 0)
-            .ok_or_else(|| Error::UnknownBenchmark(plan.benchmark.clone()))?;
         Self::check(folder, &plan)?;
         fs::create_dir_all(folder.join(ATTEMPTS_FOLDER)).map_err(Error::file(folder))?;
         let mut ledger = Ledger::open(folder)?;
         if is_new(folder, &plan, &ledger.history)? {
-            ledger.begin(plan.clone(), seeds(&plan)?)?;
+            ledger.begin(&plan)?;
         }
-        definition::keep_copy(folder, definition.as_ref())?;
+        definition::keep_copy(folder, ruleset.and_then(Ruleset::definition))?;
+
         let mut campaign = Self { folder: folder.to_owned(), plan, ruleset, facts, ledger };
-        if let Some((start, None)) = campaign.ledger.history.attempts.last().cloned() {
+        if let Some(start) = campaign.ledger.history.open_attempt().cloned() {
             kill_leftovers(&start.mark);
-            campaign.end(&start, Exit::Unknown)?;
+            campaign.end_attempt(&start, Exit::Unknown, Lifetime::since(&start))?;
         }
         for (start, end) in campaign.ledger.history.finished() {
-            let log = start.log_in(&campaign.folder);
-            if sha256(File::open(&log)).map_err(Error::file(&log))? != end.log_sha256 {
+            let log = start.log_in(folder);
+            if hash_of(&log)? != end.log_sha256 {
                 return Err(Error::Altered(log));
             }
         }
         Ok(campaign)
     }
 
+    /// Makes the runs that are still to be made, and reports each, the earlier ones too.
+    ///
     /// `command` gives the process for a seed; its standard output becomes the log.
     pub fn run(
         &mut self,
@@ -108,16 +119,14 @@ impl Campaign {
         interrupt: &AtomicBool,
         mut report: impl FnMut(&Trial),
     ) -> Result<Ending, Error> {
-        let (resumed, has_spares) =
-            (self.ledger.history.finished().count(), self.plan.runs > self.facts.runs);
-        let (mut trials, mut faults) =
-            (Vec::new(), vec![None; 1 + self.plan.runs.saturating_sub(self.facts.runs)]);
+        let resumed = self.ledger.history.finished().count();
+        let mut selection = Selection::new(self.plan.runs, self.facts);
+        let mut trials = Vec::new();
+        let mut published = 0;
         for (index, seed) in self.ledger.history.seeds.clone().into_iter().enumerate() {
             if index >= resumed {
-                if window::is_hopeless(&faults) {
-                    return Ok(Ending::Hopeless(
-                        faults.into_iter().flatten().next().unwrap_or_default(),
-                    ));
+                if let Some(reason) = selection.why_hopeless() {
+                    return Ok(Ending::Hopeless(reason.to_owned()));
                 }
                 if !interrupt.load(Ordering::Relaxed) {
                     self.attempt(index, seed, command(seed), errors, interrupt)?;
@@ -126,33 +135,23 @@ impl Campaign {
             let Some((start, end)) = self.ledger.history.finished().nth(index) else {
                 return Ok(Ending::Interrupted);
             };
-            let minutes = match &end.verdict {
-                Verdict::Minutes(minutes) => Ok(*minutes),
-                Verdict::Failed(reason) | Verdict::Void(reason) => Err(reason.clone()),
-            };
-            let trial = Trial {
+            let path = start.log_in(&self.folder);
+            let log = LoadedRun::read(&path, self.ruleset).ok();
+            trials.push(Trial {
                 index,
                 seed,
-                log: start.log_in(&self.folder),
-                minutes,
+                log: path,
+                minutes: end.verdict.minutes().map_err(str::to_owned),
+                seed_warning: log.as_ref().and_then(|log| log.other_seed_than(seed)),
                 is_resumed: index < resumed,
-            };
-            if !has_spares {
-                self.publish(&trial, index)?;
+                log_converged: log.as_ref().is_some_and(|log| log.minutes().is_ok()),
+            });
+            selection.push(end.verdict.minutes().ok(), log);
+            for trial in &trials[selection.chosen()][published..] {
+                publish(&self.folder, published, &trial.log, trial.hidden_failure())?;
+                published += 1;
             }
-            report(&trial);
-            trials.push(trial);
-            self.note_faults(&trials, &mut faults);
-        }
-        if has_spares {
-            let times: Vec<_> =
-                trials.iter().map(|trial| trial.minutes.as_ref().ok().copied()).collect();
-            let score = |(times, fault): (_, Option<String>)| {
-                olympic_score(times, self.facts.dropped).filter(|_| fault.is_none())
-            };
-            let scores: Vec<_> = times.windows(self.facts.runs).zip(faults).map(score).collect();
-            let chosen = trials[window::median(&scores)..].iter().zip(0..self.facts.runs);
-            chosen.into_iter().try_for_each(|(trial, place)| self.publish(trial, place))?;
+            report(&trials[index]);
         }
         Ok(Ending::Complete)
     }
@@ -167,67 +166,53 @@ impl Campaign {
     ) -> Result<(), Error> {
         let mark = format!("{:016x}", getrandom::u64()?);
         let time_limit_seconds = self.plan.time_limit_seconds;
-        let supervision =
-            Supervision { mark: &mark, time_limit_seconds, silence_limit_seconds: None, interrupt };
-        if let Some(before) = &self.plan.before {
-            let mut shell = Command::new("/bin/sh");
-            shell.args(["-c", before]).env("SEED", seed.to_string()).stdout(io::stderr());
-            match supervision
-                .run(shell)
-                .map_err(|source| Error::Process { program: before.clone(), source })?
-            {
-                Exit::Status(0) => {}
-                Exit::Interrupted => return Ok(()),
-                exit => return Err(Error::Before(exit.to_string())),
-            }
+        let mut supervision =
+            Supervision { mark: &mark, time_limit_seconds, silence: None, interrupt };
+        if let Some(before) = &self.plan.before
+            && run_before(before, seed, &supervision)? == Exit::Interrupted
+        {
+            return Ok(());
         }
-        let unix_seconds = UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs());
+
         let start = Start {
             attempt: self.ledger.history.attempts.len(),
             run,
             seed,
-            unix_seconds,
+            unix_seconds: unix_seconds() as u64,
             mark: mark.clone(),
         };
         self.ledger.append(Entry::Start(start.clone()))?;
         let path = start.log_in(&self.folder);
-        let log = File::options()
-            .append(true)
-            .create_new(true)
-            .open(&path)
-            .map_err(Error::file(&path))?;
-        command.env("SEED", seed.to_string()).stdout(log.try_clone().map_err(Error::file(&path))?);
-        command
-            .envs(self.plan.first_seed.is_none().then(|| (DRAWN_SEED_VARIABLE, seed.to_string())));
-        if errors == Errors::ToLog {
-            command.stderr(log.try_clone().map_err(Error::file(&path))?);
+        let log = send_output_to(&path, &mut command, errors).map_err(Error::file(&path))?;
+        command.env("SEED", seed.to_string());
+        if self.plan.first_seed.is_none() {
+            command.env(DRAWN_SEED_VARIABLE, seed.to_string());
         }
+        if let Some(limit_seconds) = self.plan.silence_limit_seconds {
+            supervision.silence = Some(Silence { limit_seconds, log: &log });
+        }
+
         let program = command.get_program().to_string_lossy().into_owned();
-        let silence_limit_seconds = self.plan.silence_limit_seconds.map(|limit| (limit, &log));
-        let exit = Supervision { silence_limit_seconds, ..supervision }.run(command);
-        self.end(&start, *exit.as_ref().unwrap_or(&Exit::NotStarted))?;
-        exit.map(drop).map_err(|source| Error::Process { program, source })
+        let began = unix_seconds();
+        let outcome = supervision.run(command);
+        let exit = *outcome.as_ref().unwrap_or(&Exit::NotStarted);
+        self.end_attempt(&start, exit, Lifetime::until_now(began))?;
+        outcome.map_err(|source| Error::Process { program, source })?;
+        Ok(())
     }
 
-    fn end(&mut self, start: &Start, exit: Exit) -> Result<(), Error> {
+    fn end_attempt(&mut self, start: &Start, exit: Exit, lifetime: Lifetime) -> Result<(), Error> {
         let path = start.log_in(&self.folder);
-        let settle = || {
-            File::options().append(true).create(true).open(&path)?.sync_all()?;
-            File::open(self.folder.join(ATTEMPTS_FOLDER))?.sync_all()?;
-            sha256(File::open(&path))
-        };
-        let log_sha256 = settle().map_err(Error::file(&path))?;
-        let minutes = self.minutes_in(&path);
-        let is_full = minutes.is_err() && (exit.is_by(Signal::XFSZ) || !self.has_room());
-        let process = format!("the process {exit}");
-        let verdict = match (exit, minutes) {
-            _ if is_full => Verdict::Void("the disk was full".to_owned()),
-            (Exit::Status(0) | Exit::Unknown | Exit::Interrupted, Ok(minutes)) => {
-                Verdict::Minutes(minutes)
-            }
-            (Exit::Unknown | Exit::Interrupted | Exit::NotStarted, _) => Verdict::Void(process),
-            (_, Ok(_)) => Verdict::Failed(format!("{process}, although its log converged")),
-            (_, Err(fault)) => Verdict::Failed(format!("{process}; {fault}")),
+        self.sync_log(&path).map_err(Error::file(&path))?;
+        let log_sha256 = hash_of(&path)?;
+        let log = LoadedRun::read(&path, self.ruleset);
+        let minutes = minutes_in(&log, &self.plan.benchmark, lifetime);
+        let is_disk_full =
+            minutes.is_err() && (exit::is_by(exit, Signal::XFSZ) || !self.has_room());
+        let verdict = if is_disk_full {
+            Verdict::Void("the disk was full".to_owned())
+        } else {
+            verdict(exit, minutes)
         };
         self.ledger.append(Entry::End(End {
             attempt: start.attempt,
@@ -235,126 +220,70 @@ impl Campaign {
             verdict,
             log_sha256,
         }))?;
-        if is_full { Err(Error::DiskFull(self.folder.clone())) } else { Ok(()) }
+        if is_disk_full { Err(Error::DiskFull(self.folder.clone())) } else { Ok(()) }
+    }
+
+    /// A supervisor may have died before it made the log, so that is made here if need be.
+    fn sync_log(&self, path: &Path) -> io::Result<()> {
+        File::options().append(true).create(true).open(path)?.sync_all()?;
+        sync_folder(&self.folder.join(ATTEMPTS_FOLDER))
     }
 
     fn has_room(&self) -> bool {
-        let write =
-            |mut file: File| file.write_all(&[1; SPARE_BYTES]).and_then(|()| file.sync_data());
-        tempfile::tempfile_in(&self.folder).and_then(write).is_ok()
-    }
-
-    fn options(&self) -> Options {
-        let mut options = Options::default();
-        options.loose_logs = LooseLogs::Together;
-        options.ruleset = self.ruleset;
-        options
-    }
-
-    fn minutes_in(&self, log: &Path) -> Result<f64, String> {
-        let set = judge(&[log.to_owned()], &self.options())
-            .0
-            .sets
-            .pop()
-            .ok_or("the log cannot be read")?;
-        let minutes = set.runs.first().ok_or("the log cannot be read")?.minutes.clone()?;
-        if set.benchmark == self.plan.benchmark {
-            Ok(minutes)
-        } else {
-            Err(format!("the log is of {}", set.benchmark))
-        }
-    }
-
-    /// Why a set that begins with these runs cannot be valid.
-    fn fault_of(&self, trials: &[Trial]) -> Option<String> {
-        if trials.iter().filter(|trial| trial.minutes.is_err()).count() > self.facts.dropped {
-            return Some("too many runs failed".to_owned());
-        }
-        // Only a folder is judged as one set whatever its logs lack.
-        let folder = tempfile::tempdir().ok()?;
-        for trial in trials {
-            let link = folder.path().join(format!("result_{}.txt", trial.index));
-            std::os::unix::fs::symlink(trial.log.canonicalize().ok()?, link).ok()?;
-        }
-        let mut findings = judge_folder(folder.path(), &self.options()).findings.into_iter();
-        findings
-            .find(|finding| finding.level == Level::Error && FATAL.contains(&finding.code))
-            .map(|finding| finding.message)
-    }
-
-    /// Looks again at each window that the latest run is part of.
-    fn note_faults(&self, trials: &[Trial], faults: &mut [Option<String>]) {
-        let recent = faults
-            .iter_mut()
-            .enumerate()
-            .take(trials.len())
-            .skip(trials.len().saturating_sub(self.facts.runs));
-        recent
-            .filter(|(_, fault)| fault.is_none())
-            .for_each(|(first, fault)| *fault = self.fault_of(&trials[first..]));
-    }
-
-    /// The file appears whole or not at all, and never replaces another.
-    fn publish(&self, trial: &Trial, place: usize) -> Result<(), Error> {
-        let target = self.folder.join(format!("result_{place}.txt"));
-        let write = || {
-            let mut staged = tempfile::NamedTempFile::new_in(self.folder.join(ATTEMPTS_FOLDER))?;
-            let mut log = File::open(&trial.log)?;
-            match trial.minutes.as_ref().err().filter(|_| self.minutes_in(&trial.log).is_ok()) {
-                Some(reason) => write_unfinished(&log, &mut staged, reason)?,
-                None => io::copy(&mut log, &mut staged).map(drop)?,
-            }
-            if target.exists() {
-                return Ok(sha256(staged.reopen())? == sha256(File::open(&target))?);
-            }
-            staged.as_file().set_permissions(log.metadata()?.permissions())?;
-            staged.as_file().sync_all()?;
-            staged.persist_noclobber(&target)?;
-            Ok(true)
+        let write_some = || {
+            let mut file = tempfile::tempfile_in(&self.folder)?;
+            file.write_all(&[1; SPARE_BYTES])?;
+            file.sync_data()
         };
-        if write().map_err(Error::file(&target))? { Ok(()) } else { Err(Error::Altered(target)) }
+        write_some().is_ok()
     }
 }
 
-/// A log that converged would pass for a result although its process failed. The checks of a set need its beginning.
-fn write_unfinished(log: &File, copy: &mut impl Write, reason: &str) -> io::Result<()> {
-    let mut copy = BufWriter::new(copy);
-    for line in BufReader::new(log).split(b'\n') {
-        let line = line?;
-        if String::from_utf8_lossy(&line).contains("run_stop") {
-            break;
+impl Trial {
+    fn hidden_failure(&self) -> Option<&str> {
+        match &self.minutes {
+            Err(reason) if self.log_converged => Some(reason),
+            _ => None,
         }
-        copy.write_all(&line).and_then(|()| writeln!(copy))?;
     }
-    writeln!(copy, "This run failed: {reason}. Its whole log is among the attempts.")
-        .and_then(|()| copy.flush())
+}
+
+/// Runs the plan's `before` command, which has to succeed unless it is interrupted.
+fn run_before(before: &str, seed: u64, supervision: &Supervision) -> Result<Exit, Error> {
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", before]).env("SEED", seed.to_string()).stdout(io::stderr());
+    match supervision.run(shell) {
+        Ok(exit @ (Exit::Status(0) | Exit::Interrupted)) => Ok(exit),
+        Ok(exit) => Err(Error::Before(exit::describe(exit))),
+        Err(source) => Err(Error::Process { program: before.to_owned(), source }),
+    }
+}
+
+/// Makes the log, which must not exist yet, and returns it.
+fn send_output_to(path: &Path, command: &mut Command, errors: Errors) -> io::Result<File> {
+    let log = File::options().append(true).create_new(true).open(path)?;
+    command.stdout(log.try_clone()?);
+    if errors == Errors::ToLog {
+        command.stderr(log.try_clone()?);
+    }
+    Ok(log)
 }
 
 /// Whether the plan has yet to be entered in the folder's ledger.
 fn is_new(folder: &Path, plan: &Plan, history: &History) -> Result<bool, Error> {
-    let names = |folder: &Path| {
-        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name())
+    let Some(first) = Plan::recorded(history, folder)? else {
+        return if has_runs(folder) { Err(Error::Occupied(folder.to_owned())) } else { Ok(true) };
     };
-    let has_runs = names(folder).any(|name| name.to_string_lossy().starts_with("result_"))
-        || names(&folder.join(ATTEMPTS_FOLDER)).next().is_some();
-    match history.plan.as_ref().map(|first| plan.difference_from(first)) {
-        None if has_runs => Err(Error::Occupied(folder.to_owned())),
-        Some(Some(difference)) if history.has_begun() => {
-            Err(Error::PlanChanged { folder: folder.to_owned(), difference })
-        }
-        found => Ok(found != Some(None)),
+    match plan.difference_from(&first) {
+        None => Ok(false),
+        Some(_) if !history.has_begun() => Ok(true),
+        Some(difference) => Err(Error::PlanChanged { folder: folder.to_owned(), difference }),
     }
 }
 
-/// Drawn seeds have 31 bits, which every framework accepts.
-fn seeds(plan: &Plan) -> Result<Vec<u64>, Error> {
-    let (mut seeds, mut seen) = (Vec::new(), HashSet::new());
-    while seeds.len() < plan.runs {
-        let seed = match plan.first_seed {
-            Some(first) => first.wrapping_add(seeds.len() as u64),
-            None => (getrandom::u32()? >> 1).into(),
-        };
-        seeds.extend(seen.insert(seed).then_some(seed));
-    }
-    Ok(seeds)
+fn has_runs(folder: &Path) -> bool {
+    let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+    let has_results =
+        entries(folder).any(|entry| entry.file_name().to_string_lossy().starts_with("result_"));
+    has_results || entries(&folder.join(ATTEMPTS_FOLDER)).next().is_some()
 }

@@ -7,25 +7,17 @@ use std::path::Path;
 use trainmark_results::read_definition;
 use trainmark_rules::Definition;
 
-use crate::ledger::History;
 use crate::{Error, Plan};
 
-pub(crate) fn of_plan(plan: &Plan) -> Result<Option<Definition>, Error> {
-    match &plan.definition {
-        Some(text) => Ok(Some(Definition::parse(text)?)),
-        None => Ok(None),
-    }
-}
-
 /// Refuses a copy that is neither this plan's nor that of an earlier plan which this one corrects.
-pub(crate) fn check_copy(folder: &Path, plan: &Plan, history: &History) -> Result<(), Error> {
+pub(crate) fn check_copy(folder: &Path, plan: &Plan, earlier: Option<&Plan>) -> Result<(), Error> {
     let path = folder.join(Definition::FILE_NAME);
     if path.symlink_metadata().is_err() {
         return Ok(());
     }
     if let Ok(copy) = read_definition(&path) {
-        for known in [Some(plan), history.plan.as_ref()].into_iter().flatten() {
-            if of_plan(known)?.as_ref() == Some(&copy) {
+        for known in [Some(plan), earlier].into_iter().flatten() {
+            if known.parsed_definition()?.as_ref() == Some(&copy) {
                 return Ok(());
             }
         }

@@ -3,19 +3,23 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use procfs_core::{FromRead, VmStat};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use trainmark_ledger::Exit;
 
 use crate::MARK_VARIABLE;
-use crate::exit::Exit;
+use crate::exit::exit_of;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// Between SIGTERM and SIGKILL, so that `mpirun` and `srun` can stop their remote ranks.
 const GRACE: Duration = Duration::from_secs(5);
+/// How long a `tee` that the trainer left behind may take to write the log's end.
+const STRAGGLER_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Leads the process group. Its input ends when the supervisor does, even by SIGKILL.
 const WATCHDOG: &str = r#"trap '' HUP INT TERM
@@ -28,20 +32,39 @@ for file in $(grep -lszx "$0" /proc/[0-9]*/environ); do
 done
 kill -KILL 0"#;
 
+/// The limits on one process and its descendants.
 pub(crate) struct Supervision<'a> {
+    /// The value of [`MARK_VARIABLE`] by which they are known.
     pub mark: &'a str,
     pub time_limit_seconds: Option<f64>,
-    /// The process is silent while this file does not grow.
-    pub silence_limit_seconds: Option<(f64, &'a File)>,
+    pub silence: Option<Silence<'a>>,
     pub interrupt: &'a AtomicBool,
 }
 
+/// A limit on how long a log may go without growing.
+pub(crate) struct Silence<'a> {
+    pub limit_seconds: f64,
+    pub log: &'a File,
+}
+
+/// An attempt's process group. Dropping it kills what is left of the attempt.
 struct Group<'a> {
     watchdog: Child,
     mark: &'a str,
 }
 
-impl Group<'_> {
+impl<'a> Group<'a> {
+    fn start(mark: &'a str) -> io::Result<Self> {
+        let watchdog = Command::new("/bin/sh")
+            .args(["-c", WATCHDOG, &format!("{MARK_VARIABLE}={mark}")])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()?;
+        Ok(Self { watchdog, mark })
+    }
+
     fn signal(&self, signal: Signal) {
         // It fails only if nobody is left to signal.
         let _ = kill_process_group(Pid::from_child(&self.watchdog), signal);
@@ -56,50 +79,64 @@ impl Drop for Group<'_> {
     }
 }
 
+/// Why the supervisor stopped waiting for a process.
+enum Waited {
+    Exited(ExitStatus),
+    MustStop(Exit),
+}
+
 impl Supervision<'_> {
     pub fn run(&self, mut command: Command) -> io::Result<Exit> {
-        let watchdog = Command::new("/bin/sh")
-            .args(["-c", WATCHDOG, &format!("{MARK_VARIABLE}={}", self.mark)])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .process_group(0)
-            .spawn()?;
-        let (group, kills_before) = (Group { watchdog, mark: self.mark }, memory_kills());
+        let group = Group::start(self.mark)?;
+        let kills_before = memory_kills();
         command.env(MARK_VARIABLE, self.mark).stdin(Stdio::null());
         let mut child = command.process_group(group.watchdog.id() as i32).spawn()?;
-        let (started, mut heard, mut length) = (Instant::now(), Instant::now(), 0);
+        let all_have_ended = || marked(self.mark).is_empty();
+        match self.wait_for(&mut child)? {
+            Waited::Exited(status) => {
+                wait_until(STRAGGLER_PATIENCE, all_have_ended);
+                Ok(exit_of(status, memory_kills() > kills_before))
+            }
+            Waited::MustStop(cause) => {
+                group.signal(Signal::TERM);
+                wait_until(GRACE, || !matches!(child.try_wait(), Ok(None)) && all_have_ended());
+                drop(group);
+                child.kill()?;
+                child.wait()?;
+                Ok(cause)
+            }
+        }
+    }
+
+    fn wait_for(&self, child: &mut Child) -> io::Result<Waited> {
         let exceeds = |since: Instant, limit: f64| since.elapsed().as_secs_f64() > limit;
-        let cause = loop {
+        let started = Instant::now();
+        let mut last_heard = started;
+        let mut log_bytes = 0;
+        loop {
             let status = child.try_wait()?;
             // A scheduler signals both of us at once; the child's death is then not its fault.
-            if self.interrupt.load(Ordering::Relaxed)
-                && status.is_none_or(|status| !status.success())
-            {
-                break Exit::Interrupted;
+            let has_succeeded = status.is_some_and(|status| status.success());
+            if self.interrupt.load(Ordering::Relaxed) && !has_succeeded {
+                return Ok(Waited::MustStop(Exit::Interrupted));
             }
             if let Some(status) = status {
-                // A `tee` that the script left behind may still be writing the log's end.
-                wait_until(GRACE / 5, || marked(self.mark).is_empty());
-                return Ok(Exit::of(status, memory_kills() > kills_before));
+                return Ok(Waited::Exited(status));
             }
             if self.time_limit_seconds.is_some_and(|limit| exceeds(started, limit)) {
-                break Exit::TimeLimit;
+                return Ok(Waited::MustStop(Exit::TimeLimit));
             }
-            if let Some((limit, log)) = self.silence_limit_seconds {
-                let now = log.metadata()?.len();
-                if std::mem::replace(&mut length, now) != now {
-                    heard = Instant::now();
-                } else if exceeds(heard, limit) {
-                    break Exit::SilenceLimit;
+            if let Some(Silence { limit_seconds, log }) = self.silence {
+                let bytes = log.metadata()?.len();
+                if bytes != log_bytes {
+                    log_bytes = bytes;
+                    last_heard = Instant::now();
+                } else if exceeds(last_heard, limit_seconds) {
+                    return Ok(Waited::MustStop(Exit::SilenceLimit));
                 }
             }
             sleep(POLL_INTERVAL);
-        };
-        group.signal(Signal::TERM);
-        wait_until(GRACE, || !matches!(child.try_wait(), Ok(None)) && marked(self.mark).is_empty());
-        drop(group);
-        child.kill().and_then(|()| child.wait()).map(|_| cause)
+        }
     }
 }
 
@@ -135,13 +172,15 @@ pub(crate) fn kill_leftovers(mark: &str) {
 fn kill_marked(mark: &str) {
     wait_until(GRACE, || {
         let living = marked(mark);
-        living.iter().for_each(|&pid| _ = kill_process(pid, Signal::KILL));
+        for &pid in &living {
+            // It fails only if the process has just ended by itself.
+            let _ = kill_process(pid, Signal::KILL);
+        }
         living.is_empty()
     });
 }
 
 /// How many processes the kernel has killed for memory, under a cgroup's limit too.
-fn memory_kills() -> Option<u64> {
-    let counters = fs::read_to_string("/proc/vmstat").ok()?;
-    counters.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
+fn memory_kills() -> Option<i64> {
+    VmStat::from_file("/proc/vmstat").ok()?.0.get("oom_kill").copied()
 }

@@ -1,48 +1,56 @@
 //! What a folder's ledger says, for those who use its runs. A folder need not have one.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use sha2::{Digest, Sha256};
+use trainmark_ledger::History;
 
-use crate::ledger::{Verdict, history_in};
+use crate::ledger::hash_of;
 use crate::{Error, Plan};
 
+/// A campaign's plan, and the runs that converged under it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Record {
+    /// What was fixed before the first run.
     pub plan: Plan,
-    /// The log and the hash of every run that converged, scored or not.
-    converged: Vec<(PathBuf, String)>,
+    /// Every run that converged, scored or not.
+    converged: Vec<Converged>,
+}
+
+#[derive(Clone, Debug)]
+struct Converged {
+    log: PathBuf,
+    sha256: String,
 }
 
 impl Record {
+    /// `None` if the folder has no ledger, or one without a plan.
     pub fn read(folder: &Path) -> Result<Option<Self>, Error> {
-        Ok(history_in(folder)?.and_then(|history| {
-            let converged =
-                history.finished().filter(|(_, end)| matches!(end.verdict, Verdict::Minutes(_)));
-            let converged = converged
-                .map(|(start, end)| (start.log_in(folder), end.log_sha256.clone()))
-                .collect();
-            Some(Self { plan: history.plan?, converged })
-        }))
+        let history = History::in_folder(folder).map_err(Error::ledger_in(folder))?;
+        let history = history.unwrap_or_default();
+        let Some(plan) = Plan::recorded(&history, folder)? else { return Ok(None) };
+        let mut converged = Vec::new();
+        for (start, end) in history.finished() {
+            if end.verdict.minutes().is_ok() {
+                let sha256 = end.log_sha256.clone();
+                converged.push(Converged { log: start.log_in(folder), sha256 });
+            }
+        }
+        Ok(Some(Self { plan, converged }))
     }
 
+    /// The log of every run that converged, scored or not.
     pub fn converged_logs(&self) -> impl Iterator<Item = &Path> {
-        self.converged.iter().map(|(log, _)| &**log)
+        self.converged.iter().map(|run| run.log.as_path())
     }
 
     /// Refuses a file that is not a copy of one of those logs.
     pub fn vouch_for(&self, log: &Path) -> Result<(), Error> {
-        let hash = sha256(File::open(log)).map_err(Error::file(log))?;
-        let is_known = self.converged.iter().any(|(_, known)| *known == hash);
-        if is_known { Ok(()) } else { Err(Error::Altered(log.to_owned())) }
+        let hash = hash_of(log)?;
+        if self.converged.iter().any(|run| run.sha256 == hash) {
+            Ok(())
+        } else {
+            Err(Error::Altered(log.to_owned()))
+        }
     }
-}
-
-pub(crate) fn sha256(source: io::Result<impl Read>) -> io::Result<String> {
-    let mut hash = Sha256::new();
-    io::copy(&mut source?, &mut hash)?;
-    Ok(format!("{:x}", hash.finalize()))
 }

@@ -1,6 +1,6 @@
 //! `clean`.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
@@ -8,6 +8,7 @@ use clap::Args;
 use trainmark_mllog::Log;
 
 use crate::console::{Answer, CannotRun, Outcome, say};
+use crate::output::Staged;
 
 #[derive(Args)]
 pub struct Clean {
@@ -26,47 +27,62 @@ impl Clean {
             Log::open(&self.log)
         };
         let mut log = opened.map_err(CannotRun::file("read", &self.log))?;
-        let cleaned = match trainmark_compliance::clean(&mut log, |run, runs| {
-            self.open(run, runs).map(BufWriter::new)
-        }) {
+        let mut staged = Vec::new();
+        let open = |run, runs| self.open(run, runs, &mut staged).map(BufWriter::new);
+        let cleaned = match trainmark_compliance::clean(&mut log, open) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(Answer::Yes),
             result => result.map_err(CannotRun::file("clean", &self.log))?,
         };
-        let name = self.log.display();
-        match cleaned.first_malformed_line {
-            _ if cleaned.records == 0 => say(format!("error: {name} has no MLLOG record")),
-            Some(line) => say(format!(
-                "error: {name}:{line}: {} malformed records were copied as they are",
-                cleaned.malformed
-            )),
-            None => return Ok(Answer::Yes),
+        // No file appears before all have been written, so a failure leaves nothing in the way.
+        for file in staged {
+            let path = file.target().to_owned();
+            file.create().map_err(CannotRun::file("write", &path))?;
+            say(format!("wrote {}", path.display()));
         }
-        Ok(Answer::No)
+
+        let name = self.log.display();
+        if cleaned.records == 0 {
+            say(format!("error: {name} has no MLLOG record"));
+            return Ok(Answer::No);
+        }
+        if let Some(line) = cleaned.first_malformed_line {
+            let count = cleaned.malformed;
+            say(format!("error: {name}:{line}: {count} malformed records were copied as they are"));
+            return Ok(Answer::No);
+        }
+        Ok(Answer::Yes)
     }
 
-    fn open(&self, run: usize, runs: usize) -> io::Result<Box<dyn Write>> {
+    /// Where one of the runs is written. A file is added to `staged`.
+    fn open(
+        &self,
+        run: usize,
+        runs: usize,
+        staged: &mut Vec<Staged>,
+    ) -> io::Result<Box<dyn Write>> {
         let Some(out) = &self.out else {
-            let several =
-                || io::Error::other(format!("it holds {runs} runs; give --out DIR to split them"));
-            return if runs == 1 { Ok(Box::new(io::stdout())) } else { Err(several()) };
-        };
-        let is_folder = runs > 1 || out.is_dir() || out.extension().is_none();
-        let path_of = |run: usize| {
-            if is_folder { out.join(format!("result_{run}.txt")) } else { out.clone() }
-        };
-        let about = |path: &Path, error: io::Error| {
-            io::Error::other(format!("{}: {error}", path.display()))
-        };
-        if run == 0 {
-            if let Some(taken) = (0..runs).map(path_of).find(|path| path.exists()) {
-                return Err(about(&taken, io::ErrorKind::AlreadyExists.into()));
+            if runs > 1 {
+                let cause = format!("it holds {runs} runs; give --out DIR to split them");
+                return Err(io::Error::other(cause));
             }
-            if is_folder {
-                fs::create_dir_all(out).map_err(|error| about(out, error))?;
-            }
+            return Ok(Box::new(io::stdout()));
+        };
+        let mut path = out.clone();
+        if runs > 1 || out.is_dir() || out.extension().is_none() {
+            fs::create_dir_all(out).map_err(naming(out))?;
+            path.push(format!("result_{run}.txt"));
         }
-        let file = File::create_new(path_of(run)).map_err(|error| about(&path_of(run), error))?;
-        say(format!("writing {}", path_of(run).display()));
-        Ok(Box::new(file))
+        if path.exists() {
+            return Err(naming(&path)(io::ErrorKind::AlreadyExists.into()));
+        }
+        let file = Staged::beside(&path).map_err(naming(&path))?;
+        let writer = file.writer()?;
+        staged.push(file);
+        Ok(Box::new(writer))
     }
+}
+
+/// Puts a path in front of an error.
+fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::other(format!("{}: {error}", path.display()))
 }

@@ -1,11 +1,12 @@
 //! `rcp show`, `rules` and `explain`: what can be looked up without any log.
 
 use clap::Args;
+use serde::Serialize;
 use trainmark_report::{json, terminal};
 use trainmark_results::rcp_reference;
 use trainmark_rules::{Code, Division, Ruleset, nearest};
 
-use super::check::RcpChoice;
+use super::subject::RcpChoice;
 use crate::console::{Answer, CannotRun, Outcome, print, print_json};
 use crate::rules_choice::parse_ruleset;
 
@@ -28,51 +29,61 @@ pub struct Show {
     json: bool,
 }
 
+/// The output of `rcp show --json`.
+#[derive(Serialize)]
+struct Shown<'a> {
+    #[serde(flatten)]
+    reference: serde_json::Value,
+    benchmark: &'a str,
+    ruleset: &'a str,
+}
+
 impl Show {
     pub fn execute(self) -> Outcome {
-        let Self { benchmark, batch, ruleset, rcps, json } = self;
-        let ruleset = round_with(&benchmark, ruleset)?;
-        let options = rcps.options()?;
-        let reference = rcp_reference(ruleset, &benchmark, &options).ok_or_else(|| {
-            CannotRun::new(format!("ruleset {ruleset} has no RCPs for {benchmark}"))
-        })?;
-        let comparison = batch.and_then(|batch| reference.at(batch as f64));
-        if json {
-            let mut json =
-                json::reference(reference.points(), batch.map(|batch| batch as f64), comparison);
-            (json["benchmark"], json["ruleset"]) = (benchmark.into(), ruleset.name.into());
-            print_json(&json)?;
+        let benchmark = self.benchmark.as_str();
+        let ruleset = round_with(benchmark, self.ruleset)?;
+        let Some(reference) = rcp_reference(ruleset, benchmark, &self.rcps.options()?) else {
+            return Err(CannotRun::new(format!("ruleset {ruleset} has no RCPs for {benchmark}")));
+        };
+        let batch_size = self.batch.map(|batch| batch as f64);
+        let comparison = batch_size.and_then(|size| reference.at(size));
+        if self.json {
+            let reference = json::reference(reference.points(), batch_size, comparison);
+            print_json(&serde_json::json!(Shown { reference, benchmark, ruleset: ruleset.name }))?;
         } else {
-            print(&terminal::reference(
-                &format!("RCPs of {benchmark}, ruleset {ruleset}"),
-                &reference,
-                batch,
-            ))?;
+            let title = format!("RCPs of {benchmark}, ruleset {ruleset}");
+            print(&terminal::reference(&title, &reference, self.batch))?;
         }
-        Ok((batch.is_none() || comparison.is_some()).into())
+        Ok((batch_size.is_none() || comparison.is_some()).into())
     }
 }
 
+/// The given round if it has the benchmark. Without one it is trainmark's own, or else the latest.
 fn round_with(
     benchmark: &str,
     given: Option<&'static Ruleset>,
 ) -> Result<&'static Ruleset, CannotRun> {
-    let preferred = Ruleset::named(OWN_ROUND)
-        .into_iter()
-        .chain(Ruleset::all().rev().filter(|round| round.is_mlperf()));
-    let candidates: Vec<_> = given.map_or_else(|| preferred.collect(), |given| vec![given]);
-    candidates.iter().copied().find(|round| round.lists(benchmark)).ok_or_else(|| {
-        let place = given.map_or(String::new(), |round| format!(" in ruleset {round}"));
-        let known = candidates.iter().flat_map(|round| &round.benchmarks).map(String::as_str);
-        CannotRun::new(format!("there is no benchmark `{benchmark}`{place}"))
-            .remedy(suggestion(benchmark, known))
-    })
+    let mut candidates = Vec::from_iter(given);
+    if given.is_none() {
+        candidates.extend(Ruleset::named(OWN_ROUND));
+        candidates.extend(Ruleset::all().rev().filter(|round| round.is_mlperf()));
+    }
+    if let Some(round) = candidates.iter().find(|round| round.lists(benchmark)) {
+        return Ok(round);
+    }
+    let mut cause = format!("there is no benchmark `{benchmark}`");
+    if let Some(round) = given {
+        cause += &format!(" in ruleset {round}");
+    }
+    let known = candidates.iter().flat_map(|round| &round.benchmarks).map(String::as_str);
+    Err(CannotRun::new(cause).remedy(suggestion(benchmark, known)))
 }
 
 fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    nearest(word, known).map_or("`trainmark rules` lists them".to_owned(), |similar| {
-        format!("did you mean `{similar}`?")
-    })
+    match nearest(word, known) {
+        Some(similar) => format!("did you mean `{similar}`?"),
+        None => "`trainmark rules` lists them".to_owned(),
+    }
 }
 
 #[derive(Args)]
@@ -90,23 +101,24 @@ pub struct Rules {
 impl Rules {
     pub fn execute(self) -> Outcome {
         let benchmark = self.benchmark.as_deref();
-        let ruleset = benchmark
-            .map(|benchmark| round_with(benchmark, self.ruleset))
-            .transpose()?
-            .or(self.ruleset);
+        let ruleset = match benchmark {
+            Some(benchmark) => Some(round_with(benchmark, self.ruleset)?),
+            None => self.ruleset,
+        };
         let division = self.division.as_deref().and_then(Division::named);
-        print(&ruleset.map_or_else(terminal::codes, |ruleset| {
-            terminal::round(ruleset, benchmark, division)
-        }))?;
+        match ruleset {
+            Some(ruleset) => print(&terminal::round(ruleset, benchmark, division))?,
+            None => print(&terminal::codes())?,
+        }
         Ok(Answer::Yes)
     }
 }
 
 pub fn explain(name: &str) -> Outcome {
-    let unknown = || {
-        CannotRun::new(format!("there is no code `{name}`"))
-            .remedy(suggestion(name, Code::ALL.iter().map(|code| code.name())))
+    let Some(code) = Code::named(name) else {
+        let remedy = suggestion(name, Code::ALL.iter().map(|code| code.name()));
+        return Err(CannotRun::new(format!("there is no code `{name}`")).remedy(remedy));
     };
-    print(&terminal::explanation(Code::named(name).ok_or_else(unknown)?))?;
+    print(&terminal::explanation(code))?;
     Ok(Answer::Yes)
 }

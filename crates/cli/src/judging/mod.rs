@@ -5,10 +5,13 @@ mod clean;
 mod compare;
 mod lookup;
 mod rcp_build;
+mod subject;
+mod summarize;
 
 use clap::Subcommand;
 
-pub use self::check::{limit_threads, read_custom_rcps, write_workbook};
+pub use self::subject::{limit_threads, read_custom_rcps};
+pub use self::summarize::write_workbook;
 use crate::console::Outcome;
 
 #[derive(Subcommand)]
@@ -18,7 +21,7 @@ pub enum Command {
     Check(check::Check),
     /// Score run folders, an organisation or a whole round
     #[command(after_help = "Example: trainmark summarize training_results_v1.0 --csv scores.csv")]
-    Summarize(check::Summarize),
+    Summarize(summarize::Summarize),
     /// Say why one system's runs take longer than another's
     #[command(after_help = "Example: trainmark compare runs/before runs/after")]
     Compare(compare::Compare),
@@ -31,7 +34,7 @@ pub enum Command {
     /// List the rulesets and codes, or the rules of one round
     #[command(after_help = "Example: trainmark rules --ruleset 5.1 llama31_8b")]
     Rules(lookup::Rules),
-    /// Say what a finding's code means, and what to do about it
+    /// Say what a finding's code means and what to do about it, with an example
     #[command(after_help = "Example: trainmark explain stopped-early")]
     Explain { code: String },
 }
@@ -50,6 +53,7 @@ pub enum Rcp {
 
 impl Command {
     pub fn execute(self) -> Outcome {
+        limit_threads();
         match self {
             Self::Check(command) => command.execute(),
             Self::Summarize(command) => command.execute(),

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use clap::Args;
 use trainmark_report::json;
-use trainmark_results::{Options, build_rcps, judge};
+use trainmark_results::{CheckedRun, Options, build_rcps, judge};
 use trainmark_rules::Ruleset;
 use trainmark_trials::Record;
 
-use super::limit_threads;
-use crate::console::{Answer, CannotRun, Outcome, print, say, write_new_file};
+use crate::console::{Answer, CannotRun, Outcome, print, say};
+use crate::output::write_new_file;
 use crate::rules_choice::parse_ruleset;
 
 #[derive(Args)]
@@ -27,30 +27,41 @@ pub struct Build {
 
 impl Build {
     pub fn execute(self) -> Outcome {
-        limit_threads();
         let mut options = Options::default();
         options.ruleset = self.ruleset;
-        // A campaign with spare runs scores only some of them, but every one is a reference run.
-        let all_runs = |path: &PathBuf| {
-            Record::read(path).map(|record| {
-                record.map_or_else(
-                    || vec![path.clone()],
-                    |record| record.converged_logs().map(Into::into).collect(),
-                )
-            })
-        };
-        let paths = self.paths.iter().map(all_runs).collect::<Result<Vec<_>, _>>()?.concat();
-        let (judgement, refusals) = judge(&paths, &options);
+        let (judgement, refusals) = judge(&self.logs()?, &options);
         CannotRun::if_any(refusals)?;
         CannotRun::if_any(judgement.findings.iter().map(|finding| &finding.message).collect())?;
-        for (run, reason) in
-            judgement.all_logs().filter_map(|run| Some((run, run.minutes.as_ref().err()?)))
-        {
-            say(format!("warning: {} is left out: {reason}", run.path.display()));
+        for run in judgement.all_logs() {
+            warn_about(run);
         }
         let points = build_rcps(judgement.all_logs()).map_err(CannotRun::new)?;
-        let text = format!("{:#}\n", json::rcp_file(&points));
-        self.out.map_or_else(|| print(&text), |path| write_new_file(&path, &text))?;
+        let text = json::to_text(&json::rcp_file(&points));
+        match &self.out {
+            Some(path) => write_new_file(path, &text)?,
+            None => print(&text)?,
+        }
         Ok(Answer::Yes)
+    }
+
+    /// A campaign with spare runs scores only some of them, but every one is a reference run.
+    fn logs(&self) -> Result<Vec<PathBuf>, CannotRun> {
+        let mut paths = Vec::new();
+        for path in &self.paths {
+            match Record::read(path)? {
+                Some(record) => paths.extend(record.converged_logs().map(PathBuf::from)),
+                None => paths.push(path.clone()),
+            }
+        }
+        Ok(paths)
+    }
+}
+
+fn warn_about(run: &CheckedRun) {
+    let path = run.path.display();
+    if let Err(reason) = &run.reference_work {
+        say(format!("warning: {path} is left out: {reason}"));
+    } else if let Err(fault) = &run.minutes {
+        say(format!("warning: {path} is used, although it fails the check: {fault}"));
     }
 }

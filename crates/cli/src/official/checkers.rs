@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use trainmark_compliance::Official;
-use trainmark_rcp::Pruning;
+use trainmark_rcp::{Pruning, Summary};
 use trainmark_results::{
-    BertWork, Options, System, check_repository, judge_folder, judge_log, judge_package,
+    BertWork, Options, RcpReport, System, check_repository, judge_folder, judge_log, judge_package,
 };
 use trainmark_rules::{Code, Ruleset};
 
-use super::transcript::{Transcript, write_scaling};
+use super::transcript::{LastLine, Transcript, write_scaling};
 use super::{Round, USAGES, Warnings, ruleset_of};
 use crate::console::{CannotRun, Outcome};
 use crate::judging::read_custom_rcps;
@@ -24,7 +24,8 @@ pub(super) fn options(ruleset: &'static Ruleset, bert_train_samples: bool) -> Op
 }
 
 pub(super) fn require_folder(folder: &Path) -> Result<(), CannotRun> {
-    folder.read_dir().map(drop).map_err(CannotRun::file("read", folder))
+    folder.read_dir().map_err(CannotRun::file("read", folder))?;
+    Ok(())
 }
 
 #[derive(Args)]
@@ -56,26 +57,25 @@ impl Compliance {
                 self.ruleset.as_deref().unwrap_or(Ruleset::latest().name),
             );
         };
-        let round =
-            config.parent().and_then(Path::file_name).filter(|_| config.ends_with("common.yaml"));
-        round.and_then(|round| Ruleset::named(round.to_str()?).ok()).ok_or_else(|| {
-            CannotRun::new(format!("{} is not the first rule file of a round", config.display()))
-                .remedy(
-                    "trainmark does not run the official YAML rules; name a round with --ruleset",
-                )
-        })
+        if config.ends_with("common.yaml")
+            && let Some(folder) = config.parent().and_then(Path::file_name)
+            && let Ok(round) = Ruleset::named(&folder.to_string_lossy())
+        {
+            return Ok(round);
+        }
+        let cause = format!("{} is not the first rule file of a round", config.display());
+        let remedy = "trainmark does not run the official YAML rules; name a round with --ruleset";
+        Err(CannotRun::new(cause).remedy(remedy))
     }
 
     pub fn execute(self) -> Outcome {
         let mut options = options(self.ruleset()?, false);
         options.warnings_fail = self.warnings.werror;
         let run = judge_log(&self.filename, &options).map_err(CannotRun::new)?;
-        let (mut transcript, passes) = (
-            Transcript::open(&self.log_output, self.warnings.quiet)?,
-            run.official == Official::Pass,
-        );
+        let passes = run.official == Official::Pass;
+        let mut transcript = Transcript::open(&self.log_output, self.warnings.quiet)?;
         transcript.findings(&run.findings, &run.path, passes);
-        transcript.finish(passes, ["SUCCESS", "FAILED"])
+        transcript.finish(passes, LastLine { success: "SUCCESS", failure: "FAILED" })
     }
 }
 
@@ -113,31 +113,34 @@ impl Rcp {
         options.always_rcp = true;
         options.pruning =
             if self.rcp_pass == "full_rcps" { Pruning::Full } else { Pruning::Pruned };
-        options.custom_rcps = self.custom_rcps.as_deref().map(read_custom_rcps).transpose()?;
+        options.custom_rcps = read_custom_rcps(self.custom_rcps.as_deref())?;
         let mut set = judge_folder(&self.dir, &options);
+        let passes = set.passes_rcp_test();
+
         let mut transcript = Transcript::open(&self.log_output, false)?;
+        if let Some(rcp) = &set.rcp {
+            if self.verbose {
+                list_points(&mut transcript, rcp);
+            }
+            if passes {
+                let factor = rcp.norm_factor();
+                transcript.info(&format!("{}; normalisation factor {factor}", rcp.explanation()));
+            }
+        }
         set.findings.retain(|finding| {
             matches!(finding.code, Code::RcpFailed | Code::RcpNeedsFlag | Code::RunCount)
         });
-        let passes = set.findings.iter().all(|finding| finding.code != Code::RcpFailed);
-        for point in set.rcp.iter().flat_map(|rcp| &rcp.points).filter(|_| self.verbose) {
-            let pruned = if point.pruned { ", pruned" } else { "" };
-            transcript.line(
-                "INFO",
-                &format!(
-                    "batch size {}: mean {}, deviation {}{pruned}",
-                    point.batch_size, point.mean, point.deviation
-                ),
-            );
-        }
-        if let Some(rcp) = set.rcp.as_ref().filter(|_| passes) {
-            transcript.line(
-                "INFO",
-                &format!("{}; normalisation factor {}", rcp.explanation(), rcp.norm_factor()),
-            );
-        }
         transcript.findings(&set.findings, &set.path, passes);
-        transcript.finish(passes, ["RCP test PASSED", "RCP test FAILED"])
+        transcript
+            .finish(passes, LastLine { success: "RCP test PASSED", failure: "RCP test FAILED" })
+    }
+}
+
+fn list_points(transcript: &mut Transcript, rcp: &RcpReport) {
+    for Summary { batch_size, mean, deviation, pruned, .. } in &rcp.points {
+        let pruned = if *pruned { ", pruned" } else { "" };
+        transcript
+            .info(&format!("batch size {batch_size}: mean {mean}, deviation {deviation}{pruned}"));
     }
 }
 
@@ -170,21 +173,24 @@ impl Package {
         require_folder(&self.folder)?;
         let mut options = options(self.round.ruleset()?, self.rcp_bert_train_samples);
         options.warnings_fail = self.warnings.werror;
-        (options.bypass_rcp, options.bypass_seeds) = (self.rcp_bypass, self.seed_checker_bypass);
+        options.bypass_rcp = self.rcp_bypass;
+        options.bypass_seeds = self.seed_checker_bypass;
         let mut transcript = Transcript::open(&self.log_output, self.warnings.quiet)?;
         let package = judge_package(&self.folder, &options);
         for set in &package.sets {
-            set.runs.iter().for_each(|run| {
-                transcript.findings(&run.findings, &run.path, run.official == Official::Pass)
-            });
-            transcript.findings(&set.findings, &set.path, set.passes_officially);
+            for run in &set.runs {
+                let passes = run.official == Official::Pass || set.is_nested;
+                transcript.findings(&run.findings, &run.path, passes);
+            }
+            transcript.findings(&set.findings, &set.path, set.passes_officially || set.is_nested);
             write_scaling(set)?;
         }
         transcript.findings(&package.findings, &package.path, package.passes_officially);
-        transcript.finish(
-            package.passes_officially,
-            ["PACKAGE CHECKER FOUND NO ERRORS, SUCCESS !", "PACKAGE CHECKER FOUND ERRORS"],
-        )
+        let last_line = LastLine {
+            success: "PACKAGE CHECKER FOUND NO ERRORS, SUCCESS !",
+            failure: "PACKAGE CHECKER FOUND ERRORS",
+        };
+        transcript.finish(package.passes_officially, last_line)
     }
 }
 
@@ -207,15 +213,15 @@ impl SystemDescription {
     pub fn execute(self) -> Outcome {
         self.filename.metadata().map_err(CannotRun::file("read", &self.filename))?;
         let system = System::read(&self.filename, Some(self.round.ruleset()?));
-        let (mut transcript, passes) = (
-            Transcript::open(&self.log_output, self.warnings.quiet)?,
-            system.official == Official::Pass,
-        );
+        let passes = system.official == Official::Pass;
+        let mut transcript = Transcript::open(&self.log_output, self.warnings.quiet)?;
         transcript.findings(&system.findings, &system.path, passes);
         let name = system.text("system_name").unwrap_or_default();
-        let [success, failure] = ["passed", "failed"]
-            .map(|verdict| format!("System description checker {verdict} for {name}"));
-        transcript.finish(passes, [&success, &failure])
+        let last_line = LastLine {
+            success: &format!("System description checker passed for {name}"),
+            failure: &format!("System description checker failed for {name}"),
+        };
+        transcript.finish(passes, last_line)
     }
 }
 
@@ -239,6 +245,7 @@ impl Repository {
         let findings = check_repository(&self.folder);
         let mut transcript = Transcript::open(&self.log_output, false)?;
         transcript.findings(&findings, &self.folder, false);
-        transcript.finish(findings.is_empty(), ["ALL CHECKS PASSED.", "CHECKS FAILED."])
+        let last_line = LastLine { success: "ALL CHECKS PASSED.", failure: "CHECKS FAILED." };
+        transcript.finish(findings.is_empty(), last_line)
     }
 }

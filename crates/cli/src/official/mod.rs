@@ -43,31 +43,38 @@ impl Command {
     }
 }
 
-/// The program's arguments. Releases of the official tools spell their options with `_` or with `-`,
-/// and the summarizer also takes `-csv` and `-xlsx`; all are brought to one form.
+/// The program's arguments, with the options of an official tool brought to one spelling.
 pub fn normalised_arguments() -> Vec<OsString> {
     let mut arguments: Vec<_> = std::env::args_os().collect();
-    if arguments.get(1).and_then(|name| name.to_str()).is_some_and(Command::has_subcommand) {
+    let subcommand = arguments.get(1).and_then(|name| name.to_str());
+    if subcommand.is_some_and(Command::has_subcommand) {
         for argument in arguments.iter_mut().take_while(|argument| *argument != "--") {
-            let Some(text) = argument.to_str() else { continue };
-            let (name, value) = text.split_at(text.find('=').unwrap_or(text.len()));
-            match name {
-                "-csv" | "-xlsx" => *argument = format!("-{text}").into(),
-                _ if name.starts_with("--") => {
-                    *argument = format!("{}{value}", name.replace('_', "-")).into()
-                }
-                _ => {}
+            if let Some(option) = argument.to_str().and_then(normalised_option) {
+                *argument = option.into();
             }
         }
     }
     arguments
 }
 
+/// Releases of the official tools spell their options with `_` or with `-`, and the summarizer
+/// also takes `-csv` and `-xlsx`.
+fn normalised_option(argument: &str) -> Option<String> {
+    let (name, value) = argument.split_at(argument.find('=').unwrap_or(argument.len()));
+    if name == "-csv" || name == "-xlsx" {
+        Some(format!("-{argument}"))
+    } else if name.starts_with("--") {
+        Some(format!("{}{value}", name.replace('_', "-")))
+    } else {
+        None
+    }
+}
+
 const USAGES: [&str; 2] = ["training", "hpc"];
 
 fn ruleset_of(usage: &str, version: &str) -> Result<&'static Ruleset, CannotRun> {
-    Ruleset::named(&if usage == "hpc" { format!("hpc-{version}") } else { version.to_owned() })
-        .map_err(CannotRun::new)
+    let name = if usage == "hpc" { format!("hpc-{version}") } else { version.to_owned() };
+    Ruleset::named(&name).map_err(CannotRun::new)
 }
 
 #[derive(Args)]

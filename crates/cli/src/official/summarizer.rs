@@ -9,8 +9,9 @@ use trainmark_results::{SetReport, Table, TableKind, Whose, judge_package, resul
 use super::checkers::{options, require_folder};
 use super::transcript::write_scaling;
 use super::{Round, Warnings};
-use crate::console::{CannotRun, Outcome, print, say, write_file};
+use crate::console::{CannotRun, Outcome, print, say};
 use crate::judging::write_workbook;
+use crate::output::write_file;
 
 #[derive(Args)]
 #[command(
@@ -43,78 +44,93 @@ impl Summarizer {
             require_folder(&folder.join("results"))?;
             packages.push(judge_package(&folder, &options));
         }
-        let (sets, undescribed): (Vec<_>, Vec<_>) =
-            packages.iter().flat_map(|package| &package.sets).partition(|set| set.system.is_some());
-        undescribed.iter().for_each(|set| {
-            say(format!("error: {} has no system description", set.path.display()))
-        });
-        for set in sets.iter().filter(|set| self.generate_private_ids && set.private_id().is_none())
-        {
-            if let Some(path) = set.private_id_path().filter(|path| !path.exists()) {
-                write_file(
-                    &path,
-                    Ok(format!("{:#}", serde_json::json!({"private_id": set.derive_private_id()}))
-                        .into_bytes()),
-                )?;
+        let mut sets = Vec::new();
+        let mut all_are_described = true;
+        for set in packages.iter().flat_map(|package| &package.sets).filter(|set| !set.is_nested) {
+            if set.system.is_some() {
+                sets.push(set);
+            } else {
+                say(format!("error: {} has no system description", set.path.display()));
+                all_are_described = false;
+            }
+        }
+        if self.generate_private_ids {
+            for set in &sets {
+                write_private_id(set)?;
             }
         }
         print(&terminal::summary(sets.iter().copied()))?;
         self.write_tables(&sets)?;
-        sets.iter().try_for_each(|set| write_scaling(set))?;
-        Ok((!sets.is_empty()
-            && undescribed.is_empty()
-            && sets.iter().all(|set| set.score.official_minutes.is_some()))
-        .into())
+        for set in &sets {
+            write_scaling(set)?;
+        }
+        let all_are_scored = sets.iter().all(|set| set.score.official_minutes.is_some());
+        Ok((!sets.is_empty() && all_are_described && all_are_scored).into())
     }
 
     fn write_tables(&self, sets: &[&SetReport]) -> Result<(), CannotRun> {
-        let [scores, detailed, weak] =
-            [TableKind::Scores, TableKind::Detailed, TableKind::WeakScaling]
-                .map(|kind| result_table(sets, kind, Whose::Official));
-        let write_json = |path: &Path, tables: &[&Table]| {
-            write_file(path, Ok(format!("{:#}", json::records(tables)).into_bytes()))
-        };
-        match &self.csv {
-            None => write_json(Path::new("summary.json"), &[&detailed, &weak])?,
-            Some(path) => {
-                let beside = |suffix| {
-                    path.with_file_name(format!(
-                        "{}{suffix}",
-                        path.file_stem().unwrap_or_default().to_string_lossy()
-                    ))
-                };
-                let main = if weak.rows.is_empty() { vec![&scores] } else { vec![&scores, &weak] };
-                write_file(path, spreadsheet::csv(&main))?;
-                write_json(&beside(".json"), &main)?;
-                write_file(&beside("_detailed.csv"), spreadsheet::csv(&[&detailed]))?;
-                write_json(&beside("_detailed.json"), &[&detailed])?;
-            }
+        let scores = result_table(sets, TableKind::Scores, Whose::Official);
+        let detailed = result_table(sets, TableKind::Detailed, Whose::Official);
+        let weak = result_table(sets, TableKind::WeakScaling, Whose::Official);
+        if let Some(path) = &self.csv {
+            let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+            let beside = |suffix| path.with_file_name(format!("{stem}{suffix}"));
+            let main = if weak.rows.is_empty() { vec![&scores] } else { vec![&scores, &weak] };
+            write_csv(path, &main)?;
+            write_json(&beside(".json"), &main)?;
+            write_csv(&beside("_detailed.csv"), &[&detailed])?;
+            write_json(&beside("_detailed.json"), &[&detailed])?;
+        } else {
+            write_json(Path::new("summary.json"), &[&detailed, &weak])?;
         }
-        self.xlsx.iter().try_for_each(|path| write_workbook(path, sets, Whose::Official))
+        if let Some(path) = &self.xlsx {
+            write_workbook(path, sets, Whose::Official)?;
+        }
+        Ok(())
     }
 }
 
+fn write_csv(path: &Path, tables: &[&Table]) -> Result<(), CannotRun> {
+    write_file(path, &spreadsheet::csv(tables).map_err(CannotRun::file("write", path))?)
+}
+
+fn write_json(path: &Path, tables: &[&Table]) -> Result<(), CannotRun> {
+    write_file(path, format!("{:#}", json::records(tables)).as_bytes())
+}
+
+fn write_private_id(set: &SetReport) -> Result<(), CannotRun> {
+    if let Some(path) = set.private_id_path()
+        && !path.exists()
+    {
+        let json = serde_json::json!({ "private_id": set.derive_private_id() });
+        write_file(&path, format!("{json:#}").as_bytes())?;
+    }
+    Ok(())
+}
+
+/// The folders that `ROOT/{A,B}` or `ROOT/{*}` stands for. Any other path stands for itself.
 fn organisations(pattern: &Path) -> Result<Vec<PathBuf>, CannotRun> {
-    let braces = pattern
-        .to_str()
-        .and_then(|text| text.trim_end_matches('/').strip_suffix('}')?.rsplit_once('{'));
-    match braces.filter(|_| !pattern.exists()) {
-        None => Ok(vec![pattern.to_owned()]),
-        Some((root, "*")) => {
-            let root = Path::new(if root.is_empty() { "." } else { root });
-            let entries = root
-                .read_dir()
-                .map_err(CannotRun::file("read", root))?
-                .flatten()
-                .map(|entry| entry.path());
-            let mut found: Vec<_> = entries
-                .filter(|path| path.join("systems").exists() && path.join("results").exists())
-                .collect();
-            found.sort();
-            Ok(found)
+    let text = pattern.to_str().unwrap_or_default().trim_end_matches('/');
+    let braces = text.strip_suffix('}').and_then(|text| text.rsplit_once('{'));
+    match braces {
+        Some((root, "*")) if !pattern.exists() => {
+            organisations_in(Path::new(if root.is_empty() { "." } else { root }))
         }
-        Some((root, names)) => {
+        Some((root, names)) if !pattern.exists() => {
             Ok(names.split(',').map(|name| format!("{root}{name}").into()).collect())
         }
+        _ => Ok(vec![pattern.to_owned()]),
     }
+}
+
+fn organisations_in(root: &Path) -> Result<Vec<PathBuf>, CannotRun> {
+    let mut folders = Vec::new();
+    for entry in root.read_dir().map_err(CannotRun::file("read", root))? {
+        let folder = entry.map_err(CannotRun::file("read", root))?.path();
+        if folder.join("systems").exists() && folder.join("results").exists() {
+            folders.push(folder);
+        }
+    }
+    folders.sort();
+    Ok(folders)
 }

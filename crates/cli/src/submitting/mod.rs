@@ -1,6 +1,7 @@
 //! The commands that make a submission, with any trainer.
 
 mod package;
+mod planned_set;
 mod trials;
 
 use clap::Subcommand;

@@ -3,26 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use trainmark_compliance::Finding;
 use trainmark_report::terminal;
 use trainmark_rules::{Division, Level, Ruleset};
 use trainmark_submission::{Description, Request, package};
 
-use crate::console::{Answer, CannotRun, Outcome, print, say, write_new_file};
+use crate::console::{Answer, CannotRun, Outcome, print, print_json, say};
+use crate::output::write_new_file;
 use crate::rules_choice::parse_ruleset;
-
-/// What the rules want a real answer for.
-const NEEDED_FIELDS: [&str; 10] = [
-    "submitter",
-    "division",
-    "system_name",
-    "host_memory_capacity",
-    "host_storage_type",
-    "host_storage_capacity",
-    "accelerator_memory_configuration",
-    "accelerator_memory_capacity",
-    "framework",
-    "other_software_stack",
-];
 
 #[derive(Args)]
 pub struct System {
@@ -38,7 +26,7 @@ pub struct System {
     /// Write to this new file [default: standard output]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// The output is always JSON
+    /// Accepted for scripts that ask every command for JSON; the output is JSON anyway
     #[arg(long, hide = true)]
     json: bool,
 }
@@ -50,10 +38,12 @@ impl System {
         description.set("submitter", &self.org.unwrap_or_default());
         description.set("system_name", &self.name.unwrap_or_default());
         let json = description.to_json();
-        self.out.map_or_else(|| print(&json), |path| write_new_file(&path, &json))?;
-        let empty: Vec<_> =
-            NEEDED_FIELDS.into_iter().filter(|field| description.get(field).is_none()).collect();
-        say(format!("note: this describes one node; check it, and fill in {}", empty.join(", ")));
+        match &self.out {
+            Some(path) => write_new_file(path, &json)?,
+            None => print_json(&serde_json::from_str(&json).map_err(CannotRun::new)?)?,
+        }
+        let unanswered = description.unanswered_fields().join(", ");
+        say(format!("note: this describes one node; check it, and fill in {unanswered}"));
         Ok(Answer::Yes)
     }
 }
@@ -89,46 +79,44 @@ pub struct Package {
     implementation: Option<String>,
 }
 
-pub fn request(
-    runs: Vec<PathBuf>,
-    [org, system]: [&str; 2],
-    out: &Path,
-    description: Option<&Path>,
-) -> Result<Request, trainmark_submission::Error> {
-    let mut request = Request::default();
-    (request.runs, request.out) = (runs, out.to_owned());
-    (request.organisation, request.system) = (org.to_owned(), system.to_owned());
-    request.description = description.map(Description::read).transpose()?;
-    request.check_names().map(|()| request)
-}
-
 impl Package {
     pub fn execute(self) -> Outcome {
-        let mut request =
-            request(self.runs, [&self.org, &self.system], &self.out, self.system_file.as_deref())?;
+        let mut request = Request::default();
+        request.runs = self.runs;
+        request.organisation = self.org;
+        request.system = self.system;
+        request.out = self.out;
+        if let Some(path) = &self.system_file {
+            request.description = Some(Description::read(path)?);
+        }
         request.division = self.division.as_deref().and_then(Division::named);
-        (request.ruleset, request.source, request.implementation) =
-            (self.ruleset, self.source, self.implementation);
+        request.ruleset = self.ruleset;
+        request.source = self.source;
+        request.implementation = self.implementation;
         write(&request)
     }
 }
 
+/// Writes the package, and says how it stands.
 pub fn write(request: &Request) -> Outcome {
     let packaged = package(request)?;
     let report = &packaged.report;
-    let of_sets =
-        report.sets.iter().flat_map(|set| set.findings.iter().map(|finding| (finding, &set.path)));
-    for (finding, path) in
-        report.findings.iter().map(|finding| (finding, &report.path)).chain(of_sets)
-    {
-        if finding.level != Level::Note {
-            say(format!("{}: {}", finding.level.name(), terminal::one_line(finding, path)));
-        }
+    say_findings(&report.findings, &report.path);
+    for set in &report.sets {
+        say_findings(&set.findings, &set.path);
     }
-    packaged.remaining.iter().for_each(|task| say(format!("warning: {task}")));
+    for task in &packaged.remaining {
+        say(format!("warning: {task}"));
+    }
+    print(&terminal::scores(report.sets.iter()))?;
     let verdict = if report.passes() { "passes" } else { "fails" };
-    let line =
-        format!("{}: the package {verdict} ruleset {}", report.path.display(), report.ruleset);
-    print(&format!("{}{}\n", terminal::scores(report.sets.iter()), terminal::printable(&line)))?;
+    let path = terminal::printable(&report.path.to_string_lossy());
+    print(&format!("{path}: the package {verdict} ruleset {}\n", report.ruleset))?;
     Ok(report.passes().into())
+}
+
+fn say_findings(findings: &[Finding], subject: &Path) {
+    for finding in findings.iter().filter(|finding| finding.level != Level::Note) {
+        say(format!("{}: {}", finding.level.name(), terminal::one_line(finding, subject)));
+    }
 }

@@ -2,17 +2,16 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
 use clap::Args;
-use trainmark_report::terminal;
-use trainmark_results::{Options, judge_folder};
-use trainmark_rules::{Code, Definition, Division, Facts, Level, Ruleset};
-use trainmark_submission::Request;
-use trainmark_trials::{Campaign, Ending, Errors, Plan, Trial};
+use trainmark_rules::{Definition, Facts, Ruleset};
+use trainmark_submission::{Description, Request};
+use trainmark_trials::{Campaign, Plan};
 
 use super::package;
-use crate::console::{Answer, CannotRun, Outcome, catch_interrupts, print, say};
+use super::planned_set::PlannedSet;
+use crate::console::{Answer, CannotRun, Outcome, catch_interrupts};
 use crate::options::TrainerOptions;
 use crate::rules_choice::RulesChoice;
 use crate::trainer::Trainer;
@@ -57,26 +56,13 @@ pub struct Trials {
     command: Vec<String>,
 }
 
+/// A bare number is seconds.
 fn parse_seconds(text: &str) -> Result<f64, String> {
-    let mut number = text;
-    let mut unit_seconds = 1.0;
-    for (unit, seconds) in [('s', 1.0), ('m', 60.0), ('h', 3600.0), ('d', 86400.0)] {
-        if let Some(rest) = text.strip_suffix(unit) {
-            number = rest;
-            unit_seconds = seconds;
-        }
-    }
-    match number.parse::<f64>().map(|number| number * unit_seconds) {
+    let with_unit = || humantime::parse_duration(text).map(|duration| duration.as_secs_f64());
+    match text.parse::<f64>().or_else(|_| with_unit()) {
         Ok(seconds) if seconds.is_finite() && seconds > 0.0 => Ok(seconds),
         _ => Err("expected a positive number, followed by s, m, h, d or nothing".to_owned()),
     }
-}
-
-/// The runs of one benchmark.
-struct RunSet {
-    trainer: Trainer,
-    folder: PathBuf,
-    plan: Plan,
 }
 
 impl Trials {
@@ -87,14 +73,18 @@ impl Trials {
             let is_suite = self.benchmark == ALL;
             let folder =
                 if is_suite { self.out.join(&trainer.benchmark) } else { self.out.clone() };
-            sets.push(RunSet { plan: self.plan(&trainer), trainer, folder });
+            sets.push(PlannedSet { plan: self.plan(&trainer), trainer, folder });
         }
         let packaging = self.packaging(&sets)?;
         for set in &sets {
             Campaign::check(&set.folder, &set.plan)?;
             if let Some(request) = &packaging {
-                set.check_packaging(request)?;
+                let division = set.trainer.preflight.as_ref().map(|preflight| preflight.division);
+                request.check_plan(&set.plan, division)?;
             }
+        }
+        for set in &sets {
+            set.warn_if_too_few_runs();
         }
         if self.dry_run {
             for set in &sets {
@@ -200,14 +190,17 @@ impl Trials {
     fn plan(&self, trainer: &Trainer) -> Plan {
         let mut plan = Plan::default();
         plan.benchmark.clone_from(&trainer.benchmark);
-        plan.runs = self.runs.map_or_else(|| runs_needed(trainer), usize::from);
+        plan.runs = self.runs.map_or(trainer.facts().runs, usize::from);
         plan.first_seed = self.seed;
         plan.command = trainer.words();
         plan.before.clone_from(&self.before);
         plan.time_limit_seconds = self.time_limit;
         plan.silence_limit_seconds = self.silence_limit;
         match &trainer.preflight {
-            Some(preflight) => plan.settings = Some(preflight.settings.clone()),
+            Some(preflight) => {
+                plan.settings = Some(preflight.settings.clone());
+                plan.resources = Some(preflight.resources.clone());
+            }
             None => {
                 plan.directory =
                     std::env::current_dir().ok().map(|path| path.display().to_string());
@@ -221,95 +214,20 @@ impl Trials {
     }
 
     /// What `--package` asks for.
-    fn packaging(&self, sets: &[RunSet]) -> Result<Option<Request>, CannotRun> {
+    fn packaging(&self, sets: &[PlannedSet]) -> Result<Option<Request>, CannotRun> {
         let TrainerOptions { org, system, system_file, .. } = &self.options;
         let (Some(out), Some(org), Some(system)) = (&self.package, org, system) else {
             return Ok(None);
         };
-        let folders = sets.iter().map(|set| set.folder.clone()).collect();
-        Ok(Some(package::request(folders, [org, system], out, system_file.as_deref())?))
-    }
-}
-
-fn runs_needed(trainer: &Trainer) -> usize {
-    Facts::under(trainer.ruleset, &trainer.benchmark).map_or(0, |facts| facts.runs)
-}
-
-impl RunSet {
-    /// Refuses now what `package` would refuse after the runs.
-    fn check_packaging(&self, request: &Request) -> Result<(), CannotRun> {
-        let benchmark = &self.trainer.benchmark;
-        if self.plan.definition.is_some() {
-            let cause =
-                format!("{benchmark} is not an MLPerf benchmark, so it cannot be submitted");
-            return Err(CannotRun::new(cause).remedy("leave out --package"));
+        let mut request = Request::default();
+        request.runs = sets.iter().map(|set| set.folder.clone()).collect();
+        request.organisation.clone_from(org);
+        request.system.clone_from(system);
+        request.out.clone_from(out);
+        if let Some(path) = system_file {
+            request.description = Some(Description::read(path)?);
         }
-        let needed = runs_needed(&self.trainer);
-        if self.plan.runs < needed {
-            let cause = format!("a package needs {needed} runs of {benchmark}");
-            return Err(CannotRun::new(cause).remedy("leave out --runs"));
-        }
-        let division = self.trainer.preflight.as_ref().map(|preflight| preflight.division);
-        let described = request.description.as_ref().and_then(|system| system.get("division"));
-        if division == Some(Division::Open)
-            && described.is_some_and(|division| division.eq_ignore_ascii_case("closed"))
-        {
-            let cause =
-                "these runs will be of the open division, but the system description says closed";
-            return Err(CannotRun::new(cause).remedy("write `open` there"));
-        }
-        Ok(())
-    }
-
-    fn brief(&self) {
-        for line in self.trainer.briefing() {
-            say(line);
-        }
-    }
-
-    /// The output of `--dry-run`.
-    fn describe(&self) -> Result<(), CannotRun> {
-        self.brief();
-        match &self.plan.settings {
-            Some(settings) => print(settings),
-            None => print(&format!("{:?}\n", self.plan.command)),
-        }
-    }
-
-    /// Answers whether the set ends with a valid score.
-    fn run(&self, mut campaign: Campaign, interrupt: &AtomicBool) -> Outcome {
-        self.brief();
-        let report = |trial: &Trial| {
-            let result = match &trial.minutes {
-                Ok(minutes) => format!("{:.3} s", minutes * 60.0),
-                Err(reason) => format!("failed: {reason} ({})", trial.log.display()),
-            };
-            let earlier = if trial.is_resumed { " (made earlier)" } else { "" };
-            let number = trial.index + 1;
-            let runs = self.plan.runs;
-            say(format!("run {number} of {runs}, seed {}{earlier}: {result}", trial.seed));
-        };
-        let errors = if self.trainer.is_own() { Errors::Shown } else { Errors::ToLog };
-        match campaign.run(|seed| self.trainer.command(seed), errors, interrupt, report)? {
-            Ending::Complete => return self.judge(),
-            Ending::Hopeless(reason) => say(format!("no score: {reason}")),
-            _ => say("no score: interrupted; repeat the command to resume"),
-        }
-        Ok(Answer::No)
-    }
-
-    fn judge(&self) -> Outcome {
-        let mut options = Options::default();
-        options.ruleset = self.trainer.ruleset;
-        let set = judge_folder(&self.folder, &options);
-        print(&terminal::summary([&set].into_iter()))?;
-        // Too few runs were asked for on purpose, and the score says that it is provisional.
-        let passes = set
-            .findings
-            .iter()
-            .all(|finding| finding.level != Level::Error || finding.code == Code::RunCount);
-        let good = set.runs.iter().filter(|run| run.passes()).count();
-        print(&format!("check: {good} of {} logs pass ruleset {}\n", set.runs.len(), set.ruleset))?;
-        Ok((passes && set.score.minutes.is_some()).into())
+        request.check_names()?;
+        Ok(Some(request))
     }
 }

@@ -150,6 +150,7 @@ fn trainer(
     arguments.extend(["--as-trial".into(), "--seed".into()]);
     let preflight = Preflight {
         settings: briefing.settings.clone(),
+        resources: resources(briefing),
         division: briefing.division,
         briefing: briefing_lines(briefing),
     };

@@ -1,6 +1,7 @@
 //! `probe`.
 
 use clap::Args;
+use serde::Serialize;
 use trainmark_harness::{Briefing, PresetKind, Ranks};
 use trainmark_results::{Options, rcp_reference};
 use trainmark_rules::Division;
@@ -21,6 +22,7 @@ pub struct Probe {
     json: bool,
 }
 
+const PROBE_NOTE: &str = "a probe is not an MLPerf result";
 const PROJECTION_NOTE: &str =
     "a projection, not a result: it leaves out evaluation and waiting for data";
 
@@ -60,42 +62,83 @@ impl Probe {
                 return Ok(Answer::No);
             }
         };
-        let note = "a probe is not an MLPerf result";
-        let projection = expected_samples(&briefing)
-            .map(|samples| (samples, samples / report.samples_per_second / 60.0));
+        let probed = Probed {
+            benchmark: briefing.benchmark,
+            preset: &briefing.preset,
+            ranks: briefing.ranks,
+            threads: briefing.threads,
+            kernels: &briefing.kernels,
+            steps: self.steps,
+            step_seconds: report.step_seconds,
+            samples_per_second: report.samples_per_second,
+            peak_memory_bytes: report.peak_memory_bytes,
+            peak_gpu_memory_bytes: report.peak_gpu_memory_bytes,
+            note: PROBE_NOTE,
+            projection: expected_samples(&briefing).map(|samples| Projection {
+                samples,
+                minutes: samples / report.samples_per_second / 60.0,
+                note: PROJECTION_NOTE,
+            }),
+        };
         if self.json {
-            print_json(&serde_json::json!({
-                "benchmark": briefing.benchmark, "preset": briefing.preset, "ranks": briefing.ranks, "threads": briefing.threads, "kernels": briefing.kernels,
-                "steps": self.steps, "step_seconds": report.step_seconds, "samples_per_second": report.samples_per_second,
-                "peak_memory_bytes": report.peak_memory_bytes, "peak_gpu_memory_bytes": report.peak_gpu_memory_bytes, "note": note,
-                "projection": projection.map(|(samples, minutes)| serde_json::json!({"samples": samples, "minutes": minutes, "note": PROJECTION_NOTE})),
-            }))?;
-        } else {
-            let size = |bytes: u64| format!("{:.2} GB", bytes as f64 / 1e9);
-            let memory = report.peak_memory_bytes.map_or("unknown".to_owned(), size)
-                + &report
-                    .peak_gpu_memory_bytes
-                    .map_or(String::new(), |bytes| format!(", and {} on the GPU", size(bytes)));
-            print(&format!(
-                "{} {}, {}\n{:.4} s an update (median of {}), {:.1} samples/s, peak memory {memory}\n{note}\n",
-                briefing.benchmark,
-                briefing.preset,
-                super::resources(&briefing),
-                report.step_seconds,
-                self.steps,
-                report.samples_per_second
-            ))?;
-            match projection {
-                Some((samples, minutes)) => print(&format!(
-                    "projected time to train: {minutes:.0} min ({:.1} days) for the RCP's mean of {samples:.0} samples\n{PROJECTION_NOTE}\n",
-                    minutes / 1440.0
-                ))?,
-                None if briefing.kind == PresetKind::Reference => {
-                    say("note: no RCP covers this configuration, so there is no projection")
-                }
-                None => {}
-            }
+            print_json(&serde_json::json!(probed))?;
+            return Ok(Answer::Yes);
+        }
+        print(&probed.text(&briefing))?;
+        if probed.projection.is_none() && briefing.kind == PresetKind::Reference {
+            say("note: no RCP covers this configuration, so there is no projection");
         }
         Ok(Answer::Yes)
+    }
+}
+
+/// What a probe found, with the fields of its JSON.
+#[derive(Serialize)]
+struct Probed<'a> {
+    benchmark: &'a str,
+    preset: &'a str,
+    ranks: usize,
+    threads: usize,
+    kernels: &'a str,
+    steps: u32,
+    step_seconds: f64,
+    samples_per_second: f64,
+    peak_memory_bytes: Option<u64>,
+    peak_gpu_memory_bytes: Option<u64>,
+    note: &'a str,
+    projection: Option<Projection>,
+}
+
+#[derive(Serialize)]
+struct Projection {
+    samples: f64,
+    minutes: f64,
+    note: &'static str,
+}
+
+impl Probed<'_> {
+    fn text(&self, briefing: &Briefing) -> String {
+        let size = |bytes: u64| format!("{:.2} GB", bytes as f64 / 1e9);
+        let mut memory = self.peak_memory_bytes.map_or("unknown".to_owned(), size);
+        if let Some(bytes) = self.peak_gpu_memory_bytes {
+            memory += &format!(", and {} on the GPU", size(bytes));
+        }
+        let mut lines = vec![
+            format!("{} {}, {}", self.benchmark, self.preset, super::resources(briefing)),
+            format!(
+                "{:.4} s an update (median of {}), {:.1} samples/s, peak memory {memory}",
+                self.step_seconds, self.steps, self.samples_per_second
+            ),
+            self.note.to_owned(),
+        ];
+        if let Some(Projection { samples, minutes, note }) = self.projection {
+            lines.push(format!(
+                "projected time to train: {minutes:.0} min ({:.1} days) for the RCP's mean of \
+                 {samples:.0} samples",
+                minutes / 1440.0
+            ));
+            lines.push(note.to_owned());
+        }
+        lines.join("\n") + "\n"
     }
 }

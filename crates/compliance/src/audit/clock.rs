@@ -1,66 +1,70 @@
-//! Whether the time between `run_start` and `run_stop` is really the time to train.
+//! Whether `run_start` and `run_stop` give the run one time, and a possible one.
 
 use trainmark_mllog::{Event, Record, Value};
 use trainmark_rules::Code;
 
+use super::DOUBT;
 use crate::Span;
 use crate::finding::{Finding, Mark, brief};
 
-/// Ranks and asynchronous evaluators disagree a little. Above this share of the run, it is an error.
-const DOUBT: f64 = 0.01;
-/// Below this share it is not worth a word.
-const NOISE: f64 = 0.001;
-
-/// The first and the furthest from it among the records of one key.
-#[derive(Default)]
-struct Repeats {
-    first: Option<Mark>,
-    furthest: Option<(f64, Mark)>,
-}
-
-impl Repeats {
-    fn add(&mut self, mark: &Mark) {
-        let seconds =
-            mark.time.seconds_since(self.first.get_or_insert_with(|| mark.clone()).time).abs();
-        if seconds > self.furthest.as_ref().map_or(0.0, |furthest| furthest.0) {
-            self.furthest = Some((seconds, mark.clone()));
-        }
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Clock {
+    /// The last `run_start` before the first `run_stop`, which is the one that the score uses.
     start: Option<Mark>,
     starts: Repeats,
     stops: Repeats,
-    failure: Option<(Value, Mark)>,
-    first_evaluation: Option<Mark>,
+    failure: Option<Finding>,
+}
+
+/// A run that stops after it starts.
+pub(super) struct Timed<'a> {
+    pub first_start: &'a Mark,
+    pub stop: &'a Mark,
+    pub seconds: f64,
+}
+
+/// The records of one key: the first, and the one that is furthest from it in time.
+#[derive(Default)]
+struct Repeats {
+    first: Option<Mark>,
+    furthest: Option<Mark>,
+    seconds_apart: f64,
+}
+
+impl Repeats {
+    fn add(&mut self, mark: Mark) {
+        let first = self.first.get_or_insert_with(|| mark.clone());
+        let seconds_apart = mark.time.seconds_since(first.time).abs();
+        if seconds_apart > self.seconds_apart {
+            self.seconds_apart = seconds_apart;
+            self.furthest = Some(mark);
+        }
+    }
+
+    fn ambiguity(&self, key: &str, run_seconds: f64) -> Option<Finding> {
+        let message = format!(
+            "the time is ambiguous: this `{key}` is {} s from that at line {}",
+            self.seconds_apart,
+            self.first.as_ref()?.line
+        );
+        let finding = Finding::new(Code::TimeAmbiguous, message).key(key);
+        let is_slight = self.seconds_apart < DOUBT * run_seconds;
+        Some(finding.at_mark(self.furthest.as_ref()?).warning_if(is_slight))
+    }
 }
 
 impl Clock {
-    pub fn observe(&mut self, record: &Record, event: &Event, is_evaluation: bool) {
-        let mark = || Mark::new(record, event);
-        match &*event.key {
-            "run_start" => {
-                self.starts.add(&mark());
-                if self.stops.first.is_none() || self.start.is_none() {
-                    self.start = Some(mark());
-                }
+    pub fn observe(&mut self, record: &Record, event: &Event) {
+        if event.key == "run_start" {
+            self.starts.add(Mark::new(record, event));
+            if self.stops.first.is_none() || self.start.is_none() {
+                self.start = Some(Mark::new(record, event));
             }
-            "run_stop" => {
-                self.stops.add(&mark());
-                if let Some(status) =
-                    event.metadata.get("status").filter(|s| s.as_str() != Some("success"))
-                {
-                    let reason = event.metadata.get("reason").and_then(Value::as_str);
-                    let status = reason.map_or(status.clone(), |reason| {
-                        format!("{}: {reason}", status.as_str().unwrap_or("")).into()
-                    });
-                    self.failure.get_or_insert_with(|| (status, mark()));
-                }
+        } else if event.key == "run_stop" {
+            self.stops.add(Mark::new(record, event));
+            if self.failure.is_none() {
+                self.failure = failure_in(record, event);
             }
-            _ if is_evaluation => drop(self.first_evaluation.get_or_insert_with(mark)),
-            _ => {}
         }
     }
 
@@ -68,64 +72,49 @@ impl Clock {
         Some(Span { start: self.start.as_ref()?.time, stop: self.stops.first.as_ref()?.time })
     }
 
-    pub fn findings(&self, target_met: Option<&Mark>, may_stop_first: bool) -> Vec<Finding> {
+    pub fn timed(&self) -> Option<Timed<'_>> {
+        let span = self.span()?;
+        let timed = Timed {
+            first_start: self.starts.first.as_ref()?,
+            stop: self.stops.first.as_ref()?,
+            seconds: span.stop.seconds_since(span.start),
+        };
+        (timed.seconds > 0.0 && timed.seconds.is_finite()).then_some(timed)
+    }
+
+    pub fn findings(&self) -> Vec<Finding> {
         let mut findings = Vec::new();
-        let at_stop =
-            |code, message: String, mark| Finding::new(code, message).key("run_stop").at_mark(mark);
-        if let Some((status, mark)) = &self.failure {
-            findings.push(at_stop(
-                Code::RunAborted,
-                format!("the run failed: its status is {}", brief(status)),
-                mark,
-            ));
-        }
-        let (Some(start), Some(stop)) = (&self.start, &self.stops.first) else { return findings };
-        let seconds = stop.time.seconds_since(start.time);
-        if !(seconds > 0.0 && seconds.is_finite()) {
-            let message = format!(
-                "the run lasts {seconds} s, counted from `run_start` at line {}",
-                start.line
-            );
+        findings.extend(self.failure.clone());
+        if let Some(timed) = self.timed() {
+            findings.extend(self.starts.ambiguity("run_start", timed.seconds));
+            findings.extend(self.stops.ambiguity("run_stop", timed.seconds));
+        } else if self.failure.is_none() {
             // A run that fails at once can end within its first millisecond.
-            findings.extend(
-                (self.failure.is_none()).then(|| at_stop(Code::TimeImpossible, message, stop)),
-            );
-            return findings;
-        }
-        for (key, repeats) in [("run_start", &self.starts), ("run_stop", &self.stops)] {
-            if let (Some(first), Some((apart, mark))) = (&repeats.first, &repeats.furthest) {
-                let message = format!(
-                    "the time is ambiguous: this `{key}` is {apart} s from that at line {}",
-                    first.line
-                );
-                let finding = Finding::new(Code::TimeAmbiguous, message).key(key).at_mark(mark);
-                findings.push(finding.warning_if(*apart < DOUBT * seconds));
-            }
-        }
-        if let (Some(evaluation), Some(start)) = (&self.first_evaluation, &self.starts.first)
-            && (evaluation.line < start.line
-                || start.time.seconds_since(evaluation.time) > DOUBT * seconds)
-        {
-            let message = format!("this evaluation precedes `run_start` at line {}", start.line);
-            findings.push(
-                Finding::new(Code::EvaluatedBeforeStart, message)
-                    .key("eval_accuracy")
-                    .at_mark(evaluation),
-            );
-        }
-        if let Some(met) = target_met {
-            let lag = met.time.seconds_since(stop.time);
-            if lag > NOISE * seconds {
-                let message = format!(
-                    "the clock stops {lag} s before the target is first met, at line {}",
-                    met.line
-                );
-                findings.push(
-                    at_stop(Code::StoppedEarly, message, stop)
-                        .warning_if(may_stop_first || lag < DOUBT * seconds),
-                );
-            }
+            findings.extend(self.impossible_time());
         }
         findings
     }
+
+    fn impossible_time(&self) -> Option<Finding> {
+        let start = self.start.as_ref()?;
+        let stop = self.stops.first.as_ref()?;
+        let message = format!(
+            "the run lasts {} s, counted from `run_start` at line {}",
+            stop.time.seconds_since(start.time),
+            start.line
+        );
+        Some(Finding::new(Code::TimeImpossible, message).key("run_stop").at_mark(stop))
+    }
+}
+
+fn failure_in(record: &Record, run_stop: &Event) -> Option<Finding> {
+    let mut status = run_stop.metadata.get("status")?.clone();
+    if status.as_str() == Some("success") {
+        return None;
+    }
+    if let Some(reason) = run_stop.metadata.get("reason").and_then(Value::as_str) {
+        status = format!("{}: {reason}", status.as_str().unwrap_or_default()).into();
+    }
+    let message = format!("the run failed: its status is {}", brief(&status));
+    Some(Finding::new(Code::RunAborted, message).key("run_stop").at(record))
 }

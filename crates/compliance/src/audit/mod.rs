@@ -1,107 +1,190 @@
 //! Finds what is wrong in a log although the official checker accepts it.
 
+mod capture;
 mod clock;
 mod evaluations;
 mod progress;
 mod records;
 mod settings;
+mod start;
+mod stop;
 
-use trainmark_mllog::{Event, Record};
+use trainmark_mllog::{Event, Record, Value};
 use trainmark_rules::{Code, Division, Facts, Rules, Ruleset, Target};
 
+pub(crate) use self::capture::Capture;
 use self::clock::Clock;
 use self::evaluations::Evaluations;
 use self::progress::Progress;
 use self::records::Records;
+use self::settings::Settings;
+use self::start::Start;
+use self::stop::Stop;
 use crate::Span;
-use crate::engine::quality::Quality;
-use crate::finding::{Finding, Findings};
+use crate::finding::{Finding, Findings, Mark};
 use crate::outline::Outline;
+use crate::quality::{Met, Quality};
+
+/// Ranks and asynchronous evaluators disagree a little about the time. A discrepancy of more than
+/// this share of the run is beyond that.
+const DOUBT: f64 = 0.01;
+/// A discrepancy below this share of the run is not worth a word.
+const NOISE: f64 = 0.001;
+
+/// The target that makes a run's time meaningful.
+pub(crate) struct Goal {
+    pub target: Option<Target>,
+    /// False in MLPerf's open division, where any stopping rule will do.
+    pub binds: bool,
+}
+
+impl Goal {
+    /// The open division's own target lets anything pass, so there it is the closed one.
+    pub fn new(ruleset: &Ruleset, rules: &Rules, outline: &Outline) -> Self {
+        let binds = !ruleset.is_mlperf() || outline.division() != Some(Division::Open);
+        if binds && rules.target.is_some() {
+            return Self { target: rules.target.clone(), binds };
+        }
+        let benchmark = outline.meant_benchmark();
+        let closed =
+            ruleset.rules(Some(Division::Closed), Some(&benchmark), |key| outline.text(key));
+        Self { target: closed.target, binds }
+    }
+}
 
 pub(crate) struct Audit<'a> {
-    rules: &'a Rules,
+    goal: &'a Goal,
     facts: Option<&'static Facts>,
-    closed: bool,
     clock: Clock,
+    start: Start,
+    stop: Stop<'a>,
     evaluations: Evaluations,
     /// Only for a user's own benchmark.
     progress: Option<Progress<'a>>,
     records: Records,
-    goal: Option<Quality<'a>>,
+    settings: Settings<'a>,
+    quality: Option<Quality<'a>>,
     findings: Findings,
 }
 
+pub(crate) struct Audited {
+    pub findings: Vec<Finding>,
+    pub span: Option<Span>,
+    /// The work at the first evaluation that meets the goal.
+    pub work_to_target: Option<f64>,
+    /// The last evaluation, if it is NaN or infinite.
+    pub diverged_at: Option<Mark>,
+}
+
 impl<'a> Audit<'a> {
-    /// `goal` is the target that makes a time meaningful; the open division's own lets anything pass.
     pub fn new(
         ruleset: &'static Ruleset,
         rules: &'a Rules,
-        goal: Option<&'a Target>,
+        goal: &'a Goal,
         outline: &Outline,
     ) -> Self {
-        let facts = outline.benchmark().and_then(|name| ruleset.facts(name));
-        let closed = outline.division() == Some(Division::Closed);
-        let batch_size =
-            outline.settings.get("global_batch_size").and_then(|batch| batch.value.as_f64());
-        let cadence = facts.and_then(|facts| facts.cadence).filter(|_| closed);
+        let facts = ruleset.facts(&outline.meant_benchmark());
+        let is_closed = outline.division() == Some(Division::Closed);
+        // Only the closed division fixes the data and how often it is evaluated.
+        let closed_facts = if is_closed { facts } else { None };
+        let cadence = closed_facts.and_then(|facts| facts.cadence);
+        let interval = cadence.zip(outline.batch_size()).map(|(rule, size)| rule.interval(size));
+        // Round 0.6 has no targets, and no agreement on fractions or percentages either.
+        let is_fraction = goal.target.is_some() && facts.is_some_and(|facts| facts.fraction);
         Self {
-            rules,
+            goal,
             facts,
-            closed,
             clock: Clock::default(),
-            evaluations: Evaluations::new(
-                goal,
-                facts.is_some_and(|facts| facts.fraction),
-                cadence.zip(batch_size),
-            ),
+            start: Start::new(outline.started),
+            stop: Stop::new(goal.target.as_ref()),
+            evaluations: Evaluations::new(is_fraction, interval),
             progress: ruleset.definition().map(Progress::new),
             records: Records::default(),
-            goal: goal.map(Quality::new),
+            settings: Settings::new(rules, closed_facts),
+            quality: goal.target.as_ref().map(Quality::new),
             findings: Findings::default(),
         }
     }
 
     pub fn observe(&mut self, record: &Record, event: &Event) {
-        let is_evaluation = event.key == "eval_accuracy" || event.key == "eval_error";
-        self.clock.observe(record, event, is_evaluation);
+        self.clock.observe(record, event);
+        self.start.observe(record, event);
+        self.stop.observe(record, event);
         self.records.observe(record, event, &mut self.findings);
-        if is_evaluation {
+        if is_evaluation(event) {
             self.evaluations.observe(record, event, &mut self.findings);
         } else {
-            let expected_samples =
-                self.facts.and_then(|facts| facts.eval_samples).filter(|_| self.closed);
-            settings::observe(record, event, self.rules, expected_samples, &mut self.findings);
+            self.settings.observe(record, event, &mut self.findings);
         }
-        if let Some(progress) = &mut self.progress
-            && event.key == "eval_accuracy"
-        {
+        if let Some(progress) = &mut self.progress {
             progress.observe(record, event, &mut self.findings);
         }
-        if let Some(goal) = &mut self.goal {
-            goal.observe(record, event);
+        if let Some(quality) = &mut self.quality {
+            quality.observe(record, event);
         }
     }
 
-    /// `goal_binds` is false in MLPerf's open division, where any stopping rule will do.
-    pub fn finish(mut self, goal_binds: bool) -> (Vec<Finding>, Option<Span>) {
-        let outcome = self.goal.map(Quality::finish);
+    pub fn finish(mut self) -> Audited {
+        let outcome = self.quality.take().map(Quality::finish);
         let met = outcome.as_ref().and_then(|outcome| outcome.met.as_ref());
-        let may_stop_first =
-            !goal_binds || self.facts.is_some_and(|facts| facts.evaluates_off_clock);
-        let mut findings = self.clock.findings(met, may_stop_first);
-        self.evaluations.finish(met, &mut self.findings);
-        findings.extend(self.progress.and_then(Progress::finish));
-        findings.extend(self.records.finish());
-        let missed = outcome
-            .iter()
-            .flat_map(|outcome| &outcome.findings)
-            .find(|f| f.code == Code::TargetMissed);
-        if let Some(missed) = missed.filter(|_| !goal_binds) {
-            let (code, message) =
-                (Code::OpenQuality, format!("{} in the closed division", missed.message));
-            findings.push(Finding { code, level: code.level(), message, ..missed.clone() });
+
+        let mut findings = self.clock_findings(met);
+        if let Some(progress) = &self.progress {
+            findings.extend(progress.findings(self.clock.span()));
         }
-        findings.append(&mut self.findings.0);
-        (findings, self.clock.span())
+        findings.extend(self.records.findings());
+        if let Some(outcome) = &outcome
+            && !self.goal.binds
+        {
+            findings.extend(open_quality(&outcome.findings));
+        }
+        let work_to_target = met.and_then(|met| self.work_at(met));
+        findings.extend(self.findings.into_vec());
+        findings.extend(self.evaluations.impossible_quality(met));
+        findings.extend(self.settings.check_train_samples(self.evaluations.latest_epoch()));
+        Audited {
+            findings,
+            span: self.clock.span(),
+            work_to_target,
+            diverged_at: self.evaluations.diverged_at(),
+        }
     }
+
+    fn clock_findings(&self, met: Option<&Met>) -> Vec<Finding> {
+        let mut findings = self.clock.findings();
+        let Some(timed) = self.clock.timed() else { return findings };
+        findings.extend(self.start.findings(&timed));
+        let may_stop_first =
+            !self.goal.binds || self.facts.is_some_and(|facts| facts.evaluates_off_clock);
+        findings.extend(self.stop.too_early(&timed, met, may_stop_first));
+        // A user's own benchmark has a stricter test of this.
+        if self.progress.is_none() {
+            findings.extend(met.and_then(|met| self.stop.too_late(&timed, met)));
+        }
+        findings
+    }
+
+    fn work_at(&self, met: &Met) -> Option<f64> {
+        let target = self.goal.target.as_ref()?;
+        let key = match self.facts {
+            Some(facts) if !target.one_record_per_metric => &facts.work,
+            _ => &target.progress,
+        };
+        met.metadata.get(key).and_then(Value::as_f64)
+    }
+}
+
+pub(crate) fn is_evaluation(event: &Event) -> bool {
+    matches!(event.key.as_str(), "eval_accuracy" | "eval_error")
+}
+
+/// Turns a miss of the closed division's target into a warning for an open run.
+fn open_quality(against_closed_target: &[Finding]) -> Option<Finding> {
+    let missed = against_closed_target.iter().find(|finding| finding.code == Code::TargetMissed)?;
+    Some(Finding {
+        code: Code::OpenQuality,
+        level: Code::OpenQuality.level(),
+        message: format!("{} in the closed division", missed.message),
+        ..missed.clone()
+    })
 }

@@ -2,148 +2,175 @@
 
 mod chart;
 mod figures;
-
-use std::path::Path;
+mod findings;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use trainmark_compliance::Finding;
-use trainmark_results::{Judgement, SetReport, Standing};
+use trainmark_results::{Judgement, SetReport};
 use trainmark_rules::Level;
 
-use crate::terminal::{duration, figure, message_with_count, preset_note, standing_name};
+use self::findings::Placed;
+use crate::words::{failure_note, figure, normalised_note, preset_note, score_or_none};
 
 /// With more sets than this, each starts folded.
 const MAX_OPEN_SETS: usize = 4;
+/// The page may load nothing.
+const CONTENT_POLICY: &str =
+    "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
+const COLUMNS: [&str; 9] = [
+    "Benchmark",
+    "Minutes",
+    "Organisation",
+    "System",
+    "Division",
+    "Runs",
+    "Spread",
+    "RCP",
+    "Check",
+];
 
+/// A table of the scores, and for each set its charts and findings.
 pub fn page(judgement: &Judgement) -> String {
-    let sets: Vec<_> = judgement.all_sets().collect();
-    let of_packages = judgement
-        .packages
-        .iter()
-        .flat_map(|package| package.findings.iter().map(|finding| (finding, &*package.path)));
-    let general: Vec<_> = of_packages
-        .chain(judgement.findings.iter().map(|finding| (finding, Path::new(""))))
-        .collect();
     let page = html! {
         (DOCTYPE)
         html lang="en" {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
+                meta http-equiv="Content-Security-Policy" content=(CONTENT_POLICY);
                 title { "Time to train" }
                 style { (PreEscaped(include_str!("page.css"))) }
             }
-            body {
-                h1 { "Time to train" }
-                @if sets.iter().any(|set| set.non_mlperf_preset.is_some()) {
-                    p.caveat { "A set marked with a preset, or as custom, is trainmark's or its user's own benchmark: not an MLPerf result." }
-                }
-                (scores(&sets))
-                @if !general.is_empty() {
-                    details open[general.iter().any(|(finding, _)| finding.level == Level::Error)] {
-                        summary { "Findings about the packages" }
-                        (findings(&general))
-                    }
-                }
-                @for (index, set) in sets.iter().enumerate() {
-                    details id={ "set-" (index) } open[sets.len() <= MAX_OPEN_SETS] { (section(set)) }
-                }
-                footer { "Made by trainmark " (env!("CARGO_PKG_VERSION")) ". A score is the mean time of a set's runs, without the fastest and the slowest." }
-                script { (PreEscaped(include_str!("page.js"))) }
-            }
+            body { (body(judgement)) }
         }
     };
     page.into_string()
 }
 
-/// The organisation and the system.
-fn names(set: &SetReport) -> [&str; 2] {
-    let described = |field| set.system.as_ref().and_then(|system| system.text(field));
-    [
-        described("submitter").unwrap_or(&set.submitter[0]),
-        described("system_name").unwrap_or(&set.submitter[1]),
-    ]
+fn body(judgement: &Judgement) -> Markup {
+    let sets: Vec<_> = judgement.all_sets().collect();
+    html! {
+        h1 { "Time to train" }
+        @if sets.iter().any(|set| set.non_mlperf_preset.is_some()) {
+            p.caveat {
+                "A set marked with a preset, or as custom, is trainmark's or its user's own "
+                "benchmark: not an MLPerf result."
+            }
+        }
+        (scores(&sets))
+        (general_findings(judgement))
+        @for (index, set) in sets.iter().enumerate() {
+            details id={ "set-" (index) } open[sets.len() <= MAX_OPEN_SETS] { (section(set)) }
+        }
+        footer {
+            "Made by trainmark " (env!("CARGO_PKG_VERSION")) ". "
+            "A score is the mean time of a set's runs, without the fastest and the slowest."
+        }
+        script { (PreEscaped(include_str!("page.js"))) }
+    }
 }
 
-fn verdict(passes: bool, otherwise: &str) -> Markup {
-    html! { @if passes { span.pass { "pass" } } @else { span class=(otherwise) { "fail" } } }
+fn general_findings(judgement: &Judgement) -> Markup {
+    let mut all = Vec::new();
+    for package in &judgement.packages {
+        let subject = Some(package.path.as_path());
+        all.extend(package.findings.iter().map(|finding| Placed { finding, subject }));
+    }
+    all.extend(judgement.findings.iter().map(|finding| Placed { finding, subject: None }));
+    let has_errors = all.iter().any(|placed| placed.finding.level == Level::Error);
+    html! {
+        @if !all.is_empty() {
+            details open[has_errors] {
+                summary { "Findings about the packages" }
+                (findings::list(&all))
+            }
+        }
+    }
+}
+
+fn organisation(set: &SetReport) -> &str {
+    set.system.as_ref().and_then(|system| system.text("submitter")).unwrap_or(&set.submitter[0])
+}
+
+fn system_name(set: &SetReport) -> &str {
+    set.system.as_ref().and_then(|system| system.text("system_name")).unwrap_or(&set.submitter[1])
+}
+
+/// `level` is how serious a failure is.
+fn verdict(passes: bool, level: Level) -> Markup {
+    html! {
+        @if passes { span.pass { "pass" } } @else { span class=(level.name()) { "fail" } }
+    }
+}
+
+fn tag(text: &str) -> Markup {
+    html! { " " span.tag { (text) } }
 }
 
 fn scores(sets: &[&SetReport]) -> Markup {
-    let columns = [
-        "Benchmark",
-        "Minutes",
-        "Organisation",
-        "System",
-        "Division",
-        "Runs",
-        "Spread",
-        "RCP",
-        "Check",
-    ];
     html! {
-        div.scroll { table #scores {
-            thead { tr { @for name in columns { th { button { (name) } } } } }
-            tbody { @for (index, set) in sets.iter().enumerate() {
-                @let variation = set.score.spread.map(|spread| spread.variation);
-                @let converged = set.runs.iter().filter(|run| run.minutes.is_ok()).count();
-                tr {
-                    td { a href={ "#set-" (index) } { (set.benchmark) } @if let Some(preset) = &set.non_mlperf_preset { " " span.tag { (preset) } } @if let Some(caveat) = set.caveat() { " " span.tag { (caveat) } } }
-                    td.number data-value=[set.score.minutes] {
-                        (set.score.minutes.map_or("no score".to_owned(), figure))
-                        @if set.score.provisional { " " span.tag { "provisional" } }
-                    }
-                    @for name in names(set) { td { (name) } }
-                    td { (set.division.map_or("", |division| division.name())) }
-                    td.number data-value=(converged) { (converged) " of " (set.runs.len()) }
-                    td.number data-value=[variation] { @if let Some(variation) = variation { (format!("{:.1}%", 100.0 * variation)) } }
-                    td { @if let Some(rcp) = &set.rcp { (verdict(rcp.passes, if set.passes() { "warning" } else { "error" })) } }
-                    td { (verdict(set.passes(), "error")) }
-                }
-            } }
-        } }
+        div.scroll {
+            table #scores {
+                thead { tr { @for name in COLUMNS { th { button { (name) } } } } }
+                tbody { @for (index, set) in sets.iter().enumerate() { (score_row(index, set)) } }
+            }
+        }
+    }
+}
+
+fn score_row(index: usize, set: &SetReport) -> Markup {
+    let score = &set.score;
+    let variation = score.spread.map(|spread| spread.variation);
+    let converged = set.runs.iter().filter(|run| run.minutes.is_ok()).count();
+    let rcp_level = if set.passes() { Level::Warning } else { Level::Error };
+    html! {
+        tr {
+            td {
+                a href={ "#set-" (index) } { (set.benchmark) }
+                @if let Some(preset) = &set.non_mlperf_preset { (tag(preset)) }
+                @if let Some(caveat) = set.caveat() { (tag(caveat)) }
+            }
+            td.number data-value=[score.minutes] {
+                (score.minutes.map_or("no score".to_owned(), figure))
+                @if score.provisional { (tag("provisional")) }
+                @if let Some(note) = normalised_note(set) { (tag(&note)) }
+            }
+            td { (organisation(set)) }
+            td { (system_name(set)) }
+            td { (set.division.map_or("", |division| division.name())) }
+            td.number data-value=(converged) { (converged) " of " (set.runs.len()) }
+            td.number data-value=[variation] {
+                @if let Some(variation) = variation { (format!("{:.1}%", 100.0 * variation)) }
+            }
+            td { @if let Some(rcp) = &set.rcp { (verdict(rcp.passes, rcp_level)) } }
+            td { (verdict(set.passes(), Level::Error)) }
+        }
     }
 }
 
 fn section(set: &SetReport) -> Markup {
-    let of_runs = set.runs.iter().flat_map(|run| {
-        run.findings
-            .iter()
-            .filter(|finding| finding.level != Level::Note)
-            .map(|finding| (finding, &*run.path))
-    });
-    let all: Vec<_> =
-        set.findings.iter().map(|finding| (finding, Path::new(""))).chain(of_runs).collect();
+    let mut all: Vec<_> =
+        set.findings.iter().map(|finding| Placed { finding, subject: None }).collect();
+    for run in &set.runs {
+        let serious = run.findings.iter().filter(|finding| finding.level != Level::Note);
+        all.extend(serious.map(|finding| Placed { finding, subject: Some(&run.path) }));
+    }
     html! {
-        summary { strong { (set.benchmark) } " · " (names(set).join(" · ")) " · " (set.score.minutes.map_or("no score".to_owned(), duration)) }
-        p.path { (set.path.display()) ", ruleset " (set.ruleset.name) @if let Some(note) = preset_note(set) { "; " (note) } }
+        summary {
+            strong { (set.benchmark) }
+            " · " (organisation(set)) " · " (system_name(set))
+            " · " (score_or_none(set.score.minutes))
+            @if let Some(note) = failure_note(set) { " · " span.error { (note) } }
+        }
+        p.path {
+            (set.path.display()) ", ruleset " (set.ruleset.name)
+            @if let Some(note) = preset_note(set) { "; " (note) }
+        }
         div.figures { (figures::all(set)) }
         p.legend {
-            @for standing in [Standing::Counted, Standing::Fastest, Standing::Failed] {
-                span class=(standing_name(standing)) { @if standing == Standing::Fastest { "dropped" } @else { (standing_name(standing)) } }
-            }
+            span.counted { "counted" }
+            span.fastest { "dropped" }
+            span.failed { "failed" }
         }
-        (findings(&all))
-    }
-}
-
-/// A finding that recurs in other logs of the set is listed once.
-fn findings(findings: &[(&Finding, &Path)]) -> Markup {
-    let mut distinct = std::collections::BTreeMap::new();
-    for &(finding, path) in findings {
-        let key = (finding.level, finding.code, &finding.key, &finding.path);
-        distinct.entry(key).or_insert((finding, finding.path.as_deref().unwrap_or(path), 0)).2 += 1;
-    }
-    html! {
-        @if distinct.is_empty() { p { "No findings." } }
-        ul.findings { @for (finding, path, count) in distinct.into_values() { li {
-            span class=(finding.level.name()) { (finding.level.name()) } " " code { (finding.code.name()) } " "
-            @if let Some(name) = path.file_name() {
-                (name.display()) @if let Some(line) = finding.line { ":" (line) }
-                @if count > 1 { " and " (count - 1) " more" } ": "
-            }
-            (message_with_count(finding))
-        } } }
+        (findings::list(&all))
     }
 }

@@ -1,56 +1,70 @@
 //! Findings in the manner of a compiler.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use trainmark_compliance::{Finding, Official};
-use trainmark_results::{CheckedRun, Judgement, SetReport};
+use trainmark_results::{CheckedRun, Judgement, PackageReport, SetReport, System};
 use trainmark_rules::{Level, Ruleset};
 
-use super::{Lines, printable, rcp};
-
-pub(crate) fn message_with_count(finding: &Finding) -> String {
-    match (finding.count, finding.line) {
-        (2.., Some(line)) => {
-            format!("{} ({} records, the first at line {line})", finding.message, finding.count)
-        }
-        _ => finding.message.clone(),
-    }
-}
+use super::lines::{Lines, printable};
+use super::rcp;
+use crate::words::message_with_count;
 
 fn location(finding: &Finding, subject: &Path) -> String {
     let path = finding.path.as_deref().unwrap_or(subject).display();
-    finding.line.map_or(path.to_string(), |line| format!("{path}:{line}"))
+    match finding.line {
+        Some(line) => format!("{path}:{line}"),
+        None => path.to_string(),
+    }
 }
 
 /// A finding on one line. `subject` is the thing that was checked.
 pub fn one_line(finding: &Finding, subject: &Path) -> String {
-    printable(&format!(
-        "{}: {} [{}]",
-        location(finding, subject),
-        message_with_count(finding),
-        finding.code.name()
-    ))
+    let place = location(finding, subject);
+    printable(&format!("{place}: {} [{}]", message_with_count(finding), finding.code.name()))
 }
 
+/// A finding with its record and its remedy. `subject` is the thing that was checked.
 pub fn diagnostic(finding: &Finding, subject: &Path) -> String {
     let mut lines = Lines::default();
     describe(&mut lines, finding, subject, 0);
-    lines.0
+    lines.into_text()
+}
+
+/// Every finding and every verdict of a check.
+pub fn check(judgement: &Judgement) -> String {
+    let mut lines = Lines::default();
+    for log in &judgement.logs {
+        describe_log(&mut lines, log);
+    }
+    for system in &judgement.systems {
+        describe_system(&mut lines, system);
+    }
+    for set in &judgement.sets {
+        describe_set(&mut lines, set);
+    }
+    for package in &judgement.packages {
+        for set in &package.sets {
+            describe_set(&mut lines, set);
+        }
+        describe_all(&mut lines, &package.findings, &package.path);
+    }
+    describe_all(&mut lines, &judgement.findings, Path::new("."));
+    for package in &judgement.packages {
+        lines.push(package_verdict(package));
+    }
+    lines.into_text()
 }
 
 fn describe(lines: &mut Lines, finding: &Finding, subject: &Path, other_logs: usize) {
-    lines.push(format!(
-        "{}[{}]: {}",
-        finding.level.name(),
-        finding.code.name(),
-        message_with_count(finding)
-    ));
-    let others = if other_logs == 0 {
-        String::new()
-    } else {
-        format!(", and {other_logs} more of this folder's logs")
-    };
-    lines.push(format!("  --> {}{others}", location(finding, subject)));
+    let level = finding.level.name();
+    lines.push(format!("{level}[{}]: {}", finding.code.name(), message_with_count(finding)));
+    let mut place = location(finding, subject);
+    if other_logs > 0 {
+        place += &format!(", and {other_logs} more of this folder's logs");
+    }
+    lines.push(format!("  --> {place}"));
     if let Some(record) = &finding.record {
         lines.push(format!("   | {record}"));
     }
@@ -61,117 +75,99 @@ fn describe(lines: &mut Lines, finding: &Finding, subject: &Path, other_logs: us
 }
 
 fn describe_all(lines: &mut Lines, findings: &[Finding], subject: &Path) {
-    findings.iter().for_each(|finding| describe(lines, finding, subject, 0));
+    for finding in findings {
+        describe(lines, finding, subject, 0);
+    }
+}
+
+/// A finding, and how many other logs of its set have one like it.
+struct Shared<'a> {
+    finding: &'a Finding,
+    log: &'a Path,
+    other_logs: usize,
 }
 
 /// The logs of a set come from one program, so a fault that they share is shown once.
 fn describe_runs(lines: &mut Lines, runs: &[CheckedRun]) {
-    let mut kinds: Vec<(&Finding, &Path, usize)> = Vec::new();
-    for (finding, run) in
-        runs.iter().flat_map(|run| run.findings.iter().map(move |finding| (finding, run)))
-    {
-        let is_alike = |other: &Finding| {
-            (other.code, other.level, &other.key) == (finding.code, finding.level, &finding.key)
-        };
-        match kinds.iter_mut().find(|(other, path, _)| is_alike(other) && *path != run.path) {
-            Some((_, _, others)) => *others += 1,
-            None => kinds.push((finding, &run.path, 0)),
+    let mut shown: Vec<Shared> = Vec::new();
+    let mut places = HashMap::new();
+    for run in runs {
+        for finding in &run.findings {
+            let kind = (finding.code, finding.level.name(), &finding.key);
+            let place = *places.entry(kind).or_insert(shown.len());
+            match shown.get_mut(place) {
+                Some(first) if first.log != run.path => first.other_logs += 1,
+                _ => shown.push(Shared { finding, log: &run.path, other_logs: 0 }),
+            }
         }
     }
-    kinds.sort_by_key(|(finding, _, _)| finding.level);
-    kinds.into_iter().for_each(|(finding, path, others)| describe(lines, finding, path, others));
-}
-
-fn verdict(path: &Path, passes: bool, official: Official, detail: &str) -> String {
-    let official = match official {
-        Official::Pass => "pass",
-        Official::Fail => "fail",
-        Official::Crash => "fail, by crashing",
-    };
-    format!(
-        "{} {}: {detail} (official: {official})",
-        if passes { "PASS" } else { "FAIL" },
-        path.display()
-    )
-}
-
-/// As [`verdict`], but a user's own benchmark has no official one.
-fn verdict_under(
-    ruleset: &Ruleset,
-    path: &Path,
-    passes: bool,
-    official: Official,
-    detail: &str,
-) -> String {
-    if ruleset.definition().is_none() {
-        return verdict(path, passes, official, detail);
+    shown.sort_by_key(|shared| shared.finding.level);
+    for Shared { finding, log, other_logs } in shown {
+        describe(lines, finding, log, other_logs);
     }
-    let word = if passes { "PASS" } else { "FAIL" };
-    format!("{word} {}: {detail} (not an MLPerf result)", path.display())
 }
 
-fn as_official(passes: bool) -> Official {
-    if passes { Official::Pass } else { Official::Fail }
+fn verdict_line(passes: bool, path: &Path, detail: &str, aside: &str) -> String {
+    let word = if passes { "PASS" } else { "FAIL" };
+    format!("{word} {}: {detail} ({aside})", path.display())
+}
+
+fn official_aside(official: Official) -> &'static str {
+    match official {
+        Official::Pass => "official: pass",
+        Official::Fail => "official: fail",
+        Official::Crash => "official: fail, by crashing",
+    }
+}
+
+/// A user's own benchmark has no official verdict.
+fn aside_under<'a>(ruleset: &Ruleset, official: &'a str) -> &'a str {
+    if ruleset.definition().is_some() { "not an MLPerf result" } else { official }
+}
+
+fn describe_log(lines: &mut Lines, log: &CheckedRun) {
+    describe_all(lines, &log.findings, &log.path);
+    let aside = aside_under(log.ruleset, official_aside(log.official));
+    lines.push(verdict_line(log.passes(), &log.path, &format!("ruleset {}", log.ruleset), aside));
+}
+
+fn describe_system(lines: &mut Lines, system: &System) {
+    describe_all(lines, &system.findings, &system.path);
+    let passes = system.findings.is_empty();
+    let aside = official_aside(system.official);
+    lines.push(verdict_line(passes, &system.path, "system description", aside));
 }
 
 fn describe_set(lines: &mut Lines, set: &SetReport) {
     describe_runs(lines, &set.runs);
     describe_all(lines, &set.findings, &set.path);
     let good = set.runs.iter().filter(|run| run.passes()).count();
-    let detail = format!(
-        "{}, {good} of {} logs pass ruleset {}",
-        set.benchmark,
-        set.runs.len(),
-        set.ruleset
-    );
-    let official = as_official(set.passes_officially);
-    lines.push(verdict_under(set.ruleset, &set.path, set.passes(), official, &detail));
+    let all = set.runs.len();
+    let mut detail =
+        format!("{}, {good} of {all} logs pass ruleset {}", set.benchmark, set.ruleset);
+    if let Some(error) = set.first_error() {
+        detail += &format!("; the set has the error {}", error.code.name());
+    } else if good < all {
+        detail += ", which is enough";
+    }
+    let official = match &set.official_failure {
+        Some(reason) => format!("{}, as {reason}", official_aside(Official::Fail)),
+        None => official_aside(Official::Pass).to_owned(),
+    };
+    lines.push(verdict_line(set.passes(), &set.path, &detail, aside_under(set.ruleset, &official)));
     if let Some(report) = &set.rcp {
         rcp::verdict(lines, report);
     }
     lines.push("");
 }
 
-pub fn check(judgement: &Judgement) -> String {
-    let mut lines = Lines::default();
-    for log in &judgement.logs {
-        describe_all(&mut lines, &log.findings, &log.path);
-        lines.push(verdict_under(
-            log.ruleset,
-            &log.path,
-            log.passes(),
-            log.official,
-            &format!("ruleset {}", log.ruleset),
-        ));
+fn package_verdict(package: &PackageReport) -> String {
+    let good = package.sets.iter().filter(|set| set.passes()).count();
+    let all = package.sets.len();
+    let mut detail = format!("package, {good} of {all} sets pass ruleset {}", package.ruleset);
+    if let Some(error) = package.findings.iter().find(|finding| finding.level == Level::Error) {
+        detail += &format!("; the package has the error {}", error.code.name());
     }
-    for system in &judgement.systems {
-        describe_all(&mut lines, &system.findings, &system.path);
-        lines.push(verdict(
-            &system.path,
-            system.findings.is_empty(),
-            system.official,
-            "system description",
-        ));
-    }
-    judgement.sets.iter().for_each(|set| describe_set(&mut lines, set));
-    for package in &judgement.packages {
-        package.sets.iter().for_each(|set| describe_set(&mut lines, set));
-        describe_all(&mut lines, &package.findings, &package.path);
-    }
-    describe_all(&mut lines, &judgement.findings, Path::new("."));
-    for package in &judgement.packages {
-        let good = package.sets.iter().filter(|set| set.passes()).count();
-        let detail = format!(
-            "package, {good} of {} sets pass ruleset {}",
-            package.sets.len(),
-            package.ruleset
-        );
-        lines.push(verdict(
-            &package.path,
-            package.passes(),
-            as_official(package.passes_officially),
-            &detail,
-        ));
-    }
-    lines.0
+    let official = if package.passes_officially { Official::Pass } else { Official::Fail };
+    verdict_line(package.passes(), &package.path, &detail, official_aside(official))
 }

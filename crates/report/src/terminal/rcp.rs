@@ -3,7 +3,8 @@
 use trainmark_rcp::{Basis, Comparison, Reference, Summary};
 use trainmark_results::RcpReport;
 
-use super::{Lines, figure};
+use super::lines::{Lines, row};
+use crate::words::figure;
 
 fn basis(comparison: &Comparison) -> String {
     let points = match comparison.basis {
@@ -11,50 +12,37 @@ fn basis(comparison: &Comparison) -> String {
         Basis::Interpolated { low, high } => format!("interpolated between {low} and {high}"),
         Basis::Smallest(size) => format!("the smallest point in use, at {size}"),
     };
-    format!(
-        "{points}: mean {}, deviation {}",
-        figure(comparison.mean),
-        figure(comparison.deviation)
-    )
+    let mean = figure(comparison.mean);
+    format!("{points}: mean {mean}, deviation {}", figure(comparison.deviation))
 }
 
-fn sizes(points: &[Summary], pruned: bool) -> String {
-    let sizes: Vec<_> = points
-        .iter()
-        .filter(|point| point.pruned == pruned)
-        .map(|point| point.batch_size.to_string())
-        .collect();
+fn batch_sizes<'a>(points: impl Iterator<Item = &'a Summary>) -> String {
+    let sizes: Vec<_> = points.map(|point| point.batch_size.to_string()).collect();
     if sizes.is_empty() { "none".to_owned() } else { sizes.join(", ") }
 }
 
 pub(super) fn verdict(lines: &mut Lines, report: &RcpReport) {
-    lines.push(format!(
-        "  RCP {}: {}",
-        if report.passes { "pass" } else { "fail" },
-        report.explanation()
-    ));
+    let word = if report.passes { "pass" } else { "fail" };
+    lines.push(format!("  RCP {word}: {}", report.explanation()));
     if let Some((comparison, _)) = report.comparison() {
-        lines.push(format!(
-            "    {}; normalisation factor {:.4}",
-            basis(&comparison),
-            report.norm_factor()
-        ));
-        lines.push(format!(
-            "    points in use: {}; pruned: {}",
-            sizes(&report.points, false),
-            sizes(&report.points, true)
-        ));
+        let factor = report.norm_factor();
+        lines.push(format!("    {}; normalisation factor {factor:.4}", basis(&comparison)));
+        let in_use = batch_sizes(report.points.iter().filter(|point| !point.pruned));
+        let pruned = batch_sizes(report.points.iter().filter(|point| point.pruned));
+        lines.push(format!("    points in use: {in_use}; pruned: {pruned}"));
     }
 }
 
+/// A table of a benchmark's points, and the limit that a batch size would be held to.
 pub fn reference(title: &str, reference: &Reference, batch_size: Option<u64>) -> String {
     let mut lines = Lines::default();
     lines.push(title);
-    let mut rows =
-        vec![["batch size", "runs", "mean", "deviation", "limit"].map(str::to_owned).to_vec()];
+    let mut rows = vec![row(["batch size", "runs", "mean", "deviation", "limit"])];
     for point in reference.points() {
-        let limit = reference.at(point.batch_size as f64).filter(|_| !point.pruned);
-        let limit = limit.map_or("pruned".to_owned(), |comparison| figure(comparison.limit));
+        let limit = match reference.at(point.batch_size as f64) {
+            Some(comparison) if !point.pruned => figure(comparison.limit),
+            _ => "pruned".to_owned(),
+        };
         rows.push(vec![
             point.batch_size.to_string(),
             point.runs.to_string(),
@@ -64,23 +52,24 @@ pub fn reference(title: &str, reference: &Reference, batch_size: Option<u64>) ->
         ]);
     }
     lines.table(&rows, &[0, 1, 2, 3, 4]);
-    match batch_size.map(|size| (size, reference.at(size as f64))) {
-        None => {}
-        Some((size, None)) => lines
-            .push(format!("No RCP covers batch size {size}: a submission has to supply new ones.")),
-        Some((size, Some(comparison))) => {
-            let Comparison { limit, mean, .. } = comparison;
-            lines.push(format!("Batch size {size}, {}.", basis(&comparison)));
-            lines.push(format!(
-                "The limit is {}: a set whose trimmed mean is lower fails.",
-                figure(limit)
-            ));
-            lines.push(format!(
-                "That leaves a margin of {:.2}%, in which the score is multiplied by a factor of up to {:.4}.",
-                100.0 * (1.0 - limit / mean),
-                comparison.norm_factor(limit)
-            ));
-        }
+    if let Some(size) = batch_size {
+        describe_limit(&mut lines, size, reference.at(size as f64));
     }
-    lines.0
+    lines.into_text()
+}
+
+fn describe_limit(lines: &mut Lines, size: u64, comparison: Option<Comparison>) {
+    let Some(comparison) = comparison else {
+        lines
+            .push(format!("No RCP covers batch size {size}: a submission has to supply new ones."));
+        return;
+    };
+    let Comparison { limit, mean, .. } = comparison;
+    lines.push(format!("Batch size {size}, {}.", basis(&comparison)));
+    lines.push(format!("The limit is {}: a set whose trimmed mean is lower fails.", figure(limit)));
+    lines.push(format!(
+        "That leaves a margin of {:.2}%, in which the score is multiplied by a factor of up to {:.4}.",
+        100.0 * (1.0 - limit / mean),
+        comparison.norm_factor(limit)
+    ));
 }

@@ -2,86 +2,107 @@
 
 use trainmark_rules::{Code, Count, Division, Facts, KeyRule, Rules, Ruleset};
 
-use super::Lines;
+use super::lines::{Lines, row};
 
+/// What a code means, what to do about it, and an example as commands for a shell.
 pub fn explanation(code: Code) -> String {
+    let example = code.example();
     format!(
-        "{} ({})\n\n{}\n\nRemedy: {}.\n",
+        "{} ({})\n\n{}\n\nRemedy: {}.\n\n\
+         Example: {} To try it, run this in an empty folder:\n\n\
+         cat > log.txt <<'END'\n{}END\n{}\n",
         code.name(),
         code.level().name(),
         code.meaning(),
-        code.remedy()
+        code.remedy(),
+        example.fault,
+        example.log,
+        example.commands
     )
 }
 
+/// Every ruleset with its benchmarks, and every code with its meaning.
 pub fn codes() -> String {
     let mut lines = Lines::default();
     lines.push("Rulesets");
-    let rounds: Vec<_> = Ruleset::all()
-        .map(|round| vec![round.name.to_owned(), round.benchmarks.join(", ")])
-        .collect();
-    lines.table(&rounds, &[]);
+    let rounds = Ruleset::all().map(|round| row([round.name, &round.benchmarks.join(", ")]));
+    lines.table(&rounds.collect::<Vec<_>>(), &[]);
     lines.push("");
     lines.push("Codes");
-    let row = |code: &Code| {
-        [code.name(), code.level().name(), code.meaning()].map(str::to_owned).to_vec()
-    };
-    lines.table(&Code::ALL.iter().map(row).collect::<Vec<_>>(), &[]);
-    lines.0
+    let codes =
+        Code::ALL.iter().map(|code| row([code.name(), code.level().name(), code.meaning()]));
+    lines.table(&codes.collect::<Vec<_>>(), &[]);
+    lines.into_text()
 }
 
+/// A round's rules, for all of its benchmarks and divisions or for those that are named.
 pub fn round(ruleset: &Ruleset, benchmark: Option<&str>, division: Option<Division>) -> String {
     let mut lines = Lines::default();
-    for name in
-        ruleset.benchmarks.iter().filter(|name| benchmark.is_none_or(|wanted| wanted == *name))
-    {
-        let divisions = [Division::Closed, Division::Open]
-            .into_iter()
-            .filter(|&each| division.is_none_or(|wanted| wanted == each));
-        for division in divisions.filter(|&division| {
-            ruleset.covers(division, name) && (ruleset.is_mlperf() || division == Division::Open)
-        }) {
-            let (runs, dropped) =
-                Facts::of(name).map_or((0, 0), |facts| (facts.runs, facts.dropped));
-            lines.push(format!("{name}, {} division, ruleset {ruleset}: {runs} runs, {dropped} dropped at each end", division.name()));
-            let rules = ruleset.rules(Some(division), Some(name), |_| None);
-            lines.table(&rows(&rules), &[]);
-            for (key, value) in ruleset.cases(division, name) {
-                lines.push(format!("  and if `{key}` is \"{value}\":"));
-                let case = ruleset
-                    .rules(Some(division), Some(name), |asked| (asked == key).then_some(value));
-                let further =
-                    case.keys.iter().filter(|&(key, rule)| rules.keys.get(key) != Some(rule));
-                lines.table(&further.flat_map(key_rows).collect::<Vec<_>>(), &[]);
+    for name in &ruleset.benchmarks {
+        for each in [Division::Closed, Division::Open] {
+            let is_wanted = benchmark.is_none_or(|wanted| wanted == name)
+                && division.is_none_or(|wanted| wanted == each);
+            // The mini presets inherit a closed division that none of them is in.
+            let exists =
+                ruleset.covers(each, name) && (ruleset.is_mlperf() || each == Division::Open);
+            if is_wanted && exists {
+                describe_benchmark(&mut lines, ruleset, name, each);
             }
-            lines.push("");
         }
     }
-    lines.0
+    lines.into_text()
 }
 
-fn row(key: &str, code: Code, rule: impl ToString) -> Vec<String> {
-    vec![key.to_owned(), code.name().to_owned(), rule.to_string()]
+fn describe_benchmark(lines: &mut Lines, ruleset: &Ruleset, name: &str, division: Division) {
+    let Facts { runs, dropped, .. } = Facts::of(name).cloned().unwrap_or_default();
+    lines.push(format!(
+        "{name}, {} division, ruleset {ruleset}: {runs} runs, {dropped} dropped at each end",
+        division.name()
+    ));
+    let rules = ruleset.rules(Some(division), Some(name), |_| None);
+    lines.table(&rows_of(&rules), &[]);
+    for (key, value) in ruleset.cases(division, name) {
+        lines.push(format!("  and if `{key}` is \"{value}\":"));
+        let logged = |asked: &str| (asked == key).then_some(value);
+        let mut rows = Vec::new();
+        for (key, rule) in &ruleset.rules(Some(division), Some(name), logged).keys {
+            if rules.keys.get(key) != Some(rule) {
+                rows.extend(rows_of_key(key, rule));
+            }
+        }
+        lines.table(&rows, &[]);
+    }
+    lines.push("");
 }
 
-fn key_rows((key, rule): (&String, &KeyRule)) -> Vec<Vec<String>> {
-    let code = if rule.count == Count::Exactly(0) { Code::KeyConflict } else { Code::KeyMissing };
-    let count = (rule.count != Count::Any).then(|| row(key, code, rule.count));
-    count.into_iter().chain(rule.tests.iter().map(|test| row(key, test.code(), test))).collect()
+fn rule_row(key: &str, code: Code, rule: impl ToString) -> Vec<String> {
+    row([key, code.name(), &rule.to_string()])
 }
 
-fn rows(rules: &Rules) -> Vec<Vec<String>> {
-    let mut rows: Vec<_> = rules
-        .target
-        .iter()
-        .map(|target| row(&target.key, Code::TargetMissed, format!("some evaluation {target}")))
-        .collect();
-    rows.extend(rules.keys.iter().flat_map(key_rows));
-    rows.extend(
-        rules.either.iter().map(|group| row(&group.join(" or "), Code::KeyMissing, Count::Some)),
-    );
-    rows.extend(rules.tensors.iter().map(|tensor| {
-        row("weights_initialization", Code::TensorsMismatch, format!("once for {tensor}"))
-    }));
+fn rows_of_key(key: &str, rule: &KeyRule) -> Vec<Vec<String>> {
+    let mut rows = match rule.count {
+        Count::Any => Vec::new(),
+        Count::Exactly(0) => vec![rule_row(key, Code::KeyConflict, rule.count)],
+        _ => vec![rule_row(key, Code::KeyMissing, rule.count)],
+    };
+    rows.extend(rule.tests.iter().map(|test| rule_row(key, test.code(), test)));
+    rows
+}
+
+fn rows_of(rules: &Rules) -> Vec<Vec<String>> {
+    let mut rows = Vec::new();
+    if let Some(target) = &rules.target {
+        rows.push(rule_row(&target.key, Code::TargetMissed, format!("some evaluation {target}")));
+    }
+    for (key, rule) in &rules.keys {
+        rows.extend(rows_of_key(key, rule));
+    }
+    for group in &rules.either {
+        rows.push(rule_row(&group.join(" or "), Code::KeyMissing, Count::Some));
+    }
+    for tensor in &rules.tensors {
+        let rule = format!("once for {tensor}");
+        rows.push(rule_row("weights_initialization", Code::TensorsMismatch, rule));
+    }
     rows
 }

@@ -1,161 +1,198 @@
 //! Each set's runs and its score.
 
-use trainmark_results::{SetReport, Standing};
+use trainmark_compliance::Finding;
+use trainmark_results::{CheckedRun, SetReport, Standing};
 use trainmark_rules::{Code, Level};
 
-use super::{Lines, figure, message_with_count, rcp};
+use super::lines::{Lines, row};
+use super::rcp;
+use crate::words::{
+    duration, failure_note, figure, message_with_count, normalised_note, preset_note,
+    score_or_none, standing_name,
+};
 
-pub(crate) fn standing_name(standing: Standing) -> &'static str {
-    match standing {
-        Standing::Counted => "counted",
-        Standing::Fastest => "fastest",
-        Standing::Slowest => "slowest",
-        Standing::Failed => "failed",
-    }
-}
+/// These warnings bear on the score itself, so a summary shows them too.
+const WARNINGS_ABOUT_SCORE: [Code; 8] = [
+    Code::SettingsDiffer,
+    Code::RunDuplicated,
+    Code::SeedReused,
+    Code::SeedNotGiven,
+    Code::Scaling,
+    Code::LogsShared,
+    Code::NestedRuns,
+    Code::OfficialCrash,
+];
 
-/// What keeps a score from being quoted as it stands, if anything does.
-pub(crate) fn preset_note(set: &SetReport) -> Option<String> {
-    let mut notes = Vec::new();
-    if set.ruleset.definition().is_some() {
-        notes.push("custom benchmark: not an MLPerf result".to_owned());
-    } else if let Some(preset) = &set.non_mlperf_preset {
-        notes.push(format!("{preset} preset: not an MLPerf result"));
-    }
-    notes.extend(set.caveat().map(str::to_owned));
-    if notes.is_empty() { None } else { Some(notes.join("; ")) }
-}
-
-pub(crate) fn duration(minutes: f64) -> String {
-    let seconds =
-        if minutes.abs() < 1.0 { format!(" ({:.3} s)", minutes * 60.0) } else { String::new() };
-    format!("{} min{seconds}", figure(minutes))
-}
-
+/// Each set's runs and score, and for several sets a table of the scores.
 pub fn summary<'a>(sets: impl Iterator<Item = &'a SetReport>) -> String {
-    let (mut lines, sets) = (Lines::default(), Vec::from_iter(sets));
-    sets.iter().for_each(|set| describe(&mut lines, set));
-    if sets.len() > 1 { lines.0 + &scores(sets.into_iter()) } else { lines.0 }
+    let sets: Vec<_> = sets.collect();
+    let mut lines = Lines::default();
+    for set in &sets {
+        describe(&mut lines, set);
+    }
+    let mut text = lines.into_text();
+    if sets.len() > 1 {
+        text += &scores(sets.into_iter());
+    }
+    text
 }
 
 /// One line for each set.
 pub fn scores<'a>(sets: impl Iterator<Item = &'a SetReport>) -> String {
-    let row = |set: &SetReport| {
-        let score = set.score.minutes.map_or("no score".to_owned(), duration);
-        let remarks = [
-            set.score.provisional.then(|| "provisional".to_owned()),
-            (!set.passes()).then(|| "fails `check`".to_owned()),
-            preset_note(set),
-        ];
-        let remarks: Vec<_> = remarks.into_iter().flatten().collect();
-        vec![set.path.display().to_string(), score, remarks.join(", ")]
-    };
+    let mut rows = Vec::new();
+    for set in sets {
+        let mut remarks = Vec::new();
+        if set.score.provisional {
+            remarks.push("provisional".to_owned());
+        }
+        remarks.extend(failure_note(set));
+        remarks.extend(normalised_note(set));
+        remarks.extend(preset_note(set));
+        let path = set.path.display().to_string();
+        rows.push(vec![path, score_or_none(set.score.minutes), remarks.join(", ")]);
+    }
     let mut lines = Lines::default();
     lines.push("Scores");
-    lines.table(&Vec::from_iter(sets.map(row)), &[1]);
-    lines.0
+    lines.table(&rows, &[1]);
+    lines.into_text()
 }
 
 fn describe(lines: &mut Lines, set: &SetReport) {
-    let division =
-        set.division.map_or(String::new(), |division| format!("{} division, ", division.name()));
-    lines.push(format!(
-        "{}: {}, {division}ruleset {}",
-        set.path.display(),
-        set.benchmark,
-        set.ruleset
-    ));
-    if let Some(definition) = set.ruleset.definition() {
-        let side = if definition.goal.lower_is_better() { "at most" } else { "at least" };
-        let threshold = definition.goal.threshold();
-        lines.push(format!("  target: {} of {side} {threshold}", definition.metric));
-    }
-    let mut rows = vec![
-        ["run", "seed", "minutes", "seconds", "work to converge", ""].map(str::to_owned).to_vec(),
-    ];
+    describe_task(lines, set);
+    let mut rows = vec![row(["run", "seed", "minutes", "seconds", "work to converge", ""])];
     for (run, &standing) in set.runs.iter().zip(&set.score.standings) {
-        let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".to_owned());
-        let minutes = run.minutes.as_ref().ok();
-        rows.push(vec![
-            run.path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-            or_dash(run.seed.map(|seed| seed.to_string())),
-            or_dash(minutes.map(|minutes| format!("{minutes:.4}"))),
-            or_dash(minutes.map(|minutes| format!("{:.3}", minutes * 60.0))),
-            or_dash(run.work.map(figure)),
-            match (&run.minutes, standing) {
-                (Err(failure), _) => format!("dropped: {failure}"),
-                (_, Standing::Counted) => String::new(),
-                _ => format!("dropped: {}", standing_name(standing)),
-            },
-        ]);
+        rows.push(run_row(run, standing));
     }
     lines.table(&rows, &[1, 2, 3, 4]);
     describe_score(lines, set);
     if let Some(report) = &set.rcp {
         rcp::verdict(lines, report);
         if !report.passes && set.non_mlperf_preset.is_some() {
-            lines.push("  warning[rcp-failed]: about one honest set in twenty misses too, so the score stands");
+            let reading = match set.irregularity() {
+                Some(_) => "the points are those of the mini task, so this task is easier",
+                None => "about one honest set in twenty misses too, so the score stands",
+            };
+            lines.push(format!("  warning[rcp-failed]: {reading}"));
         }
     }
-    let is_news =
-        |code| code != Code::RcpFailed && (code != Code::RunCount || !set.score.provisional);
-    for finding in set
-        .findings
-        .iter()
-        .filter(|finding| finding.level != Level::Warning && is_news(finding.code))
-    {
-        lines.push(format!(
-            "  {}[{}]: {}",
-            finding.level.name(),
-            finding.code.name(),
-            message_with_count(finding)
-        ));
+    for finding in set.findings.iter().filter(|finding| is_news(finding, set)) {
+        push_finding(lines, finding, "");
     }
+    describe_doubtful_times(lines, set);
     lines.push("");
+}
+
+fn push_finding(lines: &mut Lines, finding: &Finding, prefix: &str) {
+    let level = finding.level.name();
+    let message = message_with_count(finding);
+    lines.push(format!("  {level}[{}]: {prefix}{message}", finding.code.name()));
+}
+
+/// Whether a summary shows the finding, and has not said the same already.
+fn is_news(finding: &Finding, set: &SetReport) -> bool {
+    match finding.code {
+        Code::RcpFailed => set.rcp.as_ref().is_none_or(|rcp| rcp.passes),
+        Code::RunCount => !set.score.provisional,
+        code => finding.level != Level::Warning || WARNINGS_ABOUT_SCORE.contains(&code),
+    }
+}
+
+/// A run whose clock is in doubt still counts, so the first of each kind is named.
+fn describe_doubtful_times(lines: &mut Lines, set: &SetReport) {
+    for code in [Code::StartedLate, Code::StoppedEarly, Code::TimeAmbiguous] {
+        let mut doubtful = set.runs.iter().filter(|run| run.minutes.is_ok()).filter_map(|run| {
+            Some((run, run.findings.iter().find(|finding| finding.code == code)?))
+        });
+        if let Some((run, finding)) = doubtful.next() {
+            let prefix = match doubtful.count() {
+                0 => format!("{}: ", name_of(run)),
+                others => format!("{} and {others} more: ", name_of(run)),
+            };
+            push_finding(lines, finding, &prefix);
+        }
+    }
+}
+
+fn describe_task(lines: &mut Lines, set: &SetReport) {
+    let mut task = vec![set.benchmark.clone()];
+    task.extend(set.division.map(|division| format!("{} division", division.name())));
+    task.push(format!("ruleset {}", set.ruleset));
+    lines.push(format!("{}: {}", set.path.display(), task.join(", ")));
+    if let Some(definition) = set.ruleset.definition() {
+        let side = if definition.goal.lower_is_better() { "at most" } else { "at least" };
+        let threshold = definition.goal.threshold();
+        lines.push(format!("  target: {} of {side} {threshold}", definition.metric));
+    }
+}
+
+fn name_of(run: &CheckedRun) -> String {
+    run.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn run_row(run: &CheckedRun, standing: Standing) -> Vec<String> {
+    let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".to_owned());
+    let minutes = run.minutes.as_ref().ok();
+    let fate = match (&run.minutes, standing) {
+        (Err(failure), _) => format!("dropped: {failure}"),
+        (_, Standing::Counted) => String::new(),
+        _ => format!("dropped: {}", standing_name(standing)),
+    };
+    vec![
+        name_of(run),
+        or_dash(run.seed.map(|seed| seed.to_string())),
+        or_dash(minutes.map(|minutes| format!("{minutes:.4}"))),
+        or_dash(minutes.map(|minutes| format!("{:.3}", minutes * 60.0))),
+        or_dash(run.work.map(figure)),
+        fate,
+    ]
+}
+
+fn headline(set: &SetReport) -> String {
+    let score = &set.score;
+    let Some(minutes) = score.minutes.map(duration) else { return "no score".to_owned() };
+    let counted = score.standings.iter().filter(|&&standing| standing == Standing::Counted).count();
+    match score.weak_scaling {
+        None => {
+            format!("score: {minutes}, the olympic mean of {counted} of {} runs", set.runs.len())
+        }
+        Some(weak) => {
+            let scale = weak.instance_scale.unwrap_or_default();
+            format!("score: {minutes} for {counted} models on {scale} accelerators each")
+        }
+    }
 }
 
 fn describe_score(lines: &mut Lines, set: &SetReport) {
     let score = &set.score;
-    let counted = score.standings.iter().filter(|&&standing| standing == Standing::Counted).count();
-    let mut remarks = vec![match (score.minutes, score.weak_scaling) {
-        (None, _) => "no score".to_owned(),
-        (Some(minutes), None) => format!(
-            "score: {}, the olympic mean of {counted} of {} runs",
-            duration(minutes),
-            set.runs.len()
-        ),
-        (Some(minutes), Some(weak)) => {
-            let scale = weak.instance_scale.unwrap_or_default();
-            format!(
-                "score: {} for {counted} models on {scale} accelerators each",
-                duration(minutes)
-            )
-        }
-    }];
+    let mut remarks = vec![headline(set)];
     if score.scaling_factor != 1.0 {
         remarks.push(format!("times {:.4} from scaling.json", score.scaling_factor));
     }
     if score.provisional {
-        remarks.push(format!(
-            "provisional: the rules ask for {} runs",
-            set.ruleset.facts(&set.benchmark).map_or(0, |facts| facts.runs)
-        ));
+        let needed = set.ruleset.facts(&set.benchmark).map_or(0, |facts| facts.runs);
+        remarks.push(format!("provisional: the rules ask for {needed} runs"));
+    }
+    if score.minutes.is_some() && !(score.provisional && set.has_sound_score()) {
+        remarks.extend(failure_note(set));
     }
     remarks.extend(preset_note(set));
     lines.push(format!("  {}", remarks.join("; ")));
+
+    if let Some(note) = normalised_note(set) {
+        lines.push(format!("  {note}, as the runs converge sooner than the reference's"));
+    }
     if let Some(irregularity) = set.irregularity() {
         lines.push(format!("  warning[{}]: {irregularity}", Code::Irregular.name()));
     }
     if score.official_minutes != score.minutes && set.ruleset.definition().is_none() {
-        lines.push(format!(
-            "  the official summarizer gives {}",
-            score.official_minutes.map_or("no score".to_owned(), duration)
-        ));
+        let official = score_or_none(score.official_minutes);
+        lines.push(format!("  the official summarizer gives {official}"));
     }
     if let Some(spread) = score.spread {
-        let (fastest, slowest) = (duration(spread.fastest), duration(spread.slowest));
         lines.push(format!(
-            "  spread: {fastest} to {slowest}; standard deviation {:.1}% of the mean",
+            "  spread: {} to {}; standard deviation {:.1}% of the mean",
+            duration(spread.fastest),
+            duration(spread.slowest),
             100.0 * spread.variation
         ));
     }

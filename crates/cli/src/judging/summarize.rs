@@ -1,0 +1,105 @@
+//! `summarize`.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use trainmark_report::{html, json, spreadsheet, terminal};
+use trainmark_results::{Judgement, LooseLogs, SetReport, TableKind, Whose, judge, result_table};
+use trainmark_rules::{Code, Level};
+
+use super::subject::Subject;
+use crate::console::{CannotRun, Outcome, print, print_json, say};
+use crate::output::write_file;
+
+#[derive(Args)]
+pub struct Summarize {
+    #[command(flatten)]
+    subject: Subject,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Write the official table of scores as CSV
+    #[arg(long, value_name = "FILE")]
+    csv: Option<PathBuf>,
+    /// Write the official tables as a workbook
+    #[arg(long, value_name = "FILE")]
+    xlsx: Option<PathBuf>,
+    /// Write a self-contained page with scores, charts and findings
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+}
+
+impl Summarize {
+    pub fn execute(self) -> Outcome {
+        let mut options = self.subject.options()?;
+        options.loose_logs = LooseLogs::Together;
+        let (judgement, refusals) = judge(&self.subject.paths, &options);
+        if self.json {
+            print_json(&json::summary(&judgement))?;
+        } else {
+            print(&terminal::summary(judgement.all_sets()))?;
+        }
+        say_what_no_set_shows(&judgement);
+        if judgement.all_sets().next().is_some() {
+            self.write_files(&judgement)?;
+        }
+        CannotRun::if_any(refusals)?;
+        Ok(judgement.is_scored().into())
+    }
+
+    fn write_files(&self, judgement: &Judgement) -> Result<(), CannotRun> {
+        for path in [&self.csv, &self.xlsx, &self.html].into_iter().flatten() {
+            refuse_input(path, judgement)?;
+        }
+        let sets: Vec<_> = judgement.all_sets().collect();
+        if let Some(path) = &self.html {
+            write_file(path, html::page(judgement).as_bytes())?;
+        }
+        if let Some(path) = &self.csv {
+            let tables = [TableKind::Scores, TableKind::WeakScaling]
+                .map(|kind| result_table(&sets, kind, Whose::Trainmark));
+            let filled: Vec<_> = tables.iter().filter(|table| !table.rows.is_empty()).collect();
+            write_file(path, &spreadsheet::csv(&filled).map_err(CannotRun::file("write", path))?)?;
+        }
+        if let Some(path) = &self.xlsx {
+            write_workbook(path, &sets, Whose::Trainmark)?;
+        }
+        Ok(())
+    }
+}
+
+fn say_what_no_set_shows(judgement: &Judgement) {
+    for package in &judgement.packages {
+        for finding in &package.findings {
+            if finding.level == Level::Error || finding.code == Code::RulesetInferred {
+                let line = terminal::one_line(finding, &package.path);
+                say(format!("{}: {line}", finding.level.name()));
+            }
+        }
+    }
+    for finding in &judgement.findings {
+        say(format!("error: {}", finding.message));
+    }
+}
+
+/// An output must not replace a log or a description.
+fn refuse_input(output: &Path, judgement: &Judgement) -> Result<(), CannotRun> {
+    let Ok(output) = output.canonicalize() else { return Ok(()) };
+    let logs = judgement.all_logs().map(|log| &log.path);
+    let descriptions = judgement.all_systems().map(|system| &system.path);
+    if logs.chain(descriptions).any(|input| input.canonicalize().is_ok_and(|it| it == output)) {
+        let cause = format!("{} is one of the inputs", output.display());
+        return Err(CannotRun::new(cause).remedy("name another file"));
+    }
+    Ok(())
+}
+
+pub fn write_workbook(path: &Path, sets: &[&SetReport], whose: Whose) -> Result<(), CannotRun> {
+    let scores = result_table(sets, TableKind::Scores, whose);
+    let detailed = result_table(sets, TableKind::Detailed, whose);
+    let weak_scaling = result_table(sets, TableKind::WeakScaling, whose);
+    let mut sheets =
+        vec![("scores", &scores), ("detailed", &detailed), ("weak scaling", &weak_scaling)];
+    sheets.retain(|(_, table)| !table.rows.is_empty());
+    write_file(path, &spreadsheet::xlsx(&sheets).map_err(CannotRun::file("write", path))?)
+}

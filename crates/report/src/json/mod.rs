@@ -1,0 +1,147 @@
+//! The JSON of `check`, `summarize`, `compare` and `rcp`.
+//!
+//! The types in this module are the contract: a field may be added, but none may change.
+
+mod check;
+mod compare;
+mod rcp;
+mod summary;
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+use trainmark_compliance::Finding;
+use trainmark_rcp::{Comparison, Summary};
+use trainmark_results::{BuiltPoint, Cell, Judgement, SetComparison, Table};
+
+use crate::terminal::is_unprintable;
+use crate::words::message_with_count;
+
+const FORMAT_VERSION: u32 = 1;
+
+/// The output of `check --json`.
+pub fn check(judgement: &Judgement) -> Value {
+    to_value(check::Check::of(judgement))
+}
+
+/// The output of `summarize --json`.
+pub fn summary(judgement: &Judgement) -> Value {
+    to_value(summary::Summary::of(judgement))
+}
+
+/// The output of `compare --json`.
+pub fn comparisons(comparisons: &[SetComparison]) -> Value {
+    to_value(compare::Comparisons::of(comparisons))
+}
+
+/// A benchmark's points, and what a batch size is compared with.
+pub fn reference(
+    points: &[Summary],
+    batch_size: Option<f64>,
+    comparison: Option<Comparison>,
+) -> Value {
+    to_value(rcp::Reference::of(points, batch_size, comparison))
+}
+
+/// Points in the format of the official `--custom_rcps`.
+pub fn rcp_file(points: &[BuiltPoint]) -> Value {
+    let mut file = Map::new();
+    for point in points {
+        let name = format!("{}_ref_{}", point.benchmark, point.batch_size);
+        file.insert(name, to_value(rcp::StoredPoint::of(point)));
+    }
+    Value::Object(file)
+}
+
+/// One object for each row of the tables, as the official summarizer writes it.
+pub fn records(tables: &[&Table]) -> Value {
+    let mut records = Vec::new();
+    for table in tables {
+        for row in &table.rows {
+            let cells = row.iter().map(cell_value);
+            records.push(Value::Object(table.columns.iter().cloned().zip(cells).collect()));
+        }
+    }
+    Value::Array(records)
+}
+
+/// The text of a value, indented, with escapes for whatever could steer a terminal.
+pub fn to_text(json: &Value) -> String {
+    let mut text = String::new();
+    // Such a character can only stand inside a string, where serde_json has escaped the C0 controls.
+    for character in format!("{json:#}\n").chars() {
+        if character != '\n' && is_unprintable(character) {
+            text += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            text.push(character);
+        }
+    }
+    text
+}
+
+/// The official summarizer rounds to ten decimals.
+fn cell_value(cell: &Cell) -> Value {
+    match cell {
+        Cell::Text(text) => text.as_str().into(),
+        Cell::Count(count) => i64::try_from(*count).ok().into(),
+        Cell::Number(number) => format!("{number:.10}").parse::<f64>().ok().into(),
+        Cell::Empty => Value::Null,
+    }
+}
+
+fn to_value(output: impl Serialize) -> Value {
+    serde_json::to_value(output).expect("every key is text")
+}
+
+/// serde refuses a path that is not UTF-8, which must not cost the whole output.
+fn text_of(path: &Path) -> Cow<'_, str> {
+    path.to_string_lossy()
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Verdict {
+    Pass,
+    Fail,
+}
+
+impl Verdict {
+    fn of(passes: bool) -> Self {
+        if passes { Self::Pass } else { Self::Fail }
+    }
+}
+
+#[derive(Serialize)]
+struct JsonFinding<'a> {
+    code: &'static str,
+    level: &'static str,
+    line: Option<u64>,
+    key: Option<&'a str>,
+    message: String,
+    count: u64,
+    path: Option<Cow<'a, str>>,
+    record: Option<&'a str>,
+    remedy: &'static str,
+}
+
+impl<'a> JsonFinding<'a> {
+    fn of(finding: &'a Finding) -> Self {
+        Self {
+            code: finding.code.name(),
+            level: finding.level.name(),
+            line: finding.line,
+            key: finding.key.as_deref(),
+            message: message_with_count(finding),
+            count: finding.count,
+            path: finding.path.as_deref().map(text_of),
+            record: finding.record.as_deref(),
+            remedy: finding.code.remedy(),
+        }
+    }
+
+    fn of_all(findings: &'a [Finding]) -> Vec<Self> {
+        findings.iter().map(Self::of).collect()
+    }
+}

@@ -1,0 +1,120 @@
+//! The phrases and figures that several views share.
+
+use trainmark_compliance::Finding;
+use trainmark_results::{Ratio, SetComparison, SetReport, Standing};
+
+/// About five significant digits, without an exponent.
+pub(crate) fn figure(value: f64) -> String {
+    if value.fract() == 0.0 {
+        return format!("{value:.0}");
+    }
+    let decimals = (4.0 - value.abs().log10().floor()).clamp(0.0, 8.0) as usize;
+    format!("{value:.decimals$}")
+}
+
+/// A time in minutes, and if it is short also in seconds.
+pub(crate) fn duration(minutes: f64) -> String {
+    if minutes.abs() < 1.0 {
+        format!("{} min ({:.3} s)", figure(minutes), minutes * 60.0)
+    } else {
+        format!("{} min", figure(minutes))
+    }
+}
+
+pub(crate) fn score_or_none(minutes: Option<f64>) -> String {
+    minutes.map_or("no score".to_owned(), duration)
+}
+
+pub(crate) fn standing_name(standing: Standing) -> &'static str {
+    match standing {
+        Standing::Counted => "counted",
+        Standing::Fastest => "fastest",
+        Standing::Slowest => "slowest",
+        Standing::Failed => "failed",
+    }
+}
+
+pub(crate) fn message_with_count(finding: &Finding) -> String {
+    match (finding.count, finding.line) {
+        (2.., Some(line)) => {
+            format!("{} ({} records, the first at line {line})", finding.message, finding.count)
+        }
+        _ => finding.message.clone(),
+    }
+}
+
+/// Why a score is not that of an MLPerf benchmark, if it is not.
+pub(crate) fn preset_note(set: &SetReport) -> Option<String> {
+    let mut notes = Vec::new();
+    if set.ruleset.definition().is_some() {
+        notes.push("custom benchmark: not an MLPerf result".to_owned());
+    } else if let Some(preset) = &set.non_mlperf_preset {
+        notes.push(format!("{preset} preset: not an MLPerf result"));
+    }
+    notes.extend(set.caveat().map(str::to_owned));
+    if notes.is_empty() { None } else { Some(notes.join("; ")) }
+}
+
+/// Says so if the set fails its check, and by which code.
+pub(crate) fn failure_note(set: &SetReport) -> Option<String> {
+    Some(format!("fails `check` [{}]", set.first_error()?.code.name()))
+}
+
+/// Says so if the rules would publish another figure than the score.
+pub(crate) fn normalised_note(set: &SetReport) -> Option<String> {
+    Some(format!("the rules would publish {}", duration(set.score.normalised_minutes?)))
+}
+
+/// What a comparison shows, in a sentence or two.
+pub(crate) fn conclusion(comparison: &SetComparison) -> String {
+    if !comparison.is_same_task {
+        let differences = comparison.task_differences.iter();
+        let keys: Vec<_> = differences.map(|difference| difference.key.as_str()).collect();
+        return format!(
+            "A and B are not the same task, so these ratios do not compare two systems. \
+             They differ in: {}.",
+            keys.join(", ")
+        );
+    }
+    if !comparison.time.is_clear() {
+        return conclusion_at_equal_times(comparison.throughput);
+    }
+    let is_slower = comparison.time.value > 1.0;
+    let side = if is_slower { "slower" } else { "faster" };
+    let mut causes = Vec::new();
+    if is_clearly_above_one(comparison.work) == Some(is_slower) {
+        let amount = if is_slower { "more" } else { "less" };
+        causes.push(format!("it needs {amount} work to converge"));
+    }
+    if is_clearly_above_one(comparison.throughput) == Some(!is_slower) {
+        let rate = if is_slower { "lower" } else { "higher" };
+        causes.push(format!("its throughput is {rate}"));
+    }
+    if causes.is_empty() {
+        causes.push("the logs do not show whether work or throughput is the cause".to_owned());
+    }
+    format!("A is {side} than B: {}.", causes.join(", and "))
+}
+
+/// `None` if the runs do not show on which side of 1 the ratio lies.
+fn is_clearly_above_one(ratio: Option<Ratio>) -> Option<bool> {
+    let ratio = ratio?;
+    ratio.is_clear().then_some(ratio.value > 1.0)
+}
+
+/// The work to converge varies with the seed, and can hide a sure difference in throughput.
+fn conclusion_at_equal_times(throughput: Option<Ratio>) -> String {
+    match throughput {
+        Some(ratio) if ratio.is_clear() => {
+            let side = if ratio.value > 1.0 { "higher" } else { "lower" };
+            format!(
+                "A's throughput is {:.1}% {side} than B's. The times to train do not show it, \
+                 as they also depend on the work that each run needs.",
+                100.0 * (ratio.value - 1.0).abs()
+            )
+        }
+        _ => {
+            "These runs cannot tell A from B: the interval of the time ratio includes 1.".to_owned()
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Why one set is slower than another: time is work to converge over throughput.
+
+mod bootstrap;
+mod differences;
+
+pub use bootstrap::Ratio;
+pub use differences::Difference;
+use trainmark_mllog::Value;
+
+use self::bootstrap::{Ratios, Sample};
+use crate::{CheckedRun, SetReport};
+
+/// Set A beside set B.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SetComparison<'a> {
+    /// A and B.
+    pub sets: [&'a SetReport; 2],
+    /// The olympic means, before any scaling factor.
+    pub minutes: [f64; 2],
+    /// False if the sets differ in their target, division, preset or data, so that the ratios do
+    /// not compare two systems.
+    pub is_same_task: bool,
+    /// In which of those they differ.
+    pub task_differences: Vec<Difference>,
+    /// The ratio of the times to train.
+    pub time: Ratio,
+    /// The ratio of the work to converge. `None` if a run that counts does not state its work.
+    pub work: Option<Ratio>,
+    /// The ratio of the work done in a minute. It is `None` when that of the work is.
+    pub throughput: Option<Ratio>,
+    /// The hyperparameters that differ.
+    pub hyperparameters: Vec<Difference>,
+    /// What differs in the systems, the builds and the data.
+    pub environment: Vec<Difference>,
+}
+
+/// Compares two sets. It is `None` if either has no score.
+///
+/// The same logs always give the same intervals.
+pub fn compare<'a>(a: &'a SetReport, b: &'a SetReport) -> Option<SetComparison<'a>> {
+    let ratios = Ratios::of(&sample_of(a)?, &sample_of(b)?)?;
+    let task_differences = differences::in_task(a, b);
+    Some(SetComparison {
+        sets: [a, b],
+        minutes: ratios.minutes,
+        is_same_task: task_differences.is_empty(),
+        task_differences,
+        time: ratios.time,
+        work: ratios.work,
+        throughput: ratios.throughput,
+        hyperparameters: differences::in_hyperparameters(a, b),
+        environment: differences::in_environment(a, b),
+    })
+}
+
+fn sample_of(set: &SetReport) -> Option<Sample> {
+    set.score.minutes?;
+    Some(Sample {
+        minutes: set.runs.iter().map(|run| run.minutes.as_ref().ok().copied()).collect(),
+        work: set.runs.iter().map(|run| work_done(set, run)).collect(),
+        dropped: set.ruleset.facts(&set.benchmark)?.dropped,
+    })
+}
+
+/// A run's work from its start. It is counted in samples where epochs can differ in size.
+fn work_done(set: &SetReport, run: &CheckedRun) -> Option<f64> {
+    let facts = set.ruleset.facts(&set.benchmark)?;
+    let positive = |key| set.setting(key).and_then(Value::as_f64).filter(|&value| value > 0.0);
+    let unit = match facts.samples_in_epoch(positive("global_batch_size").unwrap_or(1.0)) {
+        Some(official) => positive("samples_per_epoch").unwrap_or(official),
+        None => 1.0,
+    };
+    let done = unit * (run.work? - facts.work_at_start);
+    (done > 0.0).then_some(done)
+}
