@@ -58,8 +58,19 @@ def trainmark(tmp_path):
 
 
 @pytest.fixture
-def formats():
-    return Path(os.environ["TRAINMARK_SHARED"]).resolve() / "formats"
+def shared():
+    def find(name):
+        path = Path(os.environ["TRAINMARK_SHARED"]).resolve() / name
+        if not path.exists():
+            pytest.skip(f"there is no {path}")
+        return path
+
+    return find
+
+
+@pytest.fixture
+def formats(shared):
+    return shared("formats")
 
 
 @pytest.fixture

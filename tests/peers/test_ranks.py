@@ -126,7 +126,15 @@ def files_opened_by_each_rank(ranks, *options):
         for word in (":", "-n", "1", "strace", "-f", "-ttt", "-e", "trace=openat", "-o")
         + (f"trace{rank}", PROGRAM, "run", *options)
     ]
-    done = subprocess.run([OPEN_MPI, *traced[1:]], capture_output=True, text=True, check=False)
+    # The ranks' parent is strace, so they cannot find the library beside their launcher.
+    library = {"TRAINMARK_MPI_LIBRARY": str(Path(OPEN_MPI).parents[1] / "lib/libmpi.so.40")}
+    done = subprocess.run(
+        [OPEN_MPI, *traced[1:]],
+        capture_output=True,
+        text=True,
+        check=False,
+        env=os.environ | library,
+    )
     assert "--max-steps" in done.stderr, done.stderr
     start = next(line for line in done.stdout.splitlines() if "run_start" in line)
     stop = next(line for line in done.stdout.splitlines() if "trainmark_seconds" in line)

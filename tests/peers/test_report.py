@@ -2,11 +2,9 @@
 
 import html
 import json
-import os
 import re
 import subprocess
 import tarfile
-from pathlib import Path
 
 HOSTILE = '</td></summary></title><img src=x onerror="top.hacked=1"><script>top.hacked=1</script>'
 
@@ -27,8 +25,8 @@ document.body.textContent = JSON.stringify({
 """
 
 
-def test_a_round_renders_sorts_and_keeps_names_as_text(trainmark, tmp_path):
-    with tarfile.open(Path(os.environ["TRAINMARK_SHARED"]) / "corpus/v1.0.tar.xz") as archive:
+def test_a_round_renders_sorts_and_keeps_names_as_text(trainmark, tmp_path, shared):
+    with tarfile.open(shared("corpus/v1.0.tar.xz")) as archive:
         archive.extractall(tmp_path / "round", filter="data")
     for file in (tmp_path / "round").glob("**/NVIDIA/systems/*.json"):
         file.write_text(json.dumps(json.loads(file.read_text()) | {"submitter": HOSTILE}))
