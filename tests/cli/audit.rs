@@ -132,18 +132,77 @@ fn one_seed_is_a_warning_and_shifted_copies_are_an_error() {
     assert_eq!(codes(&first_set(&copies, "check runs", 1), "error"), ["run-duplicated"]);
 }
 
+/// An open run with four evaluations.
+fn log_with_course(seed: u64, stop: u64) -> String {
+    let evaluation = |millis, quality, epoch: &str| {
+        record(millis, "eval_accuracy", quality, &format!(", \"epoch_num\": {epoch}"))
+    };
+    let early = evaluation(10_000, "0.7112", "1.75") + &evaluation(20_000, "0.7823", "1.8");
+    let log = open(log_lasting(seed, stop));
+    let first = log.lines().find(|line| line.contains("eval_accuracy")).unwrap();
+    log.replacen(first, &(early + first), 1)
+}
+
+#[test]
+fn copies_with_other_seeds_and_nudged_times_are_a_warning() {
+    let copies = set_of(|run| shifted(&log_with_course(run, 60_000 + run), 3_600_000 * run));
+    assert!(codes(&first_set(&copies, "check runs", 0), "warning").contains(&"run-duplicated"));
+}
+
+#[test]
+fn logs_are_known_under_another_system_although_they_are_shifted() {
+    let scratch = package(|run, _| log_with_course(run, 60_000 + 100 * run));
+    scratch.write("Acme/systems/rack.json", scratch.read("Acme/systems/box.json"));
+    for run in 0..5 {
+        let log = shifted(&scratch.read(&format!("{RUNS}/result_{run}.txt")), 3_600_000);
+        scratch.write(&format!("Acme/results/rack/dlrm/result_{run}.txt"), log);
+    }
+    let found = scratch.run("check Acme --json").json();
+    for set in items(&found["sets"]) {
+        assert!(codes(set, "warning").contains(&"logs-shared"), "{set:#}");
+    }
+}
+
+#[test]
+fn compressed_results_are_one_error_of_their_set() {
+    let scratch = package(|_, log| log);
+    scratch.shell(&format!("gzip {RUNS}/*")).exits(0);
+    assert_eq!(codes(&first_set(&scratch, "check Acme", 1), "error"), ["run-count"]);
+}
+
+#[test]
+fn a_run_that_loses_all_its_progress_has_diverged() {
+    let cause_of = |last_quality: &str| {
+        let log = log_with_course(0, 60_000).replace("\"open\"", "\"closed\"");
+        let (before, last) = log.rsplit_once("\"eval_accuracy\", \"value\": ").unwrap();
+        let (_, after) = last.split_once(',').unwrap();
+        let scratch = Scratch::new();
+        scratch.write(
+            "log.txt",
+            format!("{before}\"eval_accuracy\", \"value\": {last_quality},{after}"),
+        );
+        codes(&first_log(&scratch, "check log.txt", 1), "error").join(" ")
+    };
+    assert_eq!(cause_of("0.5"), "diverged");
+    assert_eq!(cause_of("0.75"), "target-missed");
+}
+
 #[test]
 fn runs_that_differ_in_their_system_are_named_on_each_side() {
     for (key, old, new) in [
         ("submission_platform", "\"box\"", "\"rack\""),
         ("submission_org", "\"Acme\"", "\"Other\""),
+        ("train_samples", "4195197692", "4195197000"),
         ("eval_samples", "89137319", "1000"),
         ("number_of_ranks", "\"value\": 8,", "\"value\": 16,"),
         ("trainmark_build", "\"ranks\": 8", "\"ranks\": 16"),
     ] {
         let scratch = set_of(|run| {
             let build = record(0, "trainmark_build", "{\"threads\": 2, \"ranks\": 8}", "");
-            let log = record(0, "number_of_ranks", "8", "") + &build + &log(run);
+            let size = record(0, "train_samples", "4195197692", "");
+            let log = log(run)
+                .replace(&record(60_000 * (run + 1), "train_samples", "4195197692", ""), "");
+            let log = record(0, "number_of_ranks", "8", "") + &build + &size + &log;
             if run < 2 { log.replace(old, new) } else { log }
         });
         let set = first_set(&scratch, "check runs", 0);

@@ -92,6 +92,31 @@ fn a_package_holds_the_logs_as_they_were_and_a_script_that_repeats_a_run() {
 }
 
 #[test]
+fn a_package_is_held_to_its_ledger() {
+    let scratch = Scratch::new();
+    for seed in 0..7 {
+        scratch.write(&format!("log-{seed}"), short_log(seed));
+    }
+    scratch.write("show.sh", format!("{RESTAMP}\nrestamp \"$1\""));
+    let trials = format!("trials dlrm --out {RUNS} --runs 7 --seed 0 -- sh show.sh log-{{seed}}");
+    scratch.run(&trials).exits(0);
+    pack(&scratch, "").exits(0);
+    assert!(!scratch.run("check out").exits(0).out.contains("ledger-mismatch"));
+
+    let pick = |runs: [u32; 5]| {
+        for (result, run) in runs.into_iter().enumerate() {
+            let log = scratch.read(&format!("{RUNS}/attempts/attempt_{run}_run_{run}.log"));
+            scratch.write(&format!("out/Acme/results/rig/dlrm/result_{result}.txt"), log);
+        }
+    };
+    pick([0, 1, 2, 3, 6]);
+    scratch.run("check out").exits(1).says("error[ledger-mismatch]");
+    scratch.run("summarize out").exits(1);
+    pick([0, 1, 2, 3, 4]);
+    scratch.run("check out").exits(0).says("warning[ledger-mismatch]");
+}
+
+#[test]
 fn what_cannot_be_submitted_is_refused_and_nothing_is_written() {
     type Edit = fn(u64, String) -> String;
     let irregular: Edit =

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use trainmark_rules::{Code, Level, Ruleset};
 
-use crate::finding::{Finding, Mark};
+use crate::audit::Divergence;
+use crate::finding::Finding;
 use crate::outline::{Outline, dialect_of};
 
 /// Adds the audit's findings, except those about records that are already known to be wrong.
@@ -27,12 +28,11 @@ pub(crate) fn merge_audit(findings: &mut Vec<Finding>, audited: Vec<Finding>) {
     }
 }
 
-/// `diverged_at` is where the quality stopped being finite, if it never recovered.
 pub(crate) fn keep_causes(
     findings: &mut Vec<Finding>,
     outline: &Outline,
     ruleset: &Ruleset,
-    diverged_at: Option<Mark>,
+    divergence: Option<Divergence>,
 ) {
     if outline.records == 0 {
         let marker = dialect_of(ruleset).marker().trim_end();
@@ -45,10 +45,10 @@ pub(crate) fn keep_causes(
         findings.push(cause);
         return;
     }
-    if let Some(mark) = diverged_at
+    if let Some(divergence) = divergence
         && has(findings, Code::TargetMissed)
     {
-        blame_divergence(findings, &mark);
+        blame_divergence(findings, &divergence);
     }
     if findings.iter().any(|finding| is_missing(finding, "run_stop")) {
         blame_missing_end(findings);
@@ -89,12 +89,12 @@ fn start_missing(outline: &Outline, ruleset: &Ruleset) -> Option<Finding> {
     Some(Finding::new(Code::StartMissing, message).key("run_start"))
 }
 
-fn blame_divergence(findings: &mut Vec<Finding>, mark: &Mark) {
+fn blame_divergence(findings: &mut Vec<Finding>, Divergence { mark, symptom }: &Divergence) {
     findings.retain(|finding| {
         !matches!(finding.code, Code::TargetMissed | Code::OpenQuality | Code::QualityNotFinite)
     });
     let message =
-        format!("training diverged: from line {} on, the quality is not finite", mark.line);
+        format!("training diverged: from line {} on, the quality is {symptom}", mark.line);
     findings.push(Finding::new(Code::Diverged, message).key("eval_accuracy").at_mark(mark));
 }
 

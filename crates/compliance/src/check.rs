@@ -72,7 +72,7 @@ fn examine(log: &mut Log, ruleset: &'static Ruleset, view: View) -> io::Result<L
     causes::merge_audit(&mut findings, audited.findings);
     match other_formats::recognise(log, &outline, ruleset)? {
         Some(finding) => findings = vec![finding],
-        None => causes::keep_causes(&mut findings, &outline, ruleset, audited.diverged_at),
+        None => causes::keep_causes(&mut findings, &outline, ruleset, audited.divergence),
     }
     let run = Run {
         span: audited.span,
@@ -80,6 +80,7 @@ fn examine(log: &mut Log, ruleset: &'static Ruleset, view: View) -> io::Result<L
         seeds_unreadable_at: answer.seeds_unreadable_at,
         convergence: answer.convergence,
         work_to_target: audited.work_to_target,
+        first_evaluation_line: audited.first_evaluation_line,
         curve: curve.finish(outline.started, outline.batch_size()),
         trace: trace.finish(),
         settings: outline.settings,

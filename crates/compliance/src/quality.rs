@@ -9,6 +9,9 @@ use crate::finding::{Finding, Findings, Mark, brief};
 
 /// Where metrics come in separate records, this many evaluations are required.
 const MIN_SPLIT_EVALUATIONS: usize = 2;
+/// A run that has lost all its progress has collapsed if that takes it this many times further from
+/// the target than it once was. Less than that is the noise of a run that never learnt.
+const COLLAPSE_FACTOR: f64 = 2.0;
 
 pub(crate) struct Quality<'a> {
     target: &'a Target,
@@ -17,6 +20,9 @@ pub(crate) struct Quality<'a> {
     split: BTreeMap<String, SplitEvaluation>,
     met: Option<Met>,
     closest: Option<Miss>,
+    /// By how much the first evaluation missed.
+    first_gap: Option<f64>,
+    collapsed_at: Option<Mark>,
     findings: Findings,
 }
 
@@ -47,6 +53,8 @@ enum Standing {
 
 pub(crate) struct Outcome {
     pub met: Option<Met>,
+    /// Where the run lost all its progress, if it never regained any.
+    pub collapsed_at: Option<Mark>,
     pub findings: Vec<Finding>,
 }
 
@@ -58,6 +66,8 @@ impl<'a> Quality<'a> {
             split: BTreeMap::new(),
             met: None,
             closest: None,
+            first_gap: None,
+            collapsed_at: None,
             findings: Findings::default(),
         }
     }
@@ -110,6 +120,7 @@ impl<'a> Quality<'a> {
                 self.met.get_or_insert_with(|| Met { mark, metadata: metadata.clone() });
             }
             Ok(Standing::MissesBy(gap)) => {
+                self.watch_for_collapse(gap, &mark);
                 if self.closest.as_ref().is_none_or(|closest| gap < closest.gap) {
                     self.closest = Some(Miss { gap, quality: brief(quality), mark });
                 }
@@ -121,6 +132,16 @@ impl<'a> Quality<'a> {
                     Finding::new(Code::QualityNotANumber, message).at_mark(&mark)
                 });
             }
+        }
+    }
+
+    fn watch_for_collapse(&mut self, gap: f64, mark: &Mark) {
+        let first_gap = *self.first_gap.get_or_insert(gap);
+        let closest_gap = self.closest.as_ref().map_or(gap, |closest| closest.gap);
+        if gap >= first_gap && gap > COLLAPSE_FACTOR * closest_gap {
+            self.collapsed_at.get_or_insert_with(|| mark.clone());
+        } else {
+            self.collapsed_at = None;
         }
     }
 
@@ -178,7 +199,11 @@ impl<'a> Quality<'a> {
             let finding = Finding::new(Code::TargetMissed, message).key(&target.key).at_mark(mark);
             self.findings.push(finding);
         }
-        Outcome { met: self.met, findings: self.findings.into_vec() }
+        Outcome {
+            met: self.met,
+            collapsed_at: self.collapsed_at,
+            findings: self.findings.into_vec(),
+        }
     }
 }
 

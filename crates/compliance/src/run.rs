@@ -61,6 +61,8 @@ pub struct Run {
     pub convergence: Convergence,
     /// The work at the first evaluation that meets the target, whatever else the log lacks.
     pub work_to_target: Option<f64>,
+    /// The line of its first evaluation.
+    pub first_evaluation_line: Option<u64>,
     /// Its evaluations.
     pub curve: Curve,
     /// What tells it from other runs.

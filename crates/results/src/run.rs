@@ -10,6 +10,11 @@ use trainmark_rules::Ruleset;
 use crate::load::{LoadedRun, name_of};
 use crate::{Options, official, rcp, rcp_build};
 
+/// Two real runs can agree in their results and to the millisecond by chance, if they have fewer
+/// evaluations than this or are as short as a test script.
+pub(crate) const TELLING_EVALUATIONS: u64 = 3;
+const TELLING_SECONDS: f64 = 10.0;
+
 /// A log's verdicts, without the detail that only the checks of its set needed.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -37,7 +42,7 @@ pub struct CheckedRun {
     pub curve: Curve,
     pub(crate) meant_benchmark: Option<String>,
     pub(crate) trace: Trace,
-    pub(crate) identity: Option<Identity>,
+    pub(crate) fingerprint: Option<Fingerprint>,
 }
 
 impl CheckedRun {
@@ -60,7 +65,7 @@ impl CheckedRun {
             reference_work,
             meant_benchmark: run.meant_benchmark(),
             trace: run.trace,
-            identity: Identity::of(&run),
+            fingerprint: Fingerprint::of(&run),
             settings: run.settings.into_iter().map(|(key, setting)| (key, setting.value)).collect(),
             curve: run.curve,
         }
@@ -112,4 +117,28 @@ impl Identity {
             qualities: run.trace.qualities,
         })
     }
+}
+
+/// What tells a run from all others, wherever a copy of its log lies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Fingerprint {
+    /// This outlasts a shift of all the run's times.
+    Course(Trace),
+    Instants(Identity),
+}
+
+impl Fingerprint {
+    fn of(run: &Run) -> Option<Self> {
+        if has_telling_course(run) {
+            Some(Self::Course(run.trace))
+        } else {
+            Identity::of(run).map(Self::Instants)
+        }
+    }
+}
+
+/// Whether no other run can have the same results after the same milliseconds.
+pub(crate) fn has_telling_course(run: &Run) -> bool {
+    let is_long = run.span.is_some_and(|span| 60.0 * span.minutes() >= TELLING_SECONDS);
+    is_long && run.trace.evaluations >= TELLING_EVALUATIONS
 }

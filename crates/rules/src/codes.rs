@@ -260,7 +260,7 @@ codes! {
         "The work that a definition names does not grow from one evaluation to the next."
         "log the total since the start of the run"
     Diverged "diverged" Error
-        "The quality became NaN or infinite, and the target was never met."
+        "The quality became NaN or infinite, or lost all its progress, and the target was never met."
         "lower the learning rate, lengthen the warm-up, or check the loss scaling"
 
     // How a log and its run begin.

@@ -13,6 +13,7 @@ pub(super) struct Evaluations {
     is_fraction: bool,
     /// The prescribed distance between evaluations, in the unit of `epoch_num`.
     interval: Option<f64>,
+    first_line: Option<u64>,
     latest_epoch: Option<f64>,
     /// A distance that was too short. The last may be: training can end between evaluations.
     short_step: Option<Finding>,
@@ -26,6 +27,7 @@ impl Evaluations {
         Self {
             is_fraction,
             interval,
+            first_line: None,
             latest_epoch: None,
             short_step: None,
             impossible: None,
@@ -34,6 +36,7 @@ impl Evaluations {
     }
 
     pub fn observe(&mut self, record: &Record, event: &Event, findings: &mut Findings) {
+        self.first_line.get_or_insert(record.line);
         self.check_value(record, event, findings);
         let epoch = event.metadata.get("epoch_num").and_then(Value::as_f64);
         if let (Some(now), Some(earlier)) = (epoch, self.latest_epoch) {
@@ -85,7 +88,11 @@ impl Evaluations {
         self.latest_epoch
     }
 
-    pub fn diverged_at(&self) -> Option<Mark> {
+    pub fn first_line(&self) -> Option<u64> {
+        self.first_line
+    }
+
+    pub fn not_finite_since(&self) -> Option<Mark> {
         self.not_finite_since.clone()
     }
 

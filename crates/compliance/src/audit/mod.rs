@@ -72,8 +72,16 @@ pub(crate) struct Audited {
     pub span: Option<Span>,
     /// The work at the first evaluation that meets the goal.
     pub work_to_target: Option<f64>,
-    /// The last evaluation, if it is NaN or infinite.
-    pub diverged_at: Option<Mark>,
+    pub divergence: Option<Divergence>,
+    /// The line of the first evaluation.
+    pub first_evaluation_line: Option<u64>,
+}
+
+/// The evaluation from which a run never recovered.
+pub(crate) struct Divergence {
+    pub mark: Mark,
+    /// What the quality has been since, such as "not finite".
+    pub symptom: &'static str,
 }
 
 impl<'a> Audit<'a> {
@@ -142,11 +150,19 @@ impl<'a> Audit<'a> {
         findings.extend(self.findings.into_vec());
         findings.extend(self.evaluations.impossible_quality(met));
         findings.extend(self.settings.check_train_samples(self.evaluations.latest_epoch()));
+        let collapsed_at = outcome.and_then(|outcome| outcome.collapsed_at);
+        let divergence = match self.evaluations.not_finite_since() {
+            Some(mark) => Some(Divergence { mark, symptom: "not finite" }),
+            None => {
+                collapsed_at.map(|mark| Divergence { mark, symptom: "no better than at first" })
+            }
+        };
         Audited {
             findings,
             span: self.clock.span(),
             work_to_target,
-            diverged_at: self.evaluations.diverged_at(),
+            divergence,
+            first_evaluation_line: self.evaluations.first_line(),
         }
     }
 

@@ -25,7 +25,7 @@ pub(super) fn check_closed(
     if !report.passes {
         report.passes = official.rcp_bypass.is_on && report.can_be_bypassed();
         findings.push(failure(&report).warning_if(report.passes));
-    } else {
+    } else if !set.is_hidden_from_official_tools() {
         let as_seen = official.rcp(set, options);
         if !as_seen.passes {
             let message = format!(

@@ -7,12 +7,7 @@ use trainmark_rules::{Code, Level};
 
 use super::seeds::seeds_of;
 use crate::load::{LoadedRun, RunSet};
-use crate::run::{Identity, NamedRun};
-
-/// Two real runs can agree in their results and to the millisecond by chance, if they have fewer
-/// evaluations than this or are as short as a test script.
-const TELLING_EVALUATIONS: u64 = 3;
-const TELLING_SECONDS: f64 = 10.0;
+use crate::run::{Identity, NamedRun, TELLING_EVALUATIONS, has_telling_course};
 
 pub(super) fn check(set: &RunSet) -> Option<Finding> {
     let runs: Vec<_> = set.runs.iter().collect();
@@ -39,37 +34,38 @@ pub(super) fn same_instants(runs: &[&LoadedRun], run_side_by_side: bool) -> Opti
     None
 }
 
-/// Finds a copy whose times were shifted, or whose seed was changed.
+/// Finds a copy whose times were shifted or nudged, or whose seed was changed.
 fn same_course(runs: &[&LoadedRun]) -> Option<Finding> {
-    let mut by_course = BTreeMap::<Trace, &LoadedRun>::new();
-    let mut by_course_and_seeds = BTreeMap::<(Trace, BTreeSet<i128>), &LoadedRun>::new();
+    let mut by_course = BTreeMap::<(Trace, BTreeSet<i128>), &LoadedRun>::new();
+    let mut by_results = BTreeMap::<u64, &LoadedRun>::new();
     let mut doubtful = None;
     for &run in runs {
-        let Some(minutes) = run.report.minutes() else { continue };
+        if run.report.minutes().is_none() {
+            continue;
+        }
         let trace = run.report.run.trace;
         let seeds = seeds_of(&NamedRun::whole(run));
-        let is_telling =
-            trace.evaluations >= TELLING_EVALUATIONS && 60.0 * minutes >= TELLING_SECONDS;
-        let is_certain = is_telling || !seeds.is_empty();
-        if let Some(first) = by_course_and_seeds.insert((trace, seeds), run)
+        let is_certain = has_telling_course(&run.report.run) || !seeds.is_empty();
+        if let Some(first) = by_course.insert((trace, seeds.clone()), run)
             && is_certain
         {
-            return Some(copied(first, run, Level::Error));
+            let likeness = "the same results after the same milliseconds";
+            return Some(copied(first, run, likeness).level(Level::Error));
         }
-        if let Some(first) = by_course.insert(trace, run)
+        // Equal seeds explain equal results, and have a finding of their own.
+        if let Some(first) = by_results.insert(trace.qualities, run)
             && trace.evaluations >= TELLING_EVALUATIONS
+            && (seeds.is_empty() || seeds != seeds_of(&NamedRun::whole(first)))
         {
-            doubtful.get_or_insert_with(|| copied(first, run, Level::Warning));
+            let likeness = "the same result in every evaluation";
+            doubtful.get_or_insert_with(|| copied(first, run, likeness).level(Level::Warning));
         }
     }
     doubtful
 }
 
-fn copied(first: &LoadedRun, second: &LoadedRun, level: Level) -> Finding {
-    let message = format!(
-        "{} and {} have the same results after the same milliseconds, as if one were a copy",
-        first.name(),
-        second.name()
-    );
-    Finding::new(Code::RunDuplicated, message).level(level)
+fn copied(first: &LoadedRun, second: &LoadedRun, likeness: &str) -> Finding {
+    let message =
+        format!("{} and {} have {likeness}, as if one were a copy", first.name(), second.name());
+    Finding::new(Code::RunDuplicated, message)
 }

@@ -3,7 +3,7 @@
 use trainmark_compliance::Finding;
 use trainmark_rules::Code;
 
-use crate::load::RunSet;
+use crate::load::{LoadedRun, RunSet};
 use crate::{Options, official};
 
 pub(super) fn check(set: &RunSet, official: &official::Verdict, options: &Options) -> Vec<Finding> {
@@ -23,9 +23,15 @@ pub(super) fn check(set: &RunSet, official: &official::Verdict, options: &Option
 
 /// Counts the runs that fail officially, and those that fail the audit.
 fn failed_runs(set: &RunSet, official: &official::Verdict, options: &Options) -> Option<Finding> {
-    let runs = set.runs.iter();
-    let failed: Vec<_> =
-        runs.filter(|run| official.fails(run, options) || !run.report.passes()).collect();
+    let is_hidden = set.is_hidden_from_official_tools();
+    let has_failed = |run: &&LoadedRun| {
+        if is_hidden {
+            run.report.minutes().is_none()
+        } else {
+            official.fails(run, options) || !run.report.passes()
+        }
+    };
+    let failed: Vec<_> = set.runs.iter().filter(has_failed).collect();
     let first = failed.first()?.name();
     let others = if failed.len() > 1 { " and others" } else { "" };
     let tolerated = set.facts().dropped;

@@ -47,7 +47,7 @@ fn compare(set: &RunSet, campaign: &Campaign, chosen: &[Chosen]) -> Vec<Finding>
 
     let mut findings = Vec::new();
     if let Some(faults) = first_of(&faults) {
-        findings.push(mismatch(&faults, campaign));
+        findings.push(mismatch(&faults, campaign).warning_if(campaign.is_choice_in_doubt));
     }
     if let Some(message) = first_of(&other_seeds) {
         findings.push(Finding::new(Code::SeedNotGiven, message).key("seed"));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use trainmark_compliance::Finding;
+use trainmark_compliance::{Finding, Run, Setting};
 use trainmark_mllog::Value;
 use trainmark_rules::{Code, Facts, Level};
 
@@ -13,10 +13,11 @@ use crate::settings::{agree, is_hyperparameter};
 const TASK_KEYS: [&str; 4] =
     ["submission_division", "trainmark_preset", "trainmark_config", "trainmark_data"];
 /// A difference in these suggests another system or data set, but may be only in the spelling.
-const SYSTEM_KEYS: [&str; 10] = [
+const SYSTEM_KEYS: [&str; 11] = [
     "submission_org",
     "submission_platform",
     "submission_status",
+    "train_samples",
     "eval_samples",
     "gradient_accumulation_steps",
     "number_of_ranks",
@@ -60,7 +61,7 @@ pub(super) fn check(runs: &[&LoadedRun]) -> Vec<Finding> {
     // A run that has failed already is not held against the others.
     for &run in runs.iter().filter(|run| run.report.failure().is_none()) {
         for (key, setting) in &run.report.run.settings {
-            if level_of(key).is_none() {
+            if level_of(key).is_none() || is_work_done(key, setting, &run.report.run) {
                 continue;
             }
             let sides = sides_by_key.entry(key).or_default();
@@ -72,6 +73,11 @@ pub(super) fn check(runs: &[&LoadedRun]) -> Vec<Finding> {
         }
     }
     sides_by_key.into_iter().filter_map(|(key, sides)| difference(key, sides)).collect()
+}
+
+/// Once a run has evaluated, `train_samples` counts what it has trained on, not the size of the data.
+fn is_work_done(key: &str, setting: &Setting, run: &Run) -> bool {
+    key == "train_samples" && run.first_evaluation_line.is_some_and(|line| line < setting.line)
 }
 
 fn level_of(key: &str) -> Option<Level> {

@@ -8,7 +8,7 @@ use crate::load::{RunSet, ScalingFile};
 use crate::official::OfficialScore;
 use crate::score::{Score, Spread, Standing, all_models_minutes, olympic_mean, standings};
 
-/// With one of these findings the runs are not the set that a score would claim to be of.
+/// With one of these errors the runs are not the set that a score would claim to be of.
 const VOIDING: [Code; 2] = [Code::WrongFolder, Code::LedgerMismatch];
 /// By how much a factor may have been rounded on its way into `scaling.json`.
 const FACTOR_TOLERANCE: f64 = 1e-6;
@@ -91,7 +91,8 @@ pub(super) fn compute(
             score.minutes = mean.map(|mean| mean * factor);
         }
     }
-    if findings.iter().any(|finding| VOIDING.contains(&finding.code)) {
+    let mut errors = findings.iter().filter(|finding| finding.level == Level::Error);
+    if errors.any(|error| VOIDING.contains(&error.code)) {
         score.minutes = None;
     }
     if let (Some(minutes), Some(factor)) = (score.minutes, unapplied_factor(set, rcp)) {

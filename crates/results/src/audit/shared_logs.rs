@@ -6,7 +6,7 @@ use trainmark_compliance::Finding;
 use trainmark_rules::{Code, Level};
 
 use crate::load::name_of;
-use crate::run::Identity;
+use crate::run::Fingerprint;
 use crate::settings::{as_text, simplified};
 use crate::{SetReport, System};
 
@@ -19,10 +19,10 @@ const MODEL_FIELDS: [&str; 2] = ["accelerator_model_name", "host_processor_model
 
 /// For each set, the most serious finding about runs that another system has too.
 pub(crate) fn find_shared_logs(sets: &[&SetReport]) -> Vec<Option<Finding>> {
-    let mut holders = HashMap::<Identity, Vec<usize>>::new();
+    let mut holders = HashMap::<Fingerprint, Vec<usize>>::new();
     for (index, set) in sets.iter().enumerate() {
-        for identity in identities(set) {
-            let known = holders.entry(identity).or_default();
+        for fingerprint in fingerprints(set) {
+            let known = holders.entry(fingerprint).or_default();
             if known.len() < MAX_HOLDERS && known.last() != Some(&index) {
                 known.push(index);
             }
@@ -31,8 +31,8 @@ pub(crate) fn find_shared_logs(sets: &[&SetReport]) -> Vec<Option<Finding>> {
     let mut findings = Vec::new();
     for (index, set) in sets.iter().enumerate() {
         let mut shared_runs = BTreeMap::<usize, usize>::new();
-        for identity in identities(set) {
-            for &other in holders[&identity].iter().filter(|&&other| other != index) {
+        for fingerprint in fingerprints(set) {
+            for &other in holders[&fingerprint].iter().filter(|&&other| other != index) {
                 *shared_runs.entry(other).or_default() += 1;
             }
         }
@@ -43,9 +43,9 @@ pub(crate) fn find_shared_logs(sets: &[&SetReport]) -> Vec<Option<Finding>> {
 }
 
 /// Without a description a set is entered for no system.
-fn identities(set: &SetReport) -> impl Iterator<Item = Identity> {
+fn fingerprints(set: &SetReport) -> impl Iterator<Item = Fingerprint> {
     let runs = if set.system.is_some() { set.runs.as_slice() } else { &[] };
-    runs.iter().filter_map(|run| run.identity)
+    runs.iter().filter_map(|run| run.fingerprint)
 }
 
 fn describe(set: &SetReport, other: &SetReport, shared_runs: usize) -> Option<Finding> {

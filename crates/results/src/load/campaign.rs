@@ -18,6 +18,9 @@ pub(crate) struct Campaign {
     pub chosen: Result<Vec<Chosen>, String>,
     /// The hash of each of the set's logs, if it could be read.
     pub hashes: Vec<Option<String>>,
+    /// Whether the results may be the choice after all. A package has its ledger but not the logs of
+    /// the spare runs, which can rule out a window.
+    pub is_choice_in_doubt: bool,
 }
 
 /// One `result_<i>.txt`, as the ledger has it.
@@ -40,18 +43,40 @@ impl Campaign {
         if !set.runs.iter().all(is_result) {
             return None;
         }
-        let chosen = match History::in_folder(&set.folder) {
+        let packaged = packaged_ledger_folder(set);
+        let folder = packaged.as_deref().unwrap_or(&set.folder);
+        let history = History::in_folder(folder);
+        let chosen = match &history {
             Ok(Some(history)) if history.plan.is_none() => Err("the ledger is empty".to_owned()),
-            Ok(Some(history)) => Ok(chosen_in(&history, set)),
+            Ok(Some(history)) => Ok(chosen_in(history, set)),
             Ok(None) if has_attempts(&set.folder) => {
                 Err("the folder has a campaign's attempts, but its ledger is gone".to_owned())
             }
             Ok(None) => return None,
             Err(error) => Err(format!("the ledger cannot be read: {error}")),
         };
-        let hashes = set.runs.iter().map(|run| hash_of(&run.path).ok()).collect();
-        Some(Self { ledger: set.folder.join(FILE_NAME), chosen, hashes })
+        let hashes: Vec<_> = set.runs.iter().map(|run| hash_of(&run.path).ok()).collect();
+        let is_choice_in_doubt = packaged.is_some()
+            && matches!(&history, Ok(Some(history)) if is_some_window(history, &hashes));
+        Some(Self { ledger: folder.join(FILE_NAME), chosen, hashes, is_choice_in_doubt })
     }
+}
+
+/// Where `package` has put the set's ledger, unless one lies beside the runs.
+fn packaged_ledger_folder(set: &RunSet) -> Option<PathBuf> {
+    let Origin::Package { system_folder } = &set.place.origin else { return None };
+    let benchmark = system_folder.parent()?.with_file_name("benchmarks").join(&set.folder_name);
+    let folder = benchmark.join("implementations").join(system_folder.file_name()?);
+    let has_ledger = |folder: &Path| folder.join(FILE_NAME).is_file();
+    (has_ledger(&folder) && !has_ledger(&set.folder)).then_some(folder)
+}
+
+/// Whether these are the logs of consecutive runs, in a campaign with runs to spare.
+fn is_some_window(history: &History, hashes: &[Option<String>]) -> bool {
+    let recorded: Vec<_> =
+        history.finished().map(|(_, end)| Some(end.log_sha256.clone())).collect();
+    let has_spares = (1..recorded.len()).contains(&hashes.len());
+    has_spares && recorded.windows(hashes.len()).any(|window| window == hashes)
 }
 
 fn is_in(file: &Path, folder: &Path) -> bool {

@@ -117,6 +117,12 @@ impl RunSet {
         self.runs.iter().filter(|run| takes_any_name || run.has_result_name()).collect()
     }
 
+    /// Whether no log has a name that the official tools look for. The count of runs then says so,
+    /// and nothing else that those tools would make of the logs matters.
+    pub fn is_hidden_from_official_tools(&self) -> bool {
+        self.official_runs().is_empty()
+    }
+
     pub fn scaling_path(&self) -> PathBuf {
         self.folder.join(ScalingFile::NAME)
     }
