@@ -29,9 +29,10 @@ class Work:
 
 # The uneven lengths are octiles: of examples made from a sample of Wikipedia, and of LibriSpeech's dev-clean.
 WORKS = {
-    **{f"mini-{name}": Work(0.4) for name in ("bert", "dlrm", "rnnt", "unet3d")},
+    **{f"mini-{name}": Work(0.4) for name in ("bert", "dlrm", "llama31_8b", "rnnt", "unet3d")},
     "probe-bert": Work(0.7),
     "probe-dlrm": Work(0.8, steps=15),
+    "probe-llama31_8b": Work(0.85),
     "probe-rnnt": Work(0.7),
     "probe-unet3d": Work(0.5),
     "uneven-bert": Work(

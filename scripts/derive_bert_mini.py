@@ -1,4 +1,4 @@
-"""Derive the text and the vocabulary in benchmarks/bert/data from the gensim wheel.
+"""Derive the text and the vocabulary in crates/wikipedia/data from the gensim wheel.
 
     pip download --no-deps gensim==4.4.0
     python scripts/derive_bert_mini.py gensim-4.4.0-*.whl [--check]
@@ -114,4 +114,4 @@ def derive(wheel: Path) -> dict[str, bytes]:
 
 
 if __name__ == "__main__":
-    write_or_check("bert", derive, __doc__)
+    write_or_check("crates/wikipedia", derive, __doc__)

@@ -97,4 +97,4 @@ def derive(archive: Path) -> dict[str, bytes]:
 
 
 if __name__ == "__main__":
-    write_or_check("dlrm", derive, __doc__)
+    write_or_check("benchmarks/dlrm", derive, __doc__)

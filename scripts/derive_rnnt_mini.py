@@ -31,4 +31,4 @@ def derive(wheel: Path) -> dict[str, bytes]:
 
 
 if __name__ == "__main__":
-    write_or_check("rnnt", derive, __doc__)
+    write_or_check("benchmarks/rnnt", derive, __doc__)

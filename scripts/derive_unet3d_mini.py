@@ -46,4 +46,4 @@ def derive(templates: Path) -> dict[str, bytes]:
 
 
 if __name__ == "__main__":
-    write_or_check("unet3d", derive, __doc__)
+    write_or_check("benchmarks/unet3d", derive, __doc__)

@@ -22,9 +22,12 @@ IN_BF16 = ["--device=cuda", "--precision=bf16"]
 SHAPES = {
     "bert": ["batch_size=32", "micro_batch_size=32"],
     "dlrm": ["batch_size=55296"],
+    "llama31_8b": ["layers=4", "sequence_length=8192"],
     "rnnt": ["batch_size=128", "micro_batch_size=128"],
     "unet3d": ["batch_size=2", "micro_batch_size=2", "patch=[128,128,128]"],
 }
+# Those whose crate does not have the benchmark's name.
+CRATES = {"llama31_8b": "llama"}
 
 
 class Failed(Exception):
@@ -110,7 +113,7 @@ def main() -> None:
             f"ops {kind}": partial(machine.tests, "forms", kind) for kind in ("f32", "tf32", "bf16")
         },
         **{
-            f"golden {name}": partial(machine.tests, f"trainmark_{name}", "f32", "golden")
+            f"golden {name}": partial(machine.tests, f"trainmark_{CRATES.get(name, name)}", "f32", "golden")
             for name in SHAPES
         },
         **{f"mini {name}": partial(machine.mini, name) for name in SHAPES},

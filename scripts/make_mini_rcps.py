@@ -16,13 +16,17 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 # Clear of the small seeds that people type, so that their runs are independent of these.
 FIRST_SEED = 1000
-RUNS = {"bert": 20, "dlrm": 10, "rnnt": 20, "unet3d": 80}
+RUNS = {"bert": 20, "dlrm": 10, "llama31_8b": 20, "rnnt": 20, "unet3d": 80}
 # The preset's own batch size, and another with its schedule adapted.
 POINTS: dict[str, dict[int, list[str]]] = {
     "bert": {32: [], 64: ["micro_batch_size=64", "learning_rate=0.01", "training_steps=600"]},
     "dlrm": {
         256: [],
         512: ["learning_rate=2", "warmup_steps=115", "decay_start_step=1150", "decay_steps=1152"],
+    },
+    "llama31_8b": {
+        32: [],
+        64: ["micro_batch_size=64", "learning_rate=0.008", "warmup_steps=250", "decay_end_step=550"],
     },
     "rnnt": {8: [], 16: ["learning_rate=0.014"]},
     "unet3d": {2: [], 3: ["first_eval_samples=30", "eval_every_samples=30", "max_samples=2250"]},

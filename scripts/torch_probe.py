@@ -15,12 +15,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch_models import bert, dlrm, rnnt, unet3d
+from torch_models import bert, dlrm, llama, rnnt, unet3d
 from torch_models.common import Trainer, preset
 
 TRAINERS = {
     "bert": bert.trainer,
     "dlrm": dlrm.trainer,
+    "llama31_8b": llama.trainer,
     "rnnt": rnnt.trainer,
     "unet3d": unet3d.trainer,
 }

@@ -42,6 +42,7 @@ pub fn mini(benchmark: &str) -> Vec<Point> {
     let json = match benchmark {
         "bert" => include_str!("../mini/bert.json"),
         "dlrm" => include_str!("../mini/dlrm.json"),
+        "llama31_8b" => include_str!("../mini/llama31_8b.json"),
         "rnnt" => include_str!("../mini/rnnt.json"),
         "unet3d" => include_str!("../mini/unet3d.json"),
         _ => return Vec::new(),

@@ -10,12 +10,15 @@ import torch
 from torch import Tensor, nn
 
 BENCHMARKS = Path(__file__).resolve().parents[2] / "benchmarks"
+# Those whose folder does not have the benchmark's name.
+CRATES = {"llama31_8b": "llama"}
 
 Config = dict[str, Any]
 
 
 def preset(benchmark: str, name: str) -> Config:
-    config = tomllib.loads((BENCHMARKS / benchmark / "presets" / f"{name}.toml").read_text())
+    crate = CRATES.get(benchmark, benchmark)
+    config = tomllib.loads((BENCHMARKS / crate / "presets" / f"{name}.toml").read_text())
     config.pop("preset", None)
     return preset(benchmark, config["extends"]) | config if "extends" in config else config
 

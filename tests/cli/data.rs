@@ -26,7 +26,7 @@ fn with_texts() -> Scratch {
     }
     scratch.write(
         "text/vocab.txt",
-        fs::read(in_repository("benchmarks/bert/data/vocab.txt")).unwrap(),
+        fs::read(in_repository("crates/wikipedia/data/vocab.txt")).unwrap(),
     );
     scratch
 }

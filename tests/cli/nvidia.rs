@@ -48,6 +48,22 @@ fn variables_carry_over_and_bad_ones_are_named() {
 }
 
 #[test]
+fn llamas_batch_is_that_of_one_copy_of_the_model() {
+    let variables = "DGXNNODES=8, DGXNGPU=8, MINIBS=2, CONTEXT_PARALLEL=2, LR=0.0008, \
+                     MIN_LR=0.00008, WARMUP_STEPS=96, MAX_STEPS=1200000, FP8=True";
+    let ran = dry_run(&format!("{variables}, VAL_CHECK_INTERVAL=192"), "llama31_8b")
+        .exits(0)
+        .says("closed division")
+        .says("an RCP covers batch size 64")
+        .says("not honoured, so the preset decides: FP8=True");
+    assert_eq!(setting(&ran, "warmup_steps"), "96");
+
+    dry_run(&format!("{variables}, VAL_CHECK_INTERVAL=100"), "llama31_8b").says("open division");
+    dry_run("DGXNGPU=4, MINIBS=1, CONTEXT_PARALLEL=3", "llama31_8b").exits(2).says("do not split");
+    dry_run("DGXNGPU=8, MODEL_SIZE=405b", "llama31_8b").exits(2).says("is the 8b model");
+}
+
+#[test]
 fn a_configuration_for_other_machines_is_shown_but_not_run() {
     let variables = "DGXNNODES=8, DGXNGPU=8, BATCHSIZE=48, GRADIENT_STEPS=1, DATADIR=/absent";
     let ran = dry_run(variables, "bert")

@@ -75,7 +75,7 @@ impl Benchmark for Bert {
 
     fn build(blueprint: Blueprint, context: &Context) -> Result<Self, Failure> {
         let Blueprint { config, checkpoint } = blueprint;
-        let mut layout = Layout::among(&context.ranks);
+        let mut layout = Layout::sharded_among(&context.ranks);
         let model = Model::new(&mut layout, &config);
 
         let mut params = Params::new(layout, &context.backend, context.seed.named("weights"))?;

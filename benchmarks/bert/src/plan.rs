@@ -34,7 +34,7 @@ pub fn plan(
     context: &Context,
 ) -> Result<Plan<Bert>, Refusal> {
     // Making the model declares its parameters in the layout, and allocates none of them.
-    let mut layout = Layout::among(&context.ranks);
+    let mut layout = Layout::sharded_among(&context.ranks);
     Model::new(&mut layout, config);
 
     let mut is_first_of_node = false;

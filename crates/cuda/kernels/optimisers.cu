@@ -11,13 +11,13 @@ KERNEL(squared_norm)(double *total, const float *x, size len) {
 }
 
 // Without a norm, nothing is clipped.
-HELPER float clipping(const double *squared_norm, float limit) {
-    return squared_norm ? 1 / (1 + rectify(sqrtf(*squared_norm) / limit - 1)) : 1;
+HELPER float clipping(const double *squared_norm, float limit, float margin) {
+    return squared_norm ? 1 / (1 + rectify((sqrtf(*squared_norm) + margin) / limit - 1)) : 1;
 }
 
 KERNEL(accumulate)(float *sum, float *gradient, size len, float factor, const double *squared_norm,
-                  float limit) {
-    factor *= clipping(squared_norm, limit);
+                  float limit, float margin) {
+    factor *= clipping(squared_norm, limit, margin);
     EACH(i, packs(len)) {
         Pack total = load(sum, 8 * i, len), term = load(gradient, 8 * i, len);
         PACKED(j) total[j] += factor * term[j];
@@ -33,9 +33,9 @@ enum { IS_DECAYED = 1, HAS_TRUST_RATIO = 2 };
 // The gradient becomes the direction. Each tensor's two `norms` are the squared ones of its weights and of that.
 KERNEL(adam_directions)(float *gradient, float *first, float *second, double *norms,
                         const float *weights, const size *pieces, size count, float factor,
-                        const double *squared_norm, float limit, float take_1, float take_2,
-                        float unbias_1, float unbias_2, float epsilon, float decay) {
-    factor *= clipping(squared_norm, limit);
+                        const double *squared_norm, float limit, float margin, float take_1,
+                        float take_2, float unbias_1, float unbias_2, float epsilon, float decay) {
+    factor *= clipping(squared_norm, limit, margin);
     WARPS(index, count) {
         const size *piece = pieces + 4 * index;
         float of_weights = 0, of_direction = 0, own_decay = piece[3] & IS_DECAYED ? decay : 0;
@@ -67,9 +67,9 @@ KERNEL(adam_update)(float *weights, float *direction, const double *norms, const
 }
 
 KERNEL(nesterov_update)(float *weights, float *gradient, float *velocity, size len, float factor,
-                        const double *squared_norm, float limit, float rate, float momentum,
-                        float decay) {
-    factor *= clipping(squared_norm, limit);
+                        const double *squared_norm, float limit, float margin, float rate,
+                        float momentum, float decay) {
+    factor *= clipping(squared_norm, limit, margin);
     EACH(i, len) {
         float g = factor * gradient[i] + decay * weights[i], v = momentum * velocity[i] + g;
         weights[i] -= rate * (g + momentum * v);

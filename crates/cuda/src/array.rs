@@ -89,9 +89,7 @@ impl Gpu {
 
     pub fn zeros<T: Element>(&self, len: usize) -> Result<Array<T>> {
         let array = self.uninit::<T>(len)?;
-        if len > 0 {
-            self.driver()?.zero(array.address(), array.bytes())?;
-        }
+        array.fill_with_zeros()?;
         Ok(array)
     }
 
@@ -139,6 +137,14 @@ impl<T: Element> Array<T> {
     #[must_use]
     pub fn rows(&self, rows: &Range<usize>, width: usize) -> Self {
         self.slice(rows.start * width..rows.end * width)
+    }
+
+    /// Queues the clearing of this view's memory.
+    pub fn fill_with_zeros(&self) -> Result<()> {
+        if self.is_empty() {
+            return Ok(());
+        }
+        self.gpu().driver()?.zero(self.address(), self.bytes())
     }
 
     pub fn copy_from(&self, source: &Self) -> Result<()> {

@@ -66,4 +66,8 @@ pub(crate) trait Driver: Send {
     /// These two take floats.
     fn sum_over_ranks(&self, address: Address, len: usize) -> Result<()>;
     fn exchange(&self, sent: &[Range<Address>], received: &[Range<Address>]) -> Result<()>;
+    fn sum_doubles_over_ranks(&self, address: Address, len: usize) -> Result<()>;
+    /// These two work in place, on one equal shard for each rank. The first takes floats.
+    fn reduce_scatter(&self, address: Address, len: usize) -> Result<()>;
+    fn all_gather(&self, address: Address, bytes: usize) -> Result<()>;
 }

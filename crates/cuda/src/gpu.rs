@@ -4,7 +4,7 @@ use std::fmt::{self, Debug, Display, Formatter};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::driver::Driver;
-use crate::{Array, Error, Result, require};
+use crate::{Array, Error, Real, Result, require};
 
 /// Weights, their gradients and the optimiser's state are f32 in all of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -105,6 +105,21 @@ impl Gpu {
 
     pub fn sum_over_ranks(&self, values: &Array<f32>) -> Result<()> {
         self.driver()?.sum_over_ranks(values.address(), values.len())
+    }
+
+    /// As [`sum_over_ranks`](Self::sum_over_ranks), for totals such as squared norms.
+    pub fn sum_doubles_over_ranks(&self, values: &Array<f64>) -> Result<()> {
+        self.driver()?.sum_doubles_over_ranks(values.address(), values.len())
+    }
+
+    /// Sums an array of one equal shard for each rank. Only this rank's own shard gets the sums.
+    pub fn reduce_scatter(&self, values: &Array<f32>) -> Result<()> {
+        self.driver()?.reduce_scatter(values.address(), values.len())
+    }
+
+    /// Fills an array of one equal shard for each rank with every rank's own shard.
+    pub fn all_gather(&self, values: &Array<Real>) -> Result<()> {
+        self.driver()?.all_gather(values.address(), values.len() * values.element_bytes())
     }
 
     /// Each rank is sent its consecutive part of one array, and fills its part of the other.

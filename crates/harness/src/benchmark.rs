@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use trainmark_nn::{Backend, Layout, Loss, Params, Ranks, Seed};
+use trainmark_rules::Ruleset;
 
 use crate::config::{Config, Presets};
 use crate::context::{Context, Running};
@@ -11,6 +12,7 @@ use crate::embedded::Embedded;
 use crate::nvidia::NvidiaVariables;
 use crate::prepare::{DataProgress, Forecast, Preparation};
 use crate::refusal::{Failure, Refusal};
+use crate::request::Request;
 use crate::workload::Workload;
 
 /// A model with its optimiser and its data, which the harness trains to a target.
@@ -41,6 +43,9 @@ pub trait Benchmark: Sized + Send + 'static {
     /// The text of a definition file, for a benchmark that no ruleset has. It gives the target and
     /// the number of runs.
     const DEFINITION: Option<&'static str> = None;
+    /// Other rounds that have the same benchmark. `--ruleset` moves a preset of any round to one
+    /// of these.
+    const OTHER_ROUNDS: &'static [&'static str] = &[];
     /// The data of the mini presets.
     const MINI_DATA: Embedded = Embedded::NONE;
     /// The keys that MLPerf's closed division lets a submitter change.
@@ -172,6 +177,17 @@ pub fn preset_config<B: Benchmark>(preset: &str) -> Result<B::Config, Refusal> {
     presets_of::<B>()?.named(preset)?.config()
 }
 
-pub(crate) fn presets_of<B: Benchmark>() -> Result<Presets, Refusal> {
+/// The presets, under the ruleset that the request asks for if the benchmark is in that round.
+pub(crate) fn presets_for<B: Benchmark>(request: &Request) -> Result<Presets, Refusal> {
+    let mut presets = presets_of::<B>()?;
+    if let Some(wanted) = request.ruleset
+        && B::OTHER_ROUNDS.iter().any(|name| Ruleset::named(name).is_ok_and(|each| each == wanted))
+    {
+        presets.move_to_round(wanted);
+    }
+    Ok(presets)
+}
+
+fn presets_of<B: Benchmark>() -> Result<Presets, Refusal> {
     Presets::load(B::NAME, B::PRESETS, B::DEFINITION)
 }

@@ -22,6 +22,8 @@ pub struct Entry {
     pub name: &'static str,
     /// [`Benchmark::RESULT_FIELDS`]
     pub result_fields: &'static str,
+    /// [`Benchmark::OTHER_ROUNDS`]
+    pub other_rounds: &'static [&'static str],
     /// [`Benchmark::prepare_data`]
     pub prepare_data: fn(&Preparation, DataProgress) -> Result<String, Refusal>,
     /// [`Benchmark::verify_data`]
@@ -37,6 +39,7 @@ impl Entry {
         Self {
             name: B::NAME,
             result_fields: B::RESULT_FIELDS,
+            other_rounds: B::OTHER_ROUNDS,
             prepare_data: B::prepare_data,
             verify_data: B::verify_data,
             forecast: B::forecast_preparation,

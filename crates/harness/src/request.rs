@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use trainmark_nn::{Precision, Ranks};
+use trainmark_rules::Ruleset;
 
 /// Which form of the ops runs on the CPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,6 +34,8 @@ pub enum SeedChoice {
 pub struct Request {
     /// The name of a preset.
     pub preset: Option<String>,
+    /// The rules for which the log is written. The default is the preset's.
+    pub ruleset: Option<&'static Ruleset>,
     /// A TOML file of changes to the preset.
     pub config_file: Option<PathBuf>,
     /// Further changes, each as `KEY=VALUE`.

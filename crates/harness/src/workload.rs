@@ -30,6 +30,8 @@ pub struct Workload {
     /// An estimate of one rank's peak memory, on its GPU if it has one. Preflight refuses a run
     /// that would not fit.
     pub memory_bytes: f64,
+    /// What a rank with a GPU needs of the host's memory besides, such as for the order of its data.
+    pub host_bytes: f64,
     /// Whether the model has convolutions. Preflight then makes sure that a GPU has cuDNN.
     pub has_convolutions: bool,
     /// How the data, tables or checkpoint differ from the official ones, in a sentence each.
@@ -53,6 +55,7 @@ impl Workload {
             files: Vec::new(),
             parameters: 0,
             memory_bytes: 0.0,
+            host_bytes: 0.0,
             has_convolutions: false,
             irregularities: Vec::new(),
             data_faults: Vec::new(),

@@ -36,6 +36,7 @@ struct Api<H> {
     add: H,
     in_place: usize,
     all_reduce: unsafe extern "C" fn(Source, Target, c_int, H, H, H) -> c_int,
+    reduce_scatter: unsafe extern "C" fn(Source, Target, c_int, H, H, H) -> c_int,
     all_gather: unsafe extern "C" fn(Source, c_int, H, Target, Counts, Counts, H, H) -> c_int,
     all_to_all:
         unsafe extern "C" fn(Source, Counts, Counts, H, Target, Counts, Counts, H, H) -> c_int,
@@ -100,6 +101,7 @@ impl<H: Copy> Api<H> {
                 add,
                 in_place,
                 all_reduce: symbol(library, "MPI_Allreduce")?,
+                reduce_scatter: symbol(library, "MPI_Reduce_scatter_block")?,
                 all_gather: symbol(library, "MPI_Allgatherv")?,
                 all_to_all: symbol(library, "MPI_Alltoallv")?,
                 finalize: symbol(library, "MPI_Finalize")?,
@@ -218,6 +220,18 @@ impl World {
                 api.add,
                 api.world,
             )
+        });
+    }
+
+    /// Sums `terms`, which has an equal part for each process, and keeps this process's part.
+    pub fn reduce_scatter(&mut self, terms: &[f32], own_sums: &mut [f32]) {
+        assert_eq!(terms.len(), self.count * own_sums.len());
+        let count = c_int::try_from(own_sums.len()).expect("a bucket's size");
+        // SAFETY: `terms` holds `count` floats for each process, and `own_sums` holds `count`. They
+        // do not overlap, and the call is done with both when it returns.
+        with_api!(self, |api| unsafe {
+            let sums = target(own_sums);
+            (api.reduce_scatter)(source(terms), sums, count, api.float, api.add, api.world)
         });
     }
 

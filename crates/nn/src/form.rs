@@ -11,11 +11,12 @@ use trainmark_cuda::Array;
 
 use crate::layout::Spec;
 use crate::ops::{
-    AttentionCall, ConvBlock, CustomOp, DotInteraction, Dropout, Epilogue, Joint, JointInput,
-    Linear, Lstm, LstmState, Norm, Pointwise, Recomputed, Rotary, SegmentationLabels, Sequences,
-    TableRows, UpBlock,
+    AttentionCall, ConvBlock, CustomOp, Deferred, DotInteraction, Dropout, Epilogue, Joint,
+    JointInput, Linear, Lstm, LstmState, Norm, Pointwise, Recomputed, Rotary, SegmentationLabels,
+    Sequences, TableRows, UpBlock,
 };
 use crate::optim::{AdamStep, NesterovStep, Scaling};
+use crate::shard::Shard;
 use crate::{Activation, Error, Layout, Loss, Objective, Param, Params, Result};
 
 /// One model's parameters and gradients in one form, with that form's ops.
@@ -57,6 +58,7 @@ pub(crate) trait Form: Any + Send + Sync {
         labels: &SegmentationLabels,
     ) -> Result<Objective>;
     fn transducer_loss(&self, joint: Joint, input: JointInput) -> Result<Objective>;
+    fn defer(&self, params: &Params, function: Deferred) -> Result<Objective>;
 
     // Blocks that are fused by hand, since primitives would be too slow or too large
 
@@ -93,12 +95,12 @@ pub(crate) trait Form: Any + Send + Sync {
     /// Adds the scaled gradients to `sum`, and clears them.
     fn accumulate(&mut self, sum: &mut State, scaling: Scaling) -> Result<()>;
     fn swap_gradients(&mut self, other: &mut State) -> Result<()>;
-    /// Sums the dense gradients over the ranks.
-    fn all_reduce_gradients(&mut self) -> Result<()>;
+    /// Sums the dense gradients over the ranks. A rank is left with those of its own shard.
+    fn reduce_gradients(&mut self) -> Result<()>;
 
     // Updates. Each of the optimisers' applies the scaled gradients, and clears them.
 
-    fn zero_state(&self) -> Result<State>;
+    fn zero_state(&self, extent: Extent) -> Result<State>;
     fn sgd_update(&mut self, scaling: Scaling, rate: f64) -> Result<()>;
     fn nesterov_update(&mut self, scaling: Scaling, step: NesterovStep) -> Result<()>;
     fn adam_update(&mut self, scaling: Scaling, step: AdamStep) -> Result<()>;
@@ -132,6 +134,23 @@ impl Reached {
 
     pub fn contains(&self, param: Param) -> bool {
         self.0.get(param.index) == Some(&true)
+    }
+}
+
+/// The trained weights for which a [`State`] has a number.
+#[derive(Clone, Copy)]
+pub(crate) enum Extent {
+    All,
+    /// Those that this rank updates.
+    OwnShard,
+}
+
+impl Extent {
+    pub fn len(self, shard: Shard) -> usize {
+        match self {
+            Self::All => shard.buffer_len,
+            Self::OwnShard => shard.len,
+        }
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::{Backend, Init, Ranks, Seed};
+use crate::shard::Shard;
+use crate::{Backend, Init, Precision, Ranks, Seed};
 
 /// Each parameter starts a multiple of this many floats, a cache line, into its buffer.
 const ALIGNMENT: usize = 16;
@@ -69,6 +70,8 @@ pub struct Layout {
     pub(crate) frozen_len: usize,
     pub(crate) sparse_len: usize,
     pub(crate) ranks: Ranks,
+    /// Whether several ranks each update only their own [`Shard`] of the trained weights.
+    pub(crate) has_shards: bool,
     /// Set inside [`Layout::frozen`].
     is_freezing: bool,
 }
@@ -79,6 +82,25 @@ impl Layout {
     /// Each rank has all dense parameters, and its share of the rows of each sparse table.
     pub fn among(ranks: &Ranks) -> Self {
         Self { ranks: ranks.clone(), ..Self::default() }
+    }
+
+    /// As [`among`](Self::among), but each rank keeps only its share of the optimiser's state.
+    ///
+    /// An update then sums each share of the gradients on one rank, changes the weights there, and
+    /// sends them to the others. In bf16 the f32 master weights are shared out too, so ops read
+    /// biases and gains from the bf16 copy. It works with AdamW and LAMB.
+    pub fn sharded_among(ranks: &Ranks) -> Self {
+        Self { has_shards: ranks.count() > 1, ..Self::among(ranks) }
+    }
+
+    /// The part of the trained weights that this rank updates.
+    pub(crate) fn shard(&self) -> Shard {
+        if !self.has_shards {
+            return Shard::whole(self.trained_len);
+        }
+        let len = self.trained_len.div_ceil(self.ranks.count() * ALIGNMENT) * ALIGNMENT;
+        let start = self.ranks.index().saturating_mul(len);
+        Shard { start, len, buffer_len: self.ranks.count().saturating_mul(len) }
     }
 
     /// Declares a parameter. A model uses it through [`ops::parameter`](crate::ops::parameter).
@@ -177,18 +199,25 @@ impl Layout {
     pub fn bytes(&self, backend: &Backend, state: usize) -> f64 {
         const F32_BYTES: f64 = 4.0;
         const BF16_BYTES: f64 = 2.0;
+        /// Of the state, only Adam's moments are sharded. A sum of micro-batches is not.
+        const MOMENTS: usize = 2;
         let trained = self.trained_len as f64;
+        let own = self.shard().len as f64;
         let frozen = self.frozen_len as f64;
         let sparse = self.sparse_len as f64;
-        let state = state as f64;
-        let flat_buffers = F32_BYTES * ((2.0 + state) * trained + frozen + sparse);
+        let state =
+            state.min(MOMENTS) as f64 * own + state.saturating_sub(MOMENTS) as f64 * trained;
         match backend {
-            Backend::Fused => flat_buffers,
-            // This is an upper bound, since only bf16 has a working copy of the weights.
-            Backend::Cuda(_) => flat_buffers + BF16_BYTES * (trained + frozen),
+            Backend::Cuda(gpu) if gpu.precision() == Precision::Bf16 => {
+                let masters = own + frozen + sparse;
+                F32_BYTES * (masters + trained + state) + BF16_BYTES * (trained + frozen)
+            }
+            Backend::Fused | Backend::Cuda(_) => {
+                F32_BYTES * (2.0 * trained + state + frozen + sparse)
+            }
             // Every gradient is dense, and candle builds each sum beside its two terms.
             Backend::Plain(dtype) => {
-                dtype.size_in_bytes() as f64 * ((4.0 + state) * (trained + sparse) + frozen)
+                dtype.size_in_bytes() as f64 * (4.0 * (trained + sparse) + state + frozen)
             }
         }
     }

@@ -51,6 +51,7 @@ mod plain;
 mod random;
 mod ranks;
 mod save;
+mod shard;
 mod sharded;
 mod tape;
 

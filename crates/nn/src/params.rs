@@ -3,15 +3,16 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use candle_core::{Device, Shape, Tensor};
+use candle_core::{DType, Device, Shape, Tensor};
 
 use crate::cpu::Cpu;
 use crate::cuda::Cuda;
 use crate::error::ensure_shape;
 use crate::form::{BackwardResult, Form};
 use crate::layout::{Spec, Storage};
+use crate::loss::Terms;
 use crate::plain::Plain;
-use crate::{Activation, Backend, Error, Layout, Loss, Objective, Ranks, Result, Seed};
+use crate::{Activation, Backend, Error, Layout, Loss, Objective, Ranks, Result, Seed, tape};
 
 /// The values and gradients of a model's parameters. Every op runs in their form.
 pub struct Params {
@@ -63,6 +64,23 @@ impl Params {
         Ok(loss)
     }
 
+    /// The value of an objective, with no backward pass, as in an evaluation.
+    pub fn loss(&self, objective: Objective) -> Result<Loss> {
+        match objective.0 {
+            Terms::Plain(scalar) => Ok(scalar.to_dtype(DType::F64)?.to_scalar::<f64>()?.into()),
+            Terms::Cpu(terms) => tape::loss(self, terms),
+            Terms::Cuda(terms) => tape::loss(self, terms),
+        }
+    }
+
+    /// Refuses a layout in which each rank updates only its own shard.
+    pub(crate) fn require_whole(&self) -> Result<()> {
+        if self.layout.has_shards {
+            return Err(Error::Unsupported("only AdamW and LAMB can update a sharded layout"));
+        }
+        Ok(())
+    }
+
     /// Refuses parameters with sparse tables, whose gradients cannot be summed, clipped or smoothed.
     pub(crate) fn require_dense(&self) -> Result<()> {
         if self.layout.trained().any(|spec| spec.param.storage == Storage::Sparse) {
@@ -109,6 +127,7 @@ impl Params {
     /// Makes one step of an exponential moving average: each trained weight becomes `kept` times
     /// itself plus `1 − kept` times that of `source`, which must have the same layout.
     pub fn update_ema(&mut self, source: &Self, kept: f64) -> Result<()> {
+        self.require_whole()?;
         let own_params = self.layout.specs.iter().map(|spec| spec.param);
         if !own_params.eq(source.layout.specs.iter().map(|spec| spec.param)) {
             return Err(Error::OtherParams);

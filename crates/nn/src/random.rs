@@ -41,7 +41,8 @@ impl Seed {
         ((u128::from(self.0) * bound as u128) >> 64) as usize
     }
 
-    pub(crate) fn bits(self) -> u64 {
+    /// The value of this seed, for a generator that a reference implementation prescribes.
+    pub fn bits(self) -> u64 {
         self.0
     }
 

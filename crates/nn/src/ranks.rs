@@ -213,6 +213,45 @@ impl Ranks {
         Ok(())
     }
 
+    /// Sums a buffer of one equal shard for each rank. Each rank is left with the sums of its own
+    /// shard, and with zeros in the others.
+    pub(crate) fn reduce_scatter_in_place(&self, values: &mut [f32]) -> Result<()> {
+        let Some(mut link) = self.link() else { return Ok(()) };
+        let world = link.check_in(None)?;
+        let shard_len = values.len() / self.count;
+        let mut terms = Vec::new();
+        for slice in self.bucket_slices(shard_len) {
+            terms.clear();
+            for shard in values.chunks_exact_mut(shard_len) {
+                terms.extend(shard[slice.clone()].iter_mut().map(std::mem::take));
+            }
+            world.reduce_scatter(&terms, &mut values[self.index * shard_len..][slice]);
+        }
+        Ok(())
+    }
+
+    /// Fills a buffer of one equal shard for each rank with every rank's own shard.
+    pub(crate) fn all_gather_in_place(&self, values: &mut [f32]) -> Result<()> {
+        let Some(mut link) = self.link() else { return Ok(()) };
+        let world = link.check_in(None)?;
+        let shard_len = values.len() / self.count;
+        for slice in self.bucket_slices(shard_len) {
+            let own = &values[self.index * shard_len..][slice.clone()];
+            let all = world.gather(own, &vec![own.len(); self.count]).map_err(Error::Ranks)?;
+            let parts = all.chunks_exact(slice.len());
+            for (shard, part) in values.chunks_exact_mut(shard_len).zip(parts) {
+                shard[slice.clone()].copy_from_slice(part);
+            }
+        }
+        Ok(())
+    }
+
+    /// Cuts a shard into slices. The same slice of all shards makes one message.
+    fn bucket_slices(&self, shard_len: usize) -> impl Iterator<Item = Range<usize>> {
+        let step = BUCKET_ELEMENTS.div_ceil(self.count);
+        (0..shard_len).step_by(step).map(move |start| start..shard_len.min(start + step))
+    }
+
     /// Cuts `values` into consecutive parts of these lengths, and sends one to each rank.
     pub(crate) fn all_to_all<T: Pod>(
         &self,

@@ -21,7 +21,9 @@ pub(crate) fn write<'a>(
         if layout.is_sharded(spec) {
             values = Cow::Owned(sharded::gather_on_first_rank(&layout.ranks, &values, spec)?);
         }
-        tensors.push((&spec.name, SavedTensor { shape: &spec.shape, values }));
+        if layout.ranks.is_first() {
+            tensors.push((&spec.name, SavedTensor { shape: &spec.shape, values }));
+        }
     }
     if !layout.ranks.is_first() {
         return Ok(());

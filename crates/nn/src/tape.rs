@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use candle_core::{Device, Shape, Tensor};
 
-use crate::ops::{CustomOp, Recomputed};
-use crate::{Activation, Error, Loss, Param, Params, Result};
+use crate::ops::{CustomOp, Deferred, Recomputed};
+use crate::{Activation, Error, Loss, Objective, Param, Params, Result};
 
 /// A form whose ops have hand-written backward passes.
 pub(crate) trait Taped: Sized + 'static {
@@ -20,6 +20,7 @@ pub(crate) trait Taped: Sized + 'static {
 
     fn add_gradient(sum: &mut Self::Gradient, term: Self::Gradient) -> Result<()>;
     fn value_of(activation: &Activation) -> Result<&Value<Self>>;
+    fn terms_of(objective: Objective) -> Result<Vec<Term<Self>>>;
     fn to_host(gradient: &Self::Gradient) -> Result<Vec<f32>>;
     fn to_device(&self, values: &[f32]) -> Result<Self::Gradient>;
 }
@@ -30,6 +31,8 @@ type Backward<F, Given> = Box<dyn FnOnce(&mut Pass<F>, Given) -> Result<()> + Se
 
 /// The node of each input of an op. An input that needs no gradient has none.
 type Inputs<F> = Vec<Option<Arc<Node<F>>>>;
+
+static NEXT_ORDER: AtomicU64 = AtomicU64::new(0);
 
 /// The op that made a value.
 struct Node<F: Taped> {
@@ -79,7 +82,6 @@ impl<F: Taped> Value<F> {
     }
 
     fn with_node(self, inputs: Inputs<F>, backward: Backward<F, F::Gradient>) -> Self {
-        static NEXT_ORDER: AtomicU64 = AtomicU64::new(0);
         let order = NEXT_ORDER.fetch_add(1, Ordering::Relaxed);
         let node = Node { order, inputs, backward: Mutex::new(Some(backward)) };
         Self { node: Some(Arc::new(node)), ..self }
@@ -119,10 +121,18 @@ impl<F: Taped> Value<F> {
 /// One loss in an objective.
 pub(crate) struct Term<F: Taped> {
     pub weight: f64,
-    /// The loss before it is weighed.
-    total: Loss,
-    inputs: Inputs<F>,
-    backward: Backward<F, f64>,
+    source: Source<F>,
+}
+
+enum Source<F: Taped> {
+    Computed {
+        /// The loss before it is weighed.
+        total: Loss,
+        inputs: Inputs<F>,
+        backward: Backward<F, f64>,
+    },
+    /// Its forward pass has not run yet.
+    Deferred(Deferred),
 }
 
 impl<F: Taped> Term<F> {
@@ -132,8 +142,26 @@ impl<F: Taped> Term<F> {
         inputs: &[&Value<F>],
         backward: impl FnOnce(&mut Pass<F>, f64) -> Result<()> + Send + 'static,
     ) -> Self {
-        Self { weight: 1.0, total, inputs: nodes_of(inputs), backward: Box::new(backward) }
+        let backward = Box::new(backward);
+        Self { weight: 1.0, source: Source::Computed { total, inputs: nodes_of(inputs), backward } }
     }
+
+    pub fn deferred(function: Deferred) -> Self {
+        Self { weight: 1.0, source: Source::Deferred(function) }
+    }
+}
+
+/// The weighted sum of the terms.
+pub(crate) fn loss<F: Taped>(params: &Params, terms: Vec<Term<F>>) -> Result<Loss> {
+    let mut loss = Loss::default();
+    for Term { weight, source } in terms {
+        let total = match source {
+            Source::Computed { total, .. } => total,
+            Source::Deferred(function) => params.loss(function(params)?)?,
+        };
+        loss += total * weight;
+    }
+    Ok(loss)
 }
 
 /// A node whose backward pass has yet to run, with the sum of the gradients that it has got so far.
@@ -178,25 +206,51 @@ impl<F: Taped> Pass<'_, F> {
         self.waiting.insert(node.order, Waiting { node, gradient });
         Ok(())
     }
+
+    /// Runs the backward pass of each loss itself, and returns their weighted sum.
+    fn run_terms(&mut self, objective: Objective) -> Result<Loss> {
+        let mut loss = Loss::default();
+        for Term { weight, source } in F::terms_of(objective)? {
+            match source {
+                Source::Computed { total, inputs, backward } => {
+                    loss += total * weight;
+                    self.inputs = inputs;
+                    backward(self, weight)?;
+                }
+                Source::Deferred(function) => {
+                    // The function's ops are the latest, and nothing else uses their outputs.
+                    let first_order = NEXT_ORDER.load(Ordering::Relaxed);
+                    loss += self.run_terms(function(self.params)?.times(weight)?)?;
+                    self.run_ops_from(first_order)?;
+                }
+            }
+        }
+        Ok(loss)
+    }
+
+    /// Runs the backward pass of every waiting op of this order or later, the latest first.
+    fn run_ops_from(&mut self, first_order: u64) -> Result<()> {
+        while let Some(latest) = self.waiting.last_entry()
+            && *latest.key() >= first_order
+        {
+            let Waiting { node, gradient } = latest.remove();
+            let backward = node.backward.lock().unwrap_or_else(PoisonError::into_inner).take();
+            let Some(backward) = backward else {
+                let cause = "an activation can be part of only one backward pass";
+                return Err(Error::Unsupported(cause));
+            };
+            self.inputs.clone_from(&node.inputs);
+            backward(self, gradient)?;
+        }
+        Ok(())
+    }
 }
 
-/// Runs the backward pass of every op that the terms depend on, the latest first.
-pub(crate) fn backward<F: Taped>(form: &F, params: &Params, terms: Vec<Term<F>>) -> Result<Loss> {
+/// Runs the backward pass of every op that the objective depends on, the latest first.
+pub(crate) fn backward<F: Taped>(form: &F, params: &Params, objective: Objective) -> Result<Loss> {
     let mut pass = Pass { form, params, inputs: Vec::new(), waiting: BTreeMap::new() };
-    let mut loss = Loss::default();
-    for term in terms {
-        loss += term.total * term.weight;
-        pass.inputs = term.inputs;
-        (term.backward)(&mut pass, term.weight)?;
-    }
-    while let Some((_, Waiting { node, gradient })) = pass.waiting.pop_last() {
-        let backward = node.backward.lock().unwrap_or_else(PoisonError::into_inner).take();
-        let Some(backward) = backward else {
-            return Err(Error::Unsupported("an activation can be part of only one backward pass"));
-        };
-        pass.inputs.clone_from(&node.inputs);
-        backward(&mut pass, gradient)?;
-    }
+    let loss = pass.run_terms(objective)?;
+    pass.run_ops_from(0)?;
     Ok(loss)
 }
 

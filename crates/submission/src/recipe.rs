@@ -11,6 +11,9 @@ use crate::replay::{quoted, replay};
 /// The folder for the code of trainmark's own runs.
 pub(crate) const OWN_NAME: &str = "trainmark";
 
+/// A preset under one of these rulesets can be under no other, so its command need not name it.
+const ONLY_CHOICES: [&str; 3] = ["1.0.0", "mini-1", "custom"];
+
 pub(crate) struct Recipe {
     pub setup: Script,
     pub init_datasets: Script,
@@ -55,6 +58,11 @@ impl Recipe {
             r#"trainmark run {benchmark} --preset {} --config "$(dirname "$0")/config.toml""#,
             quoted(preset)
         );
+        if let Some(ruleset) = logged("trainmark_ruleset")
+            && !ONLY_CHOICES.contains(&ruleset)
+        {
+            run += &format!(" --ruleset {}", quoted(ruleset));
+        }
         if let Some(threads) = built("threads") {
             run += &format!(" --threads {threads}");
         }

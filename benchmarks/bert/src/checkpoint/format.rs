@@ -6,12 +6,14 @@ use std::io::{self, BufReader, Read};
 use std::path::Path;
 
 use candle_core::pickle::PthTensors;
-use trainmark_harness::{Failure, file_name};
+use trainmark_harness::{Failure, Safetensors, file_name};
 use trainmark_nn::Tensor;
 use zip::ZipArchive;
 
 use super::bundle::Bundle;
-use super::safetensors::{self, Safetensors};
+
+/// Where the JSON header of a safetensors file starts, after its length.
+const SAFETENSORS_HEADER: usize = size_of::<u64>();
 
 /// The first bytes of a zip archive, which is what PyTorch writes from version 1.6 on.
 const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
@@ -35,7 +37,7 @@ pub enum Format {
 impl Format {
     /// Opens a checkpoint. A bundle is recognised by its name, and the others by their first bytes.
     pub fn open(path: &Path) -> Result<Self, Failure> {
-        let mut head = [0; safetensors::HEADER_START + 1];
+        let mut head = [0; SAFETENSORS_HEADER + 1];
         File::open(path)?
             .read_exact(&mut head)
             .map_err(|_| "it is too short to be a checkpoint")?;
@@ -44,7 +46,7 @@ impl Format {
             Ok(Self::Bundle(Bundle::open(path)?))
         } else if head.starts_with(ZIP_MAGIC) {
             Ok(Self::Torch(open_torch(path)?))
-        } else if head[safetensors::HEADER_START] == b'{' {
+        } else if head[SAFETENSORS_HEADER] == b'{' {
             Ok(Self::Safetensors(Safetensors::open(path)?))
         } else if head.starts_with(LEGACY_TORCH_MAGIC) {
             let cause =

@@ -3,7 +3,6 @@
 mod bundle;
 mod format;
 mod names;
-mod safetensors;
 mod search;
 mod table;
 

@@ -1,5 +1,5 @@
 //! The data of the mini preset: embedded articles, their word pieces and a checkpoint.
-//! data/NOTICE says where each comes from.
+//! data/NOTICE says where they come from.
 
 use std::fs;
 use std::io;
@@ -8,6 +8,7 @@ use std::path::Path;
 use rayon::prelude::*;
 use trainmark_harness::{Embedded, Failure};
 use trainmark_nn::Seed;
+use trainmark_wikipedia::{EVAL, TRAIN, VOCABULARY};
 
 use super::example::Example;
 use super::prepare::articles::Articles;
@@ -15,9 +16,6 @@ use super::prepare::pairs::Pairing;
 use super::prepare::vocabulary::Vocabulary;
 use super::prepare::{EVAL_FILE, write_examples};
 
-static TRAIN: &[u8] = include_bytes!("../../data/train.txt.gz");
-static EVAL: &[u8] = include_bytes!("../../data/eval.txt.gz");
-static VOCABULARY: &[u8] = include_bytes!("../../data/vocab.txt");
 static CHECKPOINT: &[u8] = include_bytes!("../../data/checkpoint.safetensors");
 
 /// The embedded files, and how to make a data folder of them.

@@ -20,7 +20,7 @@ const ALL: &str = "all";
 
 #[derive(Args)]
 pub struct Trials {
-    /// A benchmark, or `all` for each that trainmark trains, in folders of their names
+    /// A benchmark, or `all` for the four of round 1.0, in folders of their names
     #[arg(value_name = "BENCH")]
     benchmark: String,
     /// The folder for result_<i>.txt, the ledger and the log of every attempt
@@ -123,7 +123,7 @@ impl Trials {
             let cause = "--define needs the command that trains your benchmark";
             return Err(CannotRun::new(cause).remedy("give it after `--`"));
         }
-        let mut trainers = self.own_trainers()?;
+        let mut trainers = self.own_trainers(ruleset)?;
         for trainer in &mut trainers {
             trainer.ruleset = ruleset.or(trainer.ruleset);
         }
@@ -131,13 +131,13 @@ impl Trials {
     }
 
     #[cfg(feature = "train")]
-    fn own_trainers(&self) -> Result<Vec<Trainer>, CannotRun> {
+    fn own_trainers(&self, ruleset: Option<&'static Ruleset>) -> Result<Vec<Trainer>, CannotRun> {
         let named = if self.benchmark == ALL { None } else { Some(self.benchmark.as_str()) };
-        crate::training::trainers(named, &self.options, self.seed)
+        crate::training::trainers(named, &self.options, ruleset, self.seed)
     }
 
     #[cfg(not(feature = "train"))]
-    fn own_trainers(&self) -> Result<Vec<Trainer>, CannotRun> {
+    fn own_trainers(&self, _: Option<&'static Ruleset>) -> Result<Vec<Trainer>, CannotRun> {
         Err(CannotRun::new("this build does not train").remedy("give a trainer after `--`"))
     }
 

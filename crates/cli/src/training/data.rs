@@ -39,7 +39,7 @@ pub struct Prepare {
     /// For the shuffle
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
-    /// bert, rnnt: an input to evaluate on; repeat it for more. bert also takes finished examples
+    /// bert, llama31_8b, rnnt: an input to evaluate on; repeat it for more. bert also takes finished examples
     #[arg(long, value_name = "INPUT")]
     eval: Vec<PathBuf>,
     /// unet3d: the size of a voxel in millimetres [default: KiTS19's, or the first case's for other data]
@@ -48,7 +48,8 @@ pub struct Prepare {
     /// rnnt: how many word pieces to learn [default: 1023]
     #[arg(long, value_name = "N", conflicts_with = "vocab")]
     word_pieces: Option<usize>,
-    /// bert: the word pieces [default: vocab.txt beside the text]; rnnt: a SentencePiece model
+    /// bert: the word pieces [default: vocab.txt beside the text]; rnnt: a SentencePiece model;
+    /// llama31_8b: a tokenizer.json [default: the one beside the text]
     #[arg(long, value_name = "FILE")]
     vocab: Option<PathBuf>,
     /// bert: the most tokens in an example [default: 512]

@@ -11,7 +11,8 @@ use std::ffi::OsString;
 use std::sync::OnceLock;
 
 use clap::Subcommand;
-use trainmark_harness::{Briefing, Entry, Ranks, Refusal};
+use trainmark_harness::{Benchmark, Briefing, Entry, Ranks, Refusal};
+use trainmark_rules::Ruleset;
 
 pub use self::ranks::share_usage_error;
 pub use self::run::Run;
@@ -24,9 +25,13 @@ const BUILT_IN: &[Entry] = &[
     Entry::of::<trainmark_dlrm::Dlrm>(),
     Entry::of::<trainmark_rnnt::Rnnt>(),
     Entry::of::<trainmark_unet3d::Unet3d>(),
+    Entry::of::<trainmark_llama::Llama>(),
     #[cfg(feature = "toy")]
     Entry::of::<trainmark_toy::Toy>(),
 ];
+
+/// `trials all` is the suite of round 1.0, with a program's own benchmarks. This one is of later rounds.
+const NOT_IN_SUITE: &str = trainmark_llama::Llama::NAME;
 
 /// It is a static because clap's parsers of values take no context.
 static BENCHMARKS: OnceLock<Vec<Entry>> = OnceLock::new();
@@ -112,6 +117,7 @@ fn remark_lines(notes: &[String], warnings: &[String]) -> Vec<String> {
 pub fn trainers(
     benchmark: Option<&str>,
     options: &TrainerOptions,
+    ruleset: Option<&'static Ruleset>,
     first_seed: Option<u64>,
 ) -> Result<Vec<Trainer>, CannotRun> {
     if Ranks::launched() > 1 {
@@ -123,14 +129,14 @@ pub fn trainers(
         let entry = parse_benchmark(name).map_err(|cause| {
             CannotRun::new(cause).remedy("name one of these, or give a trainer after `--`")
         })?;
-        return Ok(vec![trainer(&entry, options, first_seed)?]);
+        return Ok(vec![trainer(&entry, options, ruleset, first_seed)?]);
     }
     let mut trainers = Vec::new();
-    for entry in benchmarks() {
+    for entry in benchmarks().iter().filter(|entry| entry.name != NOT_IN_SUITE) {
         // The suite keeps each benchmark's data in a folder of its name.
         let mut options = options.clone();
         options.data = options.data.map(|folder| folder.join(entry.name));
-        trainers.push(trainer(entry, &options, first_seed)?);
+        trainers.push(trainer(entry, &options, ruleset, first_seed)?);
     }
     Ok(trainers)
 }
@@ -138,15 +144,24 @@ pub fn trainers(
 fn trainer(
     entry: &Entry,
     options: &TrainerOptions,
+    ruleset: Option<&'static Ruleset>,
     first_seed: Option<u64>,
 ) -> Result<Trainer, CannotRun> {
     let program = std::env::current_exe()
         .map_err(|error| CannotRun::new(format!("cannot find this program: {error}")))?;
-    let job = entry.preflight(&options::request(options, first_seed)?)?;
+    let mut request = options::request(options, first_seed)?;
+    // A benchmark of one round writes that round's log, by whichever rules it is then judged.
+    if !entry.other_rounds.is_empty() {
+        request.ruleset = ruleset;
+    }
+    let job = entry.preflight(&request)?;
     let briefing = job.briefing();
     let mut arguments: Vec<OsString> = vec!["run".into(), entry.name.into()];
     arguments.extend(options.training_arguments());
     arguments.extend(options.naming_arguments());
+    if let Some(ruleset) = request.ruleset {
+        arguments.extend(["--ruleset".into(), ruleset.name.into()]);
+    }
     arguments.extend(["--as-trial".into(), "--seed".into()]);
     let preflight = Preflight {
         settings: briefing.settings.clone(),

@@ -4,11 +4,13 @@ use std::ffi::OsString;
 
 use clap::Args;
 use trainmark_harness::{Entry, Kernels, Precision, Ranks, Request, SeedChoice};
+use trainmark_rules::Ruleset;
 use trainmark_submission::Description;
 use trainmark_trials::{DRAWN_SEED_VARIABLE, MARK_VARIABLE};
 
 use crate::console::CannotRun;
 use crate::options::TrainerOptions;
+use crate::rules_choice::parse_ruleset;
 
 #[derive(Args)]
 pub struct RunOptions {
@@ -17,6 +19,9 @@ pub struct RunOptions {
     /// [default: random]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
+    /// The round to write the log for, if the benchmark is in several [default: the preset's]
+    #[arg(long, value_parser = parse_ruleset)]
+    ruleset: Option<&'static Ruleset>,
     #[command(flatten)]
     trainer: TrainerOptions,
 }
@@ -25,6 +30,7 @@ impl RunOptions {
     /// `action` is what the command will do, which must be the same on all ranks.
     pub fn request(&self, ranks: &Ranks, action: &str) -> Result<Request, CannotRun> {
         let mut request = request(&self.trainer, self.seed)?;
+        request.ruleset = self.ruleset;
         request.ranks = ranks.clone();
         let seed = self.seed.map_or("none".to_owned(), |seed| seed.to_string());
         request.shared_choices = vec![format!("action = {action}"), format!("--seed = {seed}")];

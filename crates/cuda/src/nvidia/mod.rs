@@ -276,7 +276,19 @@ impl Driver for Nvidia {
     }
 
     fn sum_over_ranks(&self, address: Address, len: usize) -> Result<()> {
-        self.nccl()?.sum(address, len)
+        self.nccl()?.sum(address, len, nccl::FLOAT)
+    }
+
+    fn sum_doubles_over_ranks(&self, address: Address, len: usize) -> Result<()> {
+        self.nccl()?.sum(address, len, nccl::DOUBLE)
+    }
+
+    fn reduce_scatter(&self, address: Address, len: usize) -> Result<()> {
+        self.nccl()?.reduce_scatter(address, len)
+    }
+
+    fn all_gather(&self, address: Address, bytes: usize) -> Result<()> {
+        self.nccl()?.all_gather(address, bytes)
     }
 
     fn exchange(&self, sent: &[Range<Address>], received: &[Range<Address>]) -> Result<()> {

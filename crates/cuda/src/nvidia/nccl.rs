@@ -10,11 +10,24 @@ use libloading::Library;
 
 use super::{INSTALL_REMEDY, int, unavailable};
 use crate::driver::Address;
-use crate::{Error, NcclUniqueId, Result};
+use crate::{Error, NcclUniqueId, Result, require};
 
 const LIBRARY: &str = "libnccl.so.2";
-const FLOAT: ncclDataType_t = ncclDataType_t::ncclFloat32;
+pub(super) const FLOAT: ncclDataType_t = ncclDataType_t::ncclFloat32;
+pub(super) const DOUBLE: ncclDataType_t = ncclDataType_t::ncclFloat64;
+const BYTE: ncclDataType_t = ncclDataType_t::ncclUint8;
 
+type Reduce = unsafe extern "C" fn(
+    Address,
+    Address,
+    usize,
+    ncclDataType_t,
+    ncclRedOp_t,
+    ncclComm_t,
+    CUstream,
+) -> c_int;
+type Gather =
+    unsafe extern "C" fn(Address, Address, usize, ncclDataType_t, ncclComm_t, CUstream) -> c_int;
 type Transfer =
     unsafe extern "C" fn(Address, usize, ncclDataType_t, c_int, ncclComm_t, CUstream) -> c_int;
 
@@ -23,6 +36,8 @@ pub(super) struct Nccl {
     library: ManuallyDrop<Library>,
     communicator: ncclComm_t,
     stream: CUstream,
+    rank: usize,
+    ranks: usize,
 }
 
 fn check(status: c_int) -> Result<()> {
@@ -43,7 +58,8 @@ impl Nccl {
                 INSTALL_REMEDY,
             );
         };
-        Ok(Self { library: ManuallyDrop::new(library), communicator: std::ptr::null_mut(), stream })
+        let library = ManuallyDrop::new(library);
+        Ok(Self { library, communicator: std::ptr::null_mut(), stream, rank: 0, ranks: 1 })
     }
 
     /// # Safety
@@ -69,6 +85,9 @@ impl Nccl {
 
     pub fn connect(&mut self, point: NcclUniqueId, rank: usize, ranks: usize) -> Result<()> {
         type Connect = unsafe extern "C" fn(*mut ncclComm_t, c_int, ncclUniqueId, c_int) -> c_int;
+        require(rank < ranks, "a rank")?;
+        self.rank = rank;
+        self.ranks = ranks;
         let id = ncclUniqueId { internal: bytemuck::cast(point) };
         // SAFETY: the type is that of `nccl.h`, and the pointer is to a live handle.
         check(unsafe {
@@ -81,24 +100,53 @@ impl Nccl {
         })
     }
 
-    pub fn sum(&self, address: Address, len: usize) -> Result<()> {
-        type Reduce = unsafe extern "C" fn(
-            Address,
-            Address,
-            usize,
-            ncclDataType_t,
-            ncclRedOp_t,
-            ncclComm_t,
-            CUstream,
-        ) -> c_int;
-        // SAFETY: the type is that of `nccl.h`, the allocation holds so many floats, and NCCL refuses a null communicator.
+    pub fn sum(&self, address: Address, len: usize, element: ncclDataType_t) -> Result<()> {
+        // SAFETY: the type is that of `nccl.h`, the allocation holds so many elements, and NCCL
+        // refuses a null communicator.
         check(unsafe {
             self.function::<Reduce>("ncclAllReduce")?(
                 address,
                 address,
                 len,
+                element,
+                ncclRedOp_t::ncclSum,
+                self.communicator,
+                self.stream,
+            )
+        })
+    }
+
+    pub fn reduce_scatter(&self, address: Address, len: usize) -> Result<()> {
+        require(len.is_multiple_of(self.ranks), "a reduce-scatter")?;
+        let shard_len = len / self.ranks;
+        let own = address + (self.rank * shard_len * size_of::<f32>()) as u64;
+        // SAFETY: the type is that of `nccl.h`, and the allocation holds a shard for each rank.
+        // NCCL works in place if the result is at this rank's own shard of the input.
+        check(unsafe {
+            self.function::<Reduce>("ncclReduceScatter")?(
+                address,
+                own,
+                shard_len,
                 FLOAT,
                 ncclRedOp_t::ncclSum,
+                self.communicator,
+                self.stream,
+            )
+        })
+    }
+
+    pub fn all_gather(&self, address: Address, bytes: usize) -> Result<()> {
+        require(bytes.is_multiple_of(self.ranks), "an all-gather")?;
+        let shard_bytes = bytes / self.ranks;
+        let own = address + (self.rank * shard_bytes) as u64;
+        // SAFETY: the type is that of `nccl.h`, and the allocation holds a shard for each rank.
+        // NCCL works in place if the input is at this rank's own shard of the result.
+        check(unsafe {
+            self.function::<Gather>("ncclAllGather")?(
+                own,
+                address,
+                shard_bytes,
+                BYTE,
                 self.communicator,
                 self.stream,
             )

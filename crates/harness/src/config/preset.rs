@@ -90,6 +90,15 @@ impl Presets {
         Ok(Self(presets))
     }
 
+    /// Puts every preset of one of MLPerf's rounds under this round.
+    pub fn move_to_round(&mut self, round: &'static Ruleset) {
+        for preset in &mut self.0 {
+            if preset.ruleset.is_mlperf() {
+                preset.ruleset = round;
+            }
+        }
+    }
+
     pub fn named(&self, name: &str) -> Result<&Preset, Refusal> {
         self.0.iter().find(|preset| preset.name == name).ok_or_else(|| {
             let names: Vec<_> = self.0.iter().map(|preset| preset.name).collect();

@@ -27,6 +27,7 @@ pub(super) fn make<'a, B: Benchmark>(
     purpose: Purpose,
 ) -> Result<Choices<'a, B::Config>, Refusal> {
     let preset = choose_preset(presets, request, purpose)?;
+    check_ruleset::<B>(preset, request)?;
     let nvidia = match &request.nvidia_variables {
         Some(values) => {
             let takes_defaults = preset.name == presets.default_of(PresetKind::Reference).name;
@@ -45,6 +46,21 @@ pub(super) fn make<'a, B: Benchmark>(
     }
     let data = request.data.clone().or(nvidia.data);
     Ok(Choices { preset, resolved, standing, cluster: nvidia.cluster, data })
+}
+
+/// Refuses a ruleset for which the preset cannot write a log.
+fn check_ruleset<B: Benchmark>(preset: &Preset, request: &Request) -> Result<(), Refusal> {
+    let Preset { name, ruleset, .. } = preset;
+    let Some(wanted) = request.ruleset.filter(|wanted| wanted != ruleset) else { return Ok(()) };
+    let cause =
+        format!("the {name} preset of {} is under ruleset {ruleset}, not {wanted}", B::NAME);
+    let remedy = if B::OTHER_ROUNDS.is_empty() {
+        "leave out --ruleset".to_owned()
+    } else {
+        let rounds = B::OTHER_ROUNDS.join(" or ");
+        format!("leave out --ruleset, or give it {rounds} with a reference preset")
+    };
+    Err(Refusal::bad_setting(cause, remedy))
 }
 
 fn choose_preset<'a>(

@@ -22,10 +22,10 @@ use self::data::DataChoice;
 pub use self::preview::Preview;
 pub(crate) use self::preview::preview;
 pub(crate) use self::standing::Remarks;
-use crate::benchmark::{Benchmark, Plan, presets_of};
+use crate::benchmark::{Benchmark, Plan, presets_for};
 use crate::config::{Common, Preset, Resolved};
 use crate::context::Context;
-use crate::files::check_new_file;
+use crate::files::{check_new_file, file_name};
 use crate::refusal::Refusal;
 use crate::request::{Purpose, Request};
 use crate::workload::Workload;
@@ -40,6 +40,8 @@ pub(crate) struct CheckedRun<B: Benchmark> {
     /// Generated inputs are never evaluated, and so never yield a score.
     pub has_generated_inputs: bool,
     pub remarks: Remarks,
+    /// The file that states the settings: that of `--config`, or else the preset's.
+    pub config_name: String,
     pub max_steps: Option<u64>,
     pub save: Option<PathBuf>,
 }
@@ -51,7 +53,7 @@ pub(crate) fn check<B: Benchmark>(
 ) -> Result<(CheckedRun<B>, ThreadPool), Refusal> {
     // What is to be trained?
     let placement = Placement::find(&request.ranks)?;
-    let presets = presets_of::<B>()?;
+    let presets = presets_for::<B>(request)?;
     let Choices { preset, resolved, mut standing, cluster, data } =
         choices::make::<B>(&presets, request, purpose)?;
     if let Some(cluster) = cluster {
@@ -98,6 +100,10 @@ pub(crate) fn check<B: Benchmark>(
         notes: standing.notes,
         warnings: standing.warnings,
     };
+    let config_name = match &request.config_file {
+        Some(path) => file_name(path),
+        None => format!("{}.toml", preset.name),
+    };
     let run = CheckedRun {
         briefing,
         plan,
@@ -106,6 +112,7 @@ pub(crate) fn check<B: Benchmark>(
         task: standing.task,
         has_generated_inputs,
         remarks: standing.remarks,
+        config_name,
         max_steps: request.max_steps,
         save: request.save.clone(),
     };
@@ -134,6 +141,7 @@ fn shared_settings<C>(
     };
     let mut facts = vec![
         format!("preset = {}", preset.name),
+        format!("ruleset = {}", preset.ruleset),
         format!("device = {device}"),
         format!("trainmark = {}", env!("CARGO_PKG_VERSION")),
         format!("benchmark = {}", preset.benchmark),

@@ -3,7 +3,7 @@
 use trainmark_rules::{Division, PresetKind};
 
 use super::choices::{self, Choices};
-use crate::benchmark::{Benchmark, presets_of};
+use crate::benchmark::{Benchmark, presets_for};
 use crate::refusal::Refusal;
 use crate::request::{Purpose, Request};
 
@@ -30,7 +30,7 @@ pub(crate) fn preview<B: Benchmark>(request: &Request) -> Result<Option<Preview>
     if request.nvidia_variables.is_none() {
         return Ok(None);
     }
-    let presets = presets_of::<B>()?;
+    let presets = presets_for::<B>(request)?;
     let choices = choices::make::<B>(&presets, request, Purpose::Run)?;
     let Some(obstacle) = obstacle(&choices, request) else { return Ok(None) };
 

@@ -43,7 +43,10 @@ pub(super) fn check_memory(
 ) -> Result<(), Refusal> {
     let mut host_bytes = bytes_for_saving(request, context, workload);
     match context.backend.gpu() {
-        Some(gpu) => device::check_gpu(gpu, workload)?,
+        Some(gpu) => {
+            device::check_gpu(gpu, workload)?;
+            host_bytes += workload.host_bytes;
+        }
         None => host_bytes += workload.memory_bytes,
     }
     let ranks_on_node = placement.ranks_on_node;

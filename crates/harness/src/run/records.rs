@@ -64,6 +64,13 @@ pub(super) fn identity(briefing: &Briefing, common: &Common) -> Vec<Entry> {
     ]
 }
 
+/// The name of the file of settings, in the rounds that ask for it.
+pub(super) fn config_filename(briefing: &Briefing, name: &str) -> Option<Entry> {
+    const KEY: &str = "config_filename";
+    let rules = briefing.ruleset.rules(Some(briefing.division), Some(briefing.benchmark), |_| None);
+    if rules.keys.contains_key(KEY) { Some(Entry::new(KEY, name)) } else { None }
+}
+
 /// The sizes and the hyperparameters.
 pub(super) fn settings(workload: &Workload, remarks: &Remarks) -> Vec<Entry> {
     let mut entries = vec![

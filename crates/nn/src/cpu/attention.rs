@@ -24,6 +24,17 @@ struct PartGradients<'a> {
     query: &'a mut [f32],
     key: &'a mut [f32],
     value: &'a mut [f32],
+    /// Whether `key` and `value` already hold the sums of other blocks of queries.
+    has_sums: bool,
+}
+
+/// One thread's working memory.
+#[derive(Default)]
+struct Scratch {
+    /// Those of one block, if none are kept.
+    probabilities: Vec<f32>,
+    /// As large as the probabilities: a copy after dropout, or their gradient.
+    scores: Vec<f32>,
 }
 
 pub(super) fn attention(call: AttentionCall, query: &Value, key: &Value, value: &Value) -> Value {
@@ -34,11 +45,11 @@ pub(super) fn attention(call: AttentionCall, query: &Value, key: &Value, value: 
         key: Arc::clone(&key.array),
         value: Arc::clone(&value.array),
     };
-    let mut probabilities = Buffer::uninit(inputs.parts.iter().map(HeadPart::score_count).sum());
-    let context = inputs.forward(&mut probabilities);
+    let mut kept = Buffer::uninit(inputs.parts.iter().map(|part| inputs.kept_len(part)).sum());
+    let context = inputs.forward(&mut kept);
     let output = Value::constant(context, &query.shape);
     output.recorded(&[query, key, value], &[], move |pass, d_context| {
-        let gradients = inputs.backward(&mut probabilities, &d_context);
+        let gradients = inputs.backward(&mut kept, &d_context);
         for (input, gradient) in gradients.into_iter().enumerate() {
             pass.add(input, gradient)?;
         }
@@ -51,7 +62,26 @@ fn product(a: Matrix, b: Matrix, result: &mut [f32], columns: usize) {
     Product::new(a, b).on_this_thread().store(MatrixMut::new(result, columns));
 }
 
+/// As [`product`], but it may add to the result.
+fn product_into(a: Matrix, b: Matrix, result: &mut [f32], columns: usize, adds: bool) {
+    if adds {
+        Product::new(a, b).on_this_thread().add_to(MatrixMut::new(result, columns));
+    } else {
+        product(a, b, result, columns);
+    }
+}
+
 impl Inputs {
+    /// How many of a part's probabilities are kept for the backward pass.
+    fn kept_len(&self, part: &HeadPart) -> usize {
+        if self.call.block_queries.is_some() { 0 } else { part.score_count() }
+    }
+
+    fn blocks_of(&self, part: &HeadPart, size: usize) -> Vec<HeadPart> {
+        let blocks = self.call.blocks(&part.query_rows, &part.key_rows, size);
+        blocks.into_iter().map(|block| part.narrowed_to(block)).collect()
+    }
+
     /// A part's block of a matrix that is shaped like the query.
     fn query_block<'a>(&self, part: &HeadPart, matrix: &'a [f32]) -> Matrix<'a> {
         let width = self.call.heads * self.call.head_width;
@@ -86,11 +116,18 @@ impl Inputs {
         let mut contexts = Buffer::uninit(self.query.len());
         let tasks = (
             &self.parts,
-            self.split(probabilities, HeadPart::score_count),
+            self.split(probabilities, |part| self.kept_len(part)),
             self.split(&mut contexts, |part| part.query_rows.len() * head_width),
         );
-        tasks.into_par_iter().for_each_init(Vec::new, |scratch, (part, probabilities, context)| {
-            self.forward_part(part, probabilities, context, scratch);
+        tasks.into_par_iter().for_each_init(Scratch::default, |scratch, (part, kept, context)| {
+            let Some(size) = self.call.block_queries else {
+                return self.forward_part(part, kept, context, &mut scratch.scores);
+            };
+            let contexts = context.chunks_mut(size.saturating_mul(head_width));
+            for (block, context) in self.blocks_of(part, size).iter().zip(contexts) {
+                scratch.probabilities.resize(block.score_count(), 0.0);
+                self.forward_part(block, &mut scratch.probabilities, context, &mut scratch.scores);
+            }
         });
         self.join_heads(&contexts, &self.call.packing.queries, 1)
     }
@@ -102,6 +139,13 @@ impl Inputs {
         context: &mut [f32],
         scratch: &mut Vec<f32>,
     ) {
+        self.set_probabilities(part, probabilities);
+        let kept = after_dropout(probabilities, part.dropout, scratch);
+        let kept = Matrix::new(kept, part.key_rows.len());
+        product(kept, self.key_block(part, &self.value), context, self.call.head_width);
+    }
+
+    fn set_probabilities(&self, part: &HeadPart, probabilities: &mut [f32]) {
         let keys = part.key_rows.len();
         let scale = self.call.scale() as f32;
         let query = self.query_block(part, &self.query);
@@ -118,8 +162,6 @@ impl Inputs {
                 }
             },
         );
-        let kept = Matrix::new(after_dropout(probabilities, part.dropout, scratch), keys);
-        product(kept, self.key_block(part, &self.value), context, self.call.head_width);
     }
 
     /// Returns the gradients of the query, the key and the value.
@@ -131,16 +173,21 @@ impl Inputs {
         let mut d_value = Buffer::uninit(group * self.value.len());
         let tasks = (
             &self.parts,
-            self.split(probabilities, HeadPart::score_count),
+            self.split(probabilities, |part| self.kept_len(part)),
             self.split(&mut d_query, |part| part.query_rows.len() * head_width),
             self.split(&mut d_key, |part| part.key_rows.len() * head_width),
             self.split(&mut d_value, |part| part.key_rows.len() * head_width),
         );
         tasks.into_par_iter().for_each_init(
-            Vec::new,
-            |scratch, (part, probabilities, query, key, value)| {
-                let gradients = PartGradients { query, key, value };
-                self.backward_part(part, probabilities, d_context, gradients, scratch);
+            Scratch::default,
+            |scratch, (part, kept, query, key, value)| {
+                let gradients = PartGradients { query, key, value, has_sums: false };
+                match self.call.block_queries {
+                    Some(size) => self.backward_blocks(part, size, d_context, gradients, scratch),
+                    None => {
+                        self.backward_part(part, kept, d_context, gradients, &mut scratch.scores);
+                    }
+                }
             },
         );
         [
@@ -148,6 +195,32 @@ impl Inputs {
             self.join_heads(&d_key, &packing.keys, group),
             self.join_heads(&d_value, &packing.keys, group),
         ]
+    }
+
+    /// The last block goes first. It sees every key, so it sets all of their gradients.
+    fn backward_blocks(
+        &self,
+        part: &HeadPart,
+        size: usize,
+        d_context: &[f32],
+        gradients: PartGradients,
+        scratch: &mut Scratch,
+    ) {
+        let head_width = self.call.head_width;
+        let Scratch { probabilities, scores } = scratch;
+        let d_queries = gradients.query.chunks_mut(size.saturating_mul(head_width));
+        for (block, query) in self.blocks_of(part, size).iter().zip(d_queries).rev() {
+            probabilities.resize(block.score_count(), 0.0);
+            self.set_probabilities(block, probabilities);
+            let visible = block.key_rows.len() * head_width;
+            let of_block = PartGradients {
+                query,
+                key: &mut gradients.key[..visible],
+                value: &mut gradients.value[..visible],
+                has_sums: block.query_rows.end < part.query_rows.end,
+            };
+            self.backward_part(block, probabilities, d_context, of_block, scores);
+        }
     }
 
     fn backward_part(
@@ -163,7 +236,7 @@ impl Inputs {
         let scale = self.call.scale() as f32;
         let d_context = self.query_block(part, d_context);
         let kept = Matrix::new(after_dropout(probabilities, part.dropout, scratch), keys);
-        product(kept.transposed(), d_context, gradients.value, head_width);
+        product_into(kept.transposed(), d_context, gradients.value, head_width, gradients.has_sums);
 
         // The scratch space gets the gradient of the kept probabilities, and then of the scores.
         scratch.resize(part.score_count(), 0.0);
@@ -182,7 +255,7 @@ impl Inputs {
         let d_scores = Matrix::new(scratch, keys);
         product(d_scores, self.key_block(part, &self.key), gradients.query, head_width);
         let query = self.query_block(part, &self.query);
-        product(d_scores.transposed(), query, gradients.key, head_width);
+        product_into(d_scores.transposed(), query, gradients.key, head_width, gradients.has_sums);
     }
 
     /// From `[sequence, head, row, column]` to `[row, head, column]`, summing each group of heads.

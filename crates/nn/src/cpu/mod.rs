@@ -27,16 +27,15 @@ use trainmark_kernels::{Buffer, large_zeros};
 
 pub(crate) use self::rows::{argmax, concat_rows, take_rows};
 pub(crate) use self::weights::{Cpu, Value};
-use crate::form::{BackwardResult, Form, State, same_form};
+use crate::form::{BackwardResult, Extent, Form, State, same_form};
 use crate::layout::Spec;
-use crate::loss::Terms;
 use crate::ops::{
-    AttentionCall, ConvBlock, CustomOp, DotInteraction, Dropout, Epilogue, Joint, JointInput,
-    Linear, Lstm, LstmState, Norm, Pointwise, Recomputed, Rotary, SegmentationLabels, Sequences,
-    TableRows, UpBlock,
+    AttentionCall, ConvBlock, CustomOp, Deferred, DotInteraction, Dropout, Epilogue, Joint,
+    JointInput, Linear, Lstm, LstmState, Norm, Pointwise, Recomputed, Rotary, SegmentationLabels,
+    Sequences, TableRows, UpBlock,
 };
 use crate::optim::{AdamStep, NesterovStep, Scaling};
-use crate::{Activation, Error, Layout, Objective, Params, Result, plain, tape};
+use crate::{Activation, Layout, Objective, Params, Result, plain, tape};
 
 impl Form for Cpu {
     fn input(&self, values: Vec<f32>, shape: Shape) -> Result<Activation> {
@@ -130,6 +129,10 @@ impl Form for Cpu {
         Ok(transducer::loss(self, joint, &input)?.into())
     }
 
+    fn defer(&self, _: &Params, function: Deferred) -> Result<Objective> {
+        Ok(tape::Term::<Self>::deferred(function).into())
+    }
+
     fn dot_interaction(
         &self,
         layer: &DotInteraction,
@@ -176,8 +179,7 @@ impl Form for Cpu {
     }
 
     fn backward(&self, params: &Params, objective: Objective) -> Result<BackwardResult> {
-        let Terms::Cpu(terms) = objective.0 else { return Err(Error::OtherParams) };
-        let loss = tape::backward(self, params, terms);
+        let loss = tape::backward(self, params, objective);
         let reached = std::mem::take(&mut self.gradients().reached);
         Ok(BackwardResult { loss: loss?, reached })
     }
@@ -198,16 +200,21 @@ impl Form for Cpu {
     }
 
     fn swap_gradients(&mut self, other: &mut State) -> Result<()> {
-        std::mem::swap(&mut self.gradients().dense, self.floats_of(other)?);
+        std::mem::swap(&mut self.gradients().dense, self.floats_of(other, Extent::All)?);
         Ok(())
     }
 
-    fn all_reduce_gradients(&mut self) -> Result<()> {
-        self.ranks.all_reduce_in_place(&mut self.gradients().dense)
+    fn reduce_gradients(&mut self) -> Result<()> {
+        let gradients = &mut self.gradients().dense;
+        if self.shard.is_whole() {
+            self.ranks.all_reduce_in_place(gradients)
+        } else {
+            self.ranks.reduce_scatter_in_place(gradients)
+        }
     }
 
-    fn zero_state(&self) -> Result<State> {
-        Ok(State::Cpu(large_zeros(self.weights.trained.len())))
+    fn zero_state(&self, extent: Extent) -> Result<State> {
+        Ok(State::Cpu(large_zeros(extent.len(self.shard))))
     }
 
     fn sgd_update(&mut self, scaling: Scaling, rate: f64) -> Result<()> {

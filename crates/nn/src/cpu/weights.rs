@@ -8,10 +8,12 @@ use trainmark_kernels::vector::{TASK_ELEMENTS, add_scaled};
 use trainmark_kernels::{Buffer, large_zeros};
 
 use super::tables::RowGradients;
-use crate::form::{Reached, State};
+use crate::form::{Extent, Reached, State};
 use crate::layout::Storage;
+use crate::loss::Terms;
+use crate::shard::Shard;
 use crate::tape::{self, Taped};
-use crate::{Activation, Error, Layout, Param, Ranks, Result, Seed, sharded};
+use crate::{Activation, Error, Layout, Objective, Param, Ranks, Result, Seed, sharded};
 
 pub(crate) type Value = tape::Value<Cpu>;
 pub(super) type Term = tape::Term<Cpu>;
@@ -20,14 +22,16 @@ pub(super) type Pass<'a> = tape::Pass<'a, Cpu>;
 pub(crate) struct Cpu {
     pub(super) weights: Weights,
     pub(super) ranks: Ranks,
+    pub(super) shard: Shard,
     /// A backward pass adds to them while it reads the weights.
     pub(super) gradients: Mutex<Gradients>,
 }
 
 impl Cpu {
     pub fn new(layout: &Layout, seed: Seed) -> Self {
+        let shard = layout.shard();
         let mut weights = Weights {
-            trained: large_zeros(layout.trained_len),
+            trained: large_zeros(shard.buffer_len),
             frozen: large_zeros(layout.frozen_len),
             sparse: large_zeros(layout.sparse_len),
         };
@@ -40,11 +44,11 @@ impl Cpu {
             }
         }
         let gradients = Gradients {
-            dense: large_zeros(layout.trained_len),
+            dense: large_zeros(shard.buffer_len),
             sparse: Vec::new(),
             reached: Reached::default(),
         };
-        Self { weights, ranks: layout.ranks.clone(), gradients: Mutex::new(gradients) }
+        Self { weights, ranks: layout.ranks.clone(), shard, gradients: Mutex::new(gradients) }
     }
 
     pub(super) fn gradients(&self) -> MutexGuard<'_, Gradients> {
@@ -56,9 +60,13 @@ impl Cpu {
         (&mut self.weights, self.gradients.get_mut().unwrap_or_else(PoisonError::into_inner))
     }
 
-    pub(super) fn floats_of<'a>(&self, state: &'a mut State) -> Result<&'a mut Vec<f32>> {
+    pub(super) fn floats_of<'a>(
+        &self,
+        state: &'a mut State,
+        extent: Extent,
+    ) -> Result<&'a mut Vec<f32>> {
         match state {
-            State::Cpu(floats) if floats.len() == self.weights.trained.len() => Ok(floats),
+            State::Cpu(floats) if floats.len() == extent.len(self.shard) => Ok(floats),
             _ => Err(Error::OtherParams),
         }
     }
@@ -76,6 +84,11 @@ impl Taped for Cpu {
 
     fn value_of(activation: &Activation) -> Result<&Value> {
         activation.cpu()
+    }
+
+    fn terms_of(objective: Objective) -> Result<Vec<Term>> {
+        let Terms::Cpu(terms) = objective.0 else { return Err(Error::OtherParams) };
+        Ok(terms)
     }
 
     fn to_host(gradient: &Buffer) -> Result<Vec<f32>> {

@@ -24,7 +24,7 @@ fn convolve(cuda: &Cuda, unit: ConvUnit, x: &Value) -> Result<Value> {
     // cuDNN takes a filter with the channels last.
     let len = weight.range().len();
     let filter = cuda.gpu.uninit::<Real>(len)?;
-    cuda.gpu.launch("make_filter", Each(len), &[&filter, &cuda.master(weight), &len, &inputs])?;
+    cuda.gpu.launch("make_filter", Each(len), &[&filter, &cuda.in_f32(weight)?, &len, &inputs])?;
 
     let input = x.array.clone();
     let [depth, height, width] = convolution.output_sides();
@@ -56,8 +56,8 @@ fn norm_and_rectify(cuda: &Cuda, unit: ConvUnit, input: &Value) -> Result<Value>
     let sample_len = x.len() / samples;
     let voxels = sample_len / channels;
     let stripes = Stripes { rows: voxels, width: channels };
-    let gain = cuda.master(unit.gain);
-    let offset = cuda.master(unit.offset);
+    let gain = cuda.in_f32(unit.gain)?;
+    let offset = cuda.in_f32(unit.offset)?;
 
     // Each sample has two moments, and then two statistics, for each channel.
     let pairs_len = 2 * channels;
@@ -124,7 +124,7 @@ fn upsample_and_join(cuda: &Cuda, layer: Upsampling, x: &Value, skip: &Value) ->
     cuda.gpu.launch(
         "upsample",
         stripes,
-        &[&joined, &products, &skip.array, &cuda.master(bias), &voxels, &height, &width, &outputs],
+        &[&joined, &products, &skip.array, &cuda.in_f32(bias)?, &voxels, &height, &width, &outputs],
     )?;
 
     let joined = Value::constant(joined, skip.shape_with_width(2 * outputs));

@@ -19,16 +19,21 @@ pub(super) fn parameter(cuda: &Cuda, spec: &Spec) -> Result<Value> {
     let copy = Value::constant(copy_of(&cuda.working(param))?, &*spec.shape);
     Ok(copy.recorded(&[], &[param], move |pass, dy| {
         if let Some(gradient) = pass.form.gradient_of(param) {
-            let len = gradient.len();
-            let no_norm: Option<Array<f64>> = None;
-            pass.form.gpu.launch(
-                "accumulate",
-                Packs(len),
-                &[&gradient, &dy.to_f32()?, &len, &1.0, &no_norm, &1.0],
-            )?;
+            add_to_f32(&gradient, dy)?;
         }
         Ok(())
     }))
+}
+
+/// Adds a gradient to a sum that is kept in f32.
+pub(super) fn add_to_f32(sum: &Array<f32>, term: Array<Real>) -> Result<()> {
+    let len = sum.len();
+    let no_norm: Option<Array<f64>> = None;
+    Ok(sum.gpu().launch(
+        "accumulate",
+        Packs(len),
+        &[sum, &term.to_f32()?, &len, &1.0, &no_norm, &1.0, &0.0],
+    )?)
 }
 
 pub(super) fn add(a: &Value, b: &Value) -> Result<Value> {

@@ -94,7 +94,7 @@ fn output_with(
     };
     let rows = x.len() / layer.inputs;
     let width = layer.outputs;
-    let bias = layer.bias.map(|bias| cuda.master(bias));
+    let bias = layer.bias.map(|bias| cuda.in_f32(bias)).transpose()?;
     cuda.gpu.launch(
         "linear_epilogue",
         Stripes { rows, width },

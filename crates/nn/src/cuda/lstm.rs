@@ -46,7 +46,7 @@ fn advance(
         gates.add_product(previous.hidden.matrix(width), weight.matrix(width).transposed())?;
     }
     let previous_cells = previous.map(|previous| previous.cells);
-    let bias = cuda.master(layer.hidden_bias());
+    let bias = cuda.in_f32(layer.hidden_bias())?;
     let rows = next.cells.len() / width;
     Ok(cuda.gpu.launch(
         "lstm_cell",

@@ -5,6 +5,7 @@
 
 mod attention;
 mod conv;
+mod dense;
 mod elementwise;
 mod interaction;
 mod linear;
@@ -25,16 +26,15 @@ use candle_core::{Device, Shape, Tensor};
 pub(crate) use self::optim::squared_norm;
 pub(crate) use self::rows::{argmax, concat_rows, take_rows};
 pub(crate) use self::weights::{Cuda, Value};
-use crate::form::{BackwardResult, Form, State, same_form};
+use crate::form::{BackwardResult, Extent, Form, State, same_form};
 use crate::layout::Spec;
-use crate::loss::Terms;
 use crate::ops::{
-    AttentionCall, ConvBlock, CustomOp, DotInteraction, Dropout, Epilogue, Joint, JointInput,
-    Linear, Lstm, LstmState, Norm, Pointwise, Recomputed, Rotary, SegmentationLabels, Sequences,
-    TableRows, UpBlock,
+    AttentionCall, ConvBlock, CustomOp, Deferred, DotInteraction, Dropout, Epilogue, Joint,
+    JointInput, Linear, Lstm, LstmState, Norm, Pointwise, Recomputed, Rotary, SegmentationLabels,
+    Sequences, TableRows, UpBlock,
 };
 use crate::optim::{AdamStep, NesterovStep, Scaling};
-use crate::{Activation, Error, Layout, Objective, Params, Result, plain, tape};
+use crate::{Activation, Layout, Objective, Params, Result, plain, tape};
 
 impl Form for Cuda {
     fn input(&self, values: Vec<f32>, shape: Shape) -> Result<Activation> {
@@ -42,7 +42,7 @@ impl Form for Cuda {
     }
 
     fn read(&self, spec: &Spec) -> Result<Tensor> {
-        Ok(Tensor::from_vec(self.master(spec.param).read()?, &*spec.shape, &Device::Cpu)?)
+        Ok(Tensor::from_vec(self.in_f32(spec.param)?.read()?, &*spec.shape, &Device::Cpu)?)
     }
 
     fn write(&mut self, spec: &Spec, values: &Tensor) -> Result<()> {
@@ -54,7 +54,7 @@ impl Form for Cuda {
     }
 
     fn save(&self, layout: &Layout, path: &Path) -> Result<()> {
-        crate::save::write(layout, path, |spec| Ok(Cow::Owned(self.master(spec.param).read()?)))
+        crate::save::write(layout, path, |spec| Ok(Cow::Owned(self.values_to_save(spec.param)?)))
     }
 
     fn parameter(&self, spec: &Spec) -> Result<Activation> {
@@ -71,7 +71,7 @@ impl Form for Cuda {
 
     fn attention(&self, call: AttentionCall, inputs: [&Activation; 3]) -> Result<Activation> {
         let [query, key, value] = inputs;
-        Ok(attention::attention(&call, query.cuda()?, key.cuda()?, value.cuda()?)?.into())
+        Ok(attention::attention(call, [query.cuda()?, key.cuda()?, value.cuda()?])?.into())
     }
 
     fn rotary(&self, rotary: &Rotary, x: &Activation) -> Result<Activation> {
@@ -126,6 +126,10 @@ impl Form for Cuda {
         Ok(transducer::loss(self, joint, &input)?.into())
     }
 
+    fn defer(&self, _: &Params, function: Deferred) -> Result<Objective> {
+        Ok(tape::Term::<Self>::deferred(function).into())
+    }
+
     fn dot_interaction(
         &self,
         layer: &DotInteraction,
@@ -173,8 +177,7 @@ impl Form for Cuda {
     }
 
     fn backward(&self, params: &Params, objective: Objective) -> Result<BackwardResult> {
-        let Terms::Cuda(terms) = objective.0 else { return Err(Error::OtherParams) };
-        let loss = tape::backward(self, params, terms);
+        let loss = tape::backward(self, params, objective);
         let reached = std::mem::take(&mut self.pending().reached);
         Ok(BackwardResult { loss: loss?, reached })
     }
@@ -190,21 +193,21 @@ impl Form for Cuda {
     }
 
     fn accumulate(&mut self, sum: &mut State, scaling: Scaling) -> Result<()> {
-        optim::add_gradients_to(self, self.array_of(sum)?, scaling)
+        optim::add_gradients_to(self, self.array_of(sum, Extent::All)?, scaling)
     }
 
     fn swap_gradients(&mut self, other: &mut State) -> Result<()> {
-        let other = self.array_of(other)?;
+        let other = self.array_of(other, Extent::All)?;
         std::mem::swap(&mut self.gradients, other);
         Ok(())
     }
 
-    fn all_reduce_gradients(&mut self) -> Result<()> {
-        optim::all_reduce_gradients(self)
+    fn reduce_gradients(&mut self) -> Result<()> {
+        optim::reduce_gradients(self)
     }
 
-    fn zero_state(&self) -> Result<State> {
-        Ok(State::Cuda(self.gpu.zeros(self.gradients.len())?))
+    fn zero_state(&self, extent: Extent) -> Result<State> {
+        Ok(State::Cuda(self.gpu.zeros(extent.len(self.trained.shard))?))
     }
 
     fn sgd_update(&mut self, scaling: Scaling, rate: f64) -> Result<()> {

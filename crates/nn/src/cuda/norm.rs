@@ -11,8 +11,8 @@ pub(super) fn norm(cuda: &Cuda, layer: Norm, x: &Value) -> Result<Value> {
     let Norm { width, epsilon, .. } = layer;
     let rows = x.rows();
     let centres = u32::from(layer.centres());
-    let gain = cuda.master(layer.gain);
-    let offset = layer.offset.map(|offset| cuda.master(offset));
+    let gain = cuda.in_f32(layer.gain)?;
+    let offset = layer.offset.map(|offset| cuda.in_f32(offset)).transpose()?;
     let y = cuda.gpu.uninit::<Real>(rows * width)?;
     let normalised = cuda.gpu.uninit::<Real>(rows * width)?;
     let scales = cuda.gpu.uninit::<f32>(rows)?;

@@ -5,7 +5,9 @@ use trainmark_cuda::{Array, Gpu};
 
 use super::weights::Cuda;
 use crate::Result;
-use crate::optim::{AdamStep, NesterovStep, Scaling, TensorRule};
+use crate::form::Extent;
+use crate::optim::{AdamStep, NesterovStep, NormLimit, Scaling, TensorRule};
+use crate::shard::Shard;
 
 /// What one warp takes of a tensor.
 const PIECE_ELEMENTS: usize = 4096;
@@ -23,40 +25,47 @@ pub(crate) fn squared_norm(values: &Array<f32>) -> Result<Array<f64>> {
     Ok(total)
 }
 
-/// The two arguments with which a kernel clips the gradients.
+/// The arguments with which a kernel clips the gradients.
 struct Clip {
     /// `None` if nothing is clipped.
     squared_norm: Option<Array<f64>>,
     limit: f64,
+    margin: f64,
 }
 
 impl Clip {
-    fn new(cuda: &Cuda, scaling: Scaling) -> Result<Self> {
-        Ok(match scaling.max_norm {
-            Some(limit) => Self { squared_norm: Some(squared_norm(&cuda.gradients)?), limit },
-            None => Self { squared_norm: None, limit: 1.0 },
-        })
+    fn new(gradients: &Array<f32>, scaling: Scaling) -> Result<Self> {
+        let Some(NormLimit { max_norm, margin }) = scaling.limit else {
+            return Ok(Self { squared_norm: None, limit: 1.0, margin: 0.0 });
+        };
+        Ok(Self { squared_norm: Some(squared_norm(gradients)?), limit: max_norm, margin })
     }
 }
 
 /// Adds the scaled gradients to `sum`, and clears them.
 pub(super) fn add_gradients_to(cuda: &Cuda, sum: &Array<f32>, scaling: Scaling) -> Result<()> {
-    let clip = Clip::new(cuda, scaling)?;
+    let Clip { squared_norm, limit, margin } = Clip::new(&cuda.gradients, scaling)?;
     let len = sum.len();
     Ok(cuda.gpu.launch(
         "accumulate",
         Packs(len),
-        &[sum, &cuda.gradients, &len, &scaling.factor, &clip.squared_norm, &clip.limit],
+        &[sum, &cuda.gradients, &len, &scaling.factor, &squared_norm, &limit, &margin],
     )?)
 }
 
-pub(super) fn all_reduce_gradients(cuda: &Cuda) -> Result<()> {
+pub(super) fn reduce_gradients(cuda: &Cuda) -> Result<()> {
     if cuda.ranks.count() == 1 {
         return Ok(());
     }
     // A GPU would wait for ever for a rank that has failed.
     cuda.ranks.barrier()?;
     let len = cuda.gradients.len();
+    let shard = cuda.trained.shard;
+    if !shard.is_whole() {
+        cuda.gpu.reduce_scatter(&cuda.gradients)?;
+        cuda.gradients.slice(0..shard.start).fill_with_zeros()?;
+        return Ok(cuda.gradients.slice(shard.range().end..len).fill_with_zeros()?);
+    }
     for start in (0..len).step_by(BUCKET_ELEMENTS) {
         let end = len.min(start + BUCKET_ELEMENTS);
         cuda.gpu.sum_over_ranks(&cuda.gradients.slice(start..end))?;
@@ -74,18 +83,18 @@ pub(super) fn sgd_update(cuda: &Cuda, scaling: Scaling, rate: f64) -> Result<()>
 }
 
 pub(super) fn nesterov_update(cuda: &Cuda, scaling: Scaling, step: NesterovStep) -> Result<()> {
-    let velocity: &Array<f32> = cuda.array_of(step.velocity)?;
-    let clip = Clip::new(cuda, scaling)?;
+    let velocity: &Array<f32> = cuda.array_of(step.velocity, Extent::All)?;
+    let clip = Clip::new(&cuda.gradients, scaling)?;
     let len = velocity.len();
     #[rustfmt::skip]
     cuda.gpu.launch("nesterov_update", Each(len), &[
         &cuda.trained.master, &cuda.gradients, velocity, &len, &scaling.factor, &clip.squared_norm,
-        &clip.limit, &step.rate, &step.momentum, &step.weight_decay,
+        &clip.limit, &clip.margin, &step.rate, &step.momentum, &step.weight_decay,
     ])?;
     cuda.trained.refresh()
 }
 
-/// The trained tensors, cut into the pieces that the Adam kernels deal out to warps.
+/// This rank's shard of the trained tensors, cut into the pieces that the Adam kernels deal out to warps.
 pub(super) struct AdamPieces {
     /// What the table was made from.
     rules: Vec<TensorRule>,
@@ -94,12 +103,13 @@ pub(super) struct AdamPieces {
 }
 
 impl AdamPieces {
-    fn new(gpu: &Gpu, rules: &[TensorRule]) -> Result<Self> {
+    fn new(gpu: &Gpu, shard: Shard, rules: &[TensorRule]) -> Result<Self> {
         let mut table = Vec::new();
         for (tensor, rule) in rules.iter().enumerate() {
             let flags = usize::from(rule.is_decayed) * IS_DECAYED
                 + usize::from(rule.has_trust_ratio) * HAS_TRUST_RATIO;
-            let range = rule.param.range();
+            let Some(overlap) = shard.overlap(rule.param.range()) else { continue };
+            let range = overlap.in_shard;
             for start in range.clone().step_by(PIECE_ELEMENTS) {
                 let end = range.end.min(start + PIECE_ELEMENTS);
                 table.extend([start, end, tensor, flags].map(|field| field as u64));
@@ -109,30 +119,46 @@ impl AdamPieces {
     }
 }
 
+/// Turns sums over this rank's shard into sums over the whole model.
+fn sum_over_shards(cuda: &Cuda, sums: &Array<f64>) -> Result<()> {
+    if !cuda.trained.shard.is_whole() {
+        cuda.gpu.sum_doubles_over_ranks(sums)?;
+    }
+    Ok(())
+}
+
 pub(super) fn adam_update(cuda: &mut Cuda, scaling: Scaling, step: AdamStep) -> Result<()> {
+    let shard = cuda.trained.shard;
     let pieces = match &mut cuda.adam_pieces {
         Some(pieces) if pieces.rules == step.rules => pieces.table.clone(),
-        outdated => outdated.insert(AdamPieces::new(&cuda.gpu, step.rules)?).table.clone(),
+        outdated => outdated.insert(AdamPieces::new(&cuda.gpu, shard, step.rules)?).table.clone(),
     };
     let count = pieces.len() / 4;
-    let first: &Array<f32> = cuda.array_of(step.first_moment)?;
-    let second: &Array<f32> = cuda.array_of(step.second_moment)?;
+    let first: &Array<f32> = cuda.array_of(step.first_moment, Extent::OwnShard)?;
+    let second: &Array<f32> = cuda.array_of(step.second_moment, Extent::OwnShard)?;
     let weights = &cuda.trained.master;
-    let clip = Clip::new(cuda, scaling)?;
+    let gradients = cuda.gradients.slice(shard.range());
+    let clip = Clip::new(&gradients, scaling)?;
+    if let Some(squared_norm) = &clip.squared_norm {
+        sum_over_shards(cuda, squared_norm)?;
+    }
     let [take_1, take_2] = step.betas.map(|beta| 1.0 - beta);
     let [unbias_1, unbias_2] = step.corrections.map(f64::recip);
     let norms = cuda.gpu.zeros::<f64>(2 * step.rules.len())?;
     // The first kernel replaces the gradient by the direction of the update.
     #[rustfmt::skip]
     cuda.gpu.launch("adam_directions", Warps(count), &[
-        &cuda.gradients, first, second, &norms, weights, &pieces, &count, &scaling.factor,
-        &clip.squared_norm, &clip.limit, &take_1, &take_2, &unbias_1, &unbias_2, &step.epsilon,
-        &step.weight_decay,
+        &gradients, first, second, &norms, weights, &pieces, &count, &scaling.factor,
+        &clip.squared_norm, &clip.limit, &clip.margin, &take_1, &take_2, &unbias_1, &unbias_2,
+        &step.epsilon, &step.weight_decay,
     ])?;
+    if step.rules.iter().any(|rule| rule.has_trust_ratio) {
+        sum_over_shards(cuda, &norms)?;
+    }
     cuda.gpu.launch(
         "adam_update",
         Warps(count),
-        &[weights, &cuda.gradients, &norms, &pieces, &count, &step.rate],
+        &[weights, &gradients, &norms, &pieces, &count, &step.rate],
     )?;
     cuda.trained.refresh()
 }

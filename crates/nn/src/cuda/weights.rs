@@ -5,12 +5,15 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use trainmark_cuda::Threads::Packs;
 use trainmark_cuda::{Array, Gpu, Real};
 
+use super::dense::DenseWeights;
 use super::optim::AdamPieces;
 use super::tables::RowGradients;
-use crate::form::{Reached, State};
+use crate::form::{Extent, Reached, State};
 use crate::layout::{Spec, Storage};
+use crate::loss::Terms;
+use crate::shard::Shard;
 use crate::tape::{self, Taped};
-use crate::{Activation, Error, Layout, Param, Ranks, Result, Seed, sharded};
+use crate::{Activation, Error, Layout, Objective, Param, Ranks, Result, Seed, sharded};
 
 pub(crate) type Value = tape::Value<Cuda>;
 pub(super) type Term = tape::Term<Cuda>;
@@ -32,24 +35,6 @@ pub(crate) struct Cuda {
     pending: Mutex<Pending>,
 }
 
-pub(super) struct DenseWeights {
-    pub master: Array<f32>,
-    /// The same in the precision of the activations. Unless that is bf16, it is the same memory.
-    working: Array<Real>,
-}
-
-impl DenseWeights {
-    fn zeros(gpu: &Gpu, len: usize) -> Result<Self> {
-        let master = gpu.zeros(len)?;
-        Ok(Self { working: master.to_real()?, master })
-    }
-
-    /// Must follow every change of the master weights.
-    pub fn refresh(&self) -> Result<()> {
-        Ok(self.working.refresh(&self.master)?)
-    }
-}
-
 /// What the host knows of the gradients that have not been applied.
 #[derive(Default)]
 pub(super) struct Pending {
@@ -64,10 +49,10 @@ impl Cuda {
         let cuda = Self {
             gpu: gpu.clone(),
             ranks: layout.ranks.clone(),
-            trained: DenseWeights::zeros(gpu, layout.trained_len)?,
-            frozen: DenseWeights::zeros(gpu, layout.frozen_len)?,
+            trained: DenseWeights::zeros(gpu, layout.shard())?,
+            frozen: DenseWeights::zeros(gpu, Shard::whole(layout.frozen_len))?,
             sparse: gpu.uninit(layout.sparse_len)?,
-            gradients: gpu.zeros(layout.trained_len)?,
+            gradients: gpu.zeros(layout.shard().buffer_len)?,
             adam_pieces: None,
             pending: Mutex::default(),
         };
@@ -82,7 +67,7 @@ impl Cuda {
     }
 
     fn initialise_table(&self, spec: &Spec, seed: Seed) -> Result<()> {
-        let table = self.master(spec.param);
+        let table = self.sparse.slice(spec.param.range());
         let width = spec.shape[1];
         let piece_len = PIECE_ELEMENTS.next_multiple_of(width);
         for start in (0..table.len()).step_by(piece_len) {
@@ -97,29 +82,36 @@ impl Cuda {
         self.pending.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn dense_weights_of(&self, param: Param) -> &DenseWeights {
+        if param.is_frozen { &self.frozen } else { &self.trained }
+    }
+
     /// A parameter in f32.
-    pub(super) fn master(&self, param: Param) -> Array<f32> {
-        let buffer = match param.storage {
-            Storage::Trained => &self.trained.master,
-            Storage::Frozen => &self.frozen.master,
-            Storage::Sparse => &self.sparse,
-        };
-        buffer.slice(param.range())
+    pub(super) fn in_f32(&self, param: Param) -> Result<Array<f32>> {
+        if param.storage == Storage::Sparse {
+            return Ok(self.sparse.slice(param.range()));
+        }
+        self.dense_weights_of(param).in_f32(param.range())
     }
 
     /// A dense parameter in the precision of the activations.
     pub(super) fn working(&self, param: Param) -> Array<Real> {
-        let weights = if param.is_frozen { &self.frozen } else { &self.trained };
-        weights.working.slice(param.range())
+        self.dense_weights_of(param).working.slice(param.range())
     }
 
     pub(super) fn set(&self, param: Param, values: &[f32]) -> Result<()> {
-        let master = self.master(param);
-        master.write(values)?;
-        if param.storage != Storage::Sparse {
-            self.working(param).refresh(&master)?;
+        if param.storage == Storage::Sparse {
+            return Ok(self.sparse.slice(param.range()).write(values)?);
         }
-        Ok(())
+        self.dense_weights_of(param).write(param.range(), values)
+    }
+
+    /// What this rank gives to be saved of a parameter. Every rank calls it.
+    pub(super) fn values_to_save(&self, param: Param) -> Result<Vec<f32>> {
+        if param.storage == Storage::Trained && !self.trained.shard.is_whole() {
+            return self.trained.gather_on_first_rank(&self.ranks, param.range());
+        }
+        Ok(self.in_f32(param)?.read()?)
     }
 
     /// The gradient that an op adds to, or `None` if the parameter is frozen.
@@ -151,9 +143,13 @@ impl Cuda {
         Ok(sums.slice(param.range()).read()?)
     }
 
-    pub(super) fn array_of<'a>(&self, state: &'a mut State) -> Result<&'a mut Array<f32>> {
+    pub(super) fn array_of<'a>(
+        &self,
+        state: &'a mut State,
+        extent: Extent,
+    ) -> Result<&'a mut Array<f32>> {
         match state {
-            State::Cuda(array) if array.len() == self.gradients.len() => Ok(array),
+            State::Cuda(array) if array.len() == extent.len(self.trained.shard) => Ok(array),
             _ => Err(Error::OtherParams),
         }
     }
@@ -169,6 +165,11 @@ impl Taped for Cuda {
 
     fn value_of(activation: &Activation) -> Result<&Value> {
         activation.cuda()
+    }
+
+    fn terms_of(objective: Objective) -> Result<Vec<Term>> {
+        let Terms::Cuda(terms) = objective.0 else { return Err(Error::OtherParams) };
+        Ok(terms)
     }
 
     fn to_host(gradient: &Array<Real>) -> Result<Vec<f32>> {

@@ -4,24 +4,25 @@ use std::ops::Range;
 
 use super::{Dropout, Packing};
 use crate::error::ensure_shape;
-use crate::{Activation, Params, Result};
+use crate::{Activation, Error, Params, Result};
 
 /// Multi-head attention within each sequence. It has no parameters: its projections are
 /// [`Linear`](super::Linear) layers of the model's own.
 ///
 /// It keeps every head's probabilities for the backward pass, so its memory grows with the square
-/// of a sequence's length.
+/// of a sequence's length, unless it works [`in_blocks`](Self::in_blocks).
 #[derive(Clone, Copy, Debug)]
 pub struct Attention {
     heads: usize,
     key_value_heads: usize,
     is_causal: bool,
+    block_queries: Option<usize>,
 }
 
 impl Attention {
     /// So many heads, in which each query sees its whole sequence.
     pub fn new(heads: usize) -> Self {
-        Self { heads, key_value_heads: heads, is_causal: false }
+        Self { heads, key_value_heads: heads, is_causal: false, block_queries: None }
     }
 
     /// Grouped-query attention: each of so many key and value heads serves a run of query heads.
@@ -36,6 +37,14 @@ impl Attention {
         Self { is_causal: true, ..self }
     }
 
+    /// Takes so many queries at a time, and keeps no probabilities: the backward pass computes
+    /// each block's again. Memory then grows only with a sequence's length, and a causal mask saves
+    /// nearly half of the work. There can be no dropout. The plain form, as the reference, keeps all.
+    #[must_use]
+    pub fn in_blocks(self, queries: usize) -> Self {
+        Self { block_queries: Some(queries), ..self }
+    }
+
     /// Attends from `[query, key, value]`. Each is `[row, head × head width]`, and the output has
     /// the shape of the query. Dropout applies to the probabilities.
     pub fn forward(
@@ -45,7 +54,11 @@ impl Attention {
         packing: &Packing,
         dropout: Dropout,
     ) -> Result<Activation> {
-        let Self { heads, key_value_heads, is_causal } = *self;
+        let Self { heads, key_value_heads, is_causal, block_queries } = *self;
+        ensure_shape!(block_queries != Some(0), "attention", "a block has no queries");
+        if block_queries.is_some() && !dropout.is_off() {
+            return Err(Error::Unsupported("attention in blocks has no dropout"));
+        }
         let (query_rows, query_width) = query.matrix_sides("attention")?;
         ensure_shape!(
             heads > 0 && heads.is_multiple_of(key_value_heads) && query_width.is_multiple_of(heads),
@@ -73,6 +86,7 @@ impl Attention {
             group: heads / key_value_heads,
             head_width,
             is_causal,
+            block_queries,
             packing: packing.clone(),
             dropout,
         };
@@ -109,11 +123,20 @@ pub(crate) struct AttentionCall {
     pub group: usize,
     pub head_width: usize,
     pub is_causal: bool,
+    /// `None` if the probabilities are kept.
+    pub block_queries: Option<usize>,
     pub packing: Packing,
     pub dropout: Dropout,
 }
 
+/// Consecutive queries of one sequence, with the keys that any of them sees.
+pub(crate) struct QueryBlock {
+    pub query_rows: Range<usize>,
+    pub key_rows: Range<usize>,
+}
+
 /// One query head on one sequence. Parts are independent of each other.
+#[derive(Clone)]
 pub(crate) struct HeadPart {
     pub query_rows: Range<usize>,
     pub query_columns: Range<usize>,
@@ -128,6 +151,23 @@ impl AttentionCall {
     /// What the scores are multiplied by.
     pub fn scale(&self) -> f64 {
         (self.head_width as f64).sqrt().recip()
+    }
+
+    /// Cuts one sequence into blocks of at most `size` queries. The last sees every key.
+    pub fn blocks(
+        &self,
+        queries: &Range<usize>,
+        keys: &Range<usize>,
+        size: usize,
+    ) -> Vec<QueryBlock> {
+        let mut blocks = Vec::new();
+        for start in queries.clone().step_by(size) {
+            let end = queries.end.min(start.saturating_add(size));
+            let hidden_keys = if self.is_causal { queries.end - end } else { 0 };
+            let key_rows = keys.start..keys.end - hidden_keys;
+            blocks.push(QueryBlock { query_rows: start..end, key_rows });
+        }
+        blocks
     }
 
     /// Every head of the first sequence, then of the second, and so on.
@@ -151,6 +191,11 @@ impl AttentionCall {
 }
 
 impl HeadPart {
+    /// The same head on one block of its sequence.
+    pub fn narrowed_to(&self, block: QueryBlock) -> Self {
+        Self { query_rows: block.query_rows, key_rows: block.key_rows, ..self.clone() }
+    }
+
     pub fn score_count(&self) -> usize {
         self.query_rows.len() * self.key_rows.len()
     }

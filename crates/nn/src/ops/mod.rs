@@ -15,6 +15,7 @@
 //! | [`cross_entropy`], [`binary_cross_entropy`], [`mean`] | Losses |
 //! | [`custom`], [`parameter`] | An op of your own, in plain candle, and weights for it |
 //! | [`recompute`] | Any of these, without keeping their activations |
+//! | [`defer`] | A piece of a loss, only once the backward pass needs it |
 //!
 //! The other items are larger blocks. [`Mlp`] is made of primitives, and the rest are fused by hand:
 //! [`DotInteraction`], [`Lstm`], [`Joint`], [`ConvBlock`], [`UpBlock`], [`Pointwise`] and
@@ -74,7 +75,7 @@ mod sequences;
 mod transducer;
 
 pub use attention::Attention;
-pub(crate) use attention::{AttentionCall, HeadPart};
+pub(crate) use attention::{AttentionCall, HeadPart, QueryBlock};
 pub use conv::{ConvBlock, ConvUnit, ConvUnitSpec, Pointwise, UpBlock, Upsampling};
 pub(crate) use custom::CustomOp;
 pub use custom::{custom, parameter};
@@ -92,8 +93,8 @@ pub use lstm::{Lstm, LstmState};
 pub use mlp::{LastActivation, Mlp};
 pub use norm::Norm;
 pub use packing::Packing;
-pub(crate) use recompute::Recomputed;
-pub use recompute::recompute;
+pub(crate) use recompute::{Deferred, Recomputed};
+pub use recompute::{defer, recompute};
 pub use rotary::Rotary;
 pub use sequences::Sequences;
 pub(crate) use sequences::Step;

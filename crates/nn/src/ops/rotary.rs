@@ -1,5 +1,6 @@
 //! Rotary position embeddings.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::Packing;
@@ -30,18 +31,20 @@ impl Rotary {
     /// The rotations for these sequences, each of which starts at position 0. There is one
     /// frequency for each pair of a head, in radians a position.
     pub fn new(frequencies: &[f64], packing: &Packing) -> Self {
-        let mut cosines = Vec::new();
-        let mut sines = Vec::new();
-        for rows in packing.sequences() {
-            for position in 0..rows.len() {
-                for frequency in frequencies {
-                    let (sine, cosine) = (position as f64 * frequency).sin_cos();
-                    cosines.push(cosine);
-                    sines.push(sine);
-                }
+        let pairs = frequencies.len();
+        let longest = packing.sequences().iter().map(Range::len).max().unwrap_or(0);
+        let table = |function: fn(f64) -> f64| {
+            let mut by_position = Vec::new();
+            for position in 0..longest {
+                by_position.extend(frequencies.iter().map(|each| function(position as f64 * each)));
             }
-        }
-        Self { pairs: frequencies.len(), cosines: cosines.into(), sines: sines.into() }
+            let mut by_row = Vec::new();
+            for rows in packing.sequences() {
+                by_row.extend_from_slice(&by_position[..rows.len() * pairs]);
+            }
+            by_row.into()
+        };
+        Self { pairs, cosines: table(f64::cos), sines: table(f64::sin) }
     }
 
     /// Rotates every head of `[row, head × head width]`.

@@ -3,7 +3,7 @@
 use candle_core::Tensor;
 
 use crate::error::ensure_shape;
-use crate::form::State;
+use crate::form::{Extent, State};
 use crate::{Params, Result};
 
 /// Which gradients are clipped to a global norm.
@@ -21,25 +21,38 @@ pub enum Clipping {
 /// to itself, so that the host never waits for it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Scaling {
-    pub max_norm: Option<f64>,
+    pub limit: Option<NormLimit>,
     pub factor: f64,
+}
+
+/// Clips gradients by multiplying them by `min(1, max_norm / (norm + margin))`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct NormLimit {
+    pub max_norm: f64,
+    /// PyTorch has one, and TensorFlow has none.
+    pub margin: f64,
 }
 
 impl Scaling {
     /// The one factor that does both. `norm` is called only if there is a limit.
     pub fn total_factor(self, norm: impl FnOnce() -> Result<f64>) -> Result<f64> {
-        match self.max_norm {
-            Some(max_norm) => Ok(self.factor * (norm()? / max_norm).max(1.0).recip()),
-            None => Ok(self.factor),
-        }
+        let Some(NormLimit { max_norm, margin }) = self.limit else { return Ok(self.factor) };
+        Ok(self.factor * ((norm()? + margin) / max_norm).max(1.0).recip())
+    }
+}
+
+impl NormLimit {
+    /// The limit that has the same effect on gradients which are yet to be multiplied by `share`.
+    fn before_scaling(self, share: f64) -> Self {
+        Self { max_norm: self.max_norm / share, margin: self.margin / share }
     }
 }
 
 /// Sums the gradients of micro-batches and of ranks, and clips them. The default does not clip.
 #[derive(Default)]
 pub struct Accumulator {
-    micro_batch_max_norm: Option<f64>,
-    batch_max_norm: Option<f64>,
+    micro_batch_limit: Option<NormLimit>,
+    batch_limit: Option<NormLimit>,
     /// The sum of the micro-batches set aside. It takes memory only once it is needed.
     sum: Option<State>,
 }
@@ -47,11 +60,13 @@ pub struct Accumulator {
 impl Accumulator {
     /// An accumulator that clips these gradients to a global norm of at most `max_norm`.
     pub fn clipping(which: Clipping, max_norm: f64) -> Self {
+        Self::limiting(which, NormLimit { max_norm, margin: 0.0 })
+    }
+
+    pub(super) fn limiting(which: Clipping, limit: NormLimit) -> Self {
         match which {
-            Clipping::EachMicroBatch => {
-                Self { micro_batch_max_norm: Some(max_norm), ..Self::default() }
-            }
-            Clipping::TheirMean => Self { batch_max_norm: Some(max_norm), ..Self::default() },
+            Clipping::EachMicroBatch => Self { micro_batch_limit: Some(limit), ..Self::default() },
+            Clipping::TheirMean => Self { batch_limit: Some(limit), ..Self::default() },
         }
     }
 
@@ -59,9 +74,9 @@ impl Accumulator {
         params.require_dense()?;
         let sum = match &mut self.sum {
             Some(sum) => sum,
-            empty => empty.insert(params.form.zero_state()?),
+            empty => empty.insert(params.form.zero_state(Extent::All)?),
         };
-        params.form.accumulate(sum, Scaling { max_norm: self.micro_batch_max_norm, factor: share })
+        params.form.accumulate(sum, Scaling { limit: self.micro_batch_limit, factor: share })
     }
 
     /// Takes in the last micro-batch, and leaves the batch's gradient in the parameters.
@@ -70,18 +85,18 @@ impl Accumulator {
         params: &'a mut Params,
         share: f64,
     ) -> Result<Gradient<'a>> {
-        if self.micro_batch_max_norm.is_some() || self.batch_max_norm.is_some() {
+        if self.micro_batch_limit.is_some() || self.batch_limit.is_some() {
             params.require_dense()?;
         }
         if self.sum.is_none() && params.ranks().count() == 1 {
             // There is nothing to sum, so the gradients are used where they are.
-            let before_scaling = self.batch_max_norm.map(|max_norm| max_norm / share);
-            let max_norm = self.micro_batch_max_norm.or(before_scaling);
-            return Ok(Gradient { params, scaling: Scaling { max_norm, factor: share } });
+            let before_scaling = self.batch_limit.map(|limit| limit.before_scaling(share));
+            let limit = self.micro_batch_limit.or(before_scaling);
+            return Ok(Gradient { params, scaling: Scaling { limit, factor: share } });
         }
 
         let is_ready_to_reduce =
-            self.sum.is_none() && share == 1.0 && self.micro_batch_max_norm.is_none();
+            self.sum.is_none() && share == 1.0 && self.micro_batch_limit.is_none();
         if !is_ready_to_reduce {
             self.add(params, share)?;
         }
@@ -89,8 +104,8 @@ impl Accumulator {
             // The gradients have just been cleared, so this also clears the sum for the next batch.
             params.form.swap_gradients(sum)?;
         }
-        params.form.all_reduce_gradients()?;
-        Ok(Gradient { params, scaling: Scaling { max_norm: self.batch_max_norm, factor: 1.0 } })
+        params.form.reduce_gradients()?;
+        Ok(Gradient { params, scaling: Scaling { limit: self.batch_limit, factor: 1.0 } })
     }
 }
 
@@ -111,6 +126,7 @@ impl Gradient<'_> {
         mut rule: impl FnMut(&str, Tensor, Tensor) -> candle_core::Result<Tensor>,
     ) -> Result<()> {
         self.params.require_dense()?;
+        self.params.require_whole()?;
         let Params { layout, form } = self.params;
         let factor = self.scaling.total_factor(|| form.gradient_norm())?;
         for spec in layout.trained() {

@@ -1,8 +1,11 @@
 //! AdamW, and LAMB, which is AdamW with each tensor's update scaled by a trust ratio.
 
-use super::{Accumulator, Clipping, Gradient, Optimiser};
-use crate::form::State;
+use super::{Accumulator, Clipping, Gradient, NormLimit, Optimiser};
+use crate::form::{Extent, State};
 use crate::{Param, Params, Result};
+
+/// What PyTorch's `clip_grad_norm_` adds to the norm.
+const CLIP_MARGIN: f64 = 1e-6;
 
 /// How one tensor is updated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,14 +86,17 @@ impl AdamW {
             rules.push(TensorRule { param: spec.param, is_decayed, has_trust_ratio: false });
         }
         let accumulator = match settings.clip_norm {
-            Some(max_norm) => Accumulator::clipping(Clipping::TheirMean, max_norm),
+            Some(max_norm) => {
+                let limit = NormLimit { max_norm, margin: CLIP_MARGIN };
+                Accumulator::limiting(Clipping::TheirMean, limit)
+            }
             None => Accumulator::default(),
         };
         Ok(Self {
             settings,
             rules,
-            first_moment: params.form.zero_state()?,
-            second_moment: params.form.zero_state()?,
+            first_moment: params.form.zero_state(Extent::OwnShard)?,
+            second_moment: params.form.zero_state(Extent::OwnShard)?,
             updates: 0.0,
             accumulator,
         })

@@ -4,8 +4,8 @@ mod accumulator;
 mod adam;
 mod sgd;
 
-pub(crate) use accumulator::Scaling;
 pub use accumulator::{Accumulator, Clipping, Gradient};
+pub(crate) use accumulator::{NormLimit, Scaling};
 pub(crate) use adam::{AdamStep, TensorRule};
 pub use adam::{AdamW, AdamWSettings, Lamb, LambSettings};
 pub(crate) use sgd::NesterovStep;

@@ -1,7 +1,7 @@
 //! Stochastic gradient descent, plain and with Nesterov momentum.
 
 use super::{Accumulator, Gradient, Optimiser};
-use crate::form::State;
+use crate::form::{Extent, State};
 use crate::{Params, Result};
 
 /// Plain stochastic gradient descent.
@@ -18,6 +18,7 @@ impl Optimiser for Sgd {
     }
 
     fn apply(&mut self, gradient: Gradient<'_>, rate: f64) -> Result<()> {
+        gradient.params.require_whole()?;
         gradient.params.form.sgd_update(gradient.scaling, rate)
     }
 }
@@ -42,7 +43,8 @@ impl Nesterov {
     /// An optimiser for these parameters, which starts at rest.
     pub fn new(params: &Params, momentum: f64, weight_decay: f64) -> Result<Self> {
         params.require_dense()?;
-        let velocity = params.form.zero_state()?;
+        params.require_whole()?;
+        let velocity = params.form.zero_state(Extent::All)?;
         Ok(Self { momentum, weight_decay, velocity, accumulator: Accumulator::default() })
     }
 }

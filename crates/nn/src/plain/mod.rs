@@ -18,13 +18,13 @@ use candle_core::{DType, Device, Shape, Tensor};
 
 pub(crate) use self::layers::take_rows;
 pub(crate) use self::weights::Plain;
-use crate::form::{BackwardResult, Form, State, same_form};
+use crate::form::{BackwardResult, Extent, Form, State, same_form};
 use crate::layout::Spec;
 use crate::loss::Terms;
 use crate::ops::{
-    AttentionCall, ConvBlock, CustomOp, DotInteraction, Dropout, Epilogue, Joint, JointInput,
-    Linear, Lstm, LstmState, Norm, Pointwise, Recomputed, Rotary, SegmentationLabels, Sequences,
-    TableRows, UpBlock,
+    AttentionCall, ConvBlock, CustomOp, Deferred, DotInteraction, Dropout, Epilogue, Joint,
+    JointInput, Linear, Lstm, LstmState, Norm, Pointwise, Recomputed, Rotary, SegmentationLabels,
+    Sequences, TableRows, UpBlock,
 };
 use crate::optim::{AdamStep, NesterovStep, Scaling};
 use crate::{Activation, Error, Layout, Objective, Params, Result};
@@ -139,6 +139,10 @@ impl Form for Plain {
         Ok(recurrent::transducer_loss(self, joint, &input)?.into())
     }
 
+    fn defer(&self, params: &Params, function: Deferred) -> Result<Objective> {
+        function(params)
+    }
+
     fn dot_interaction(
         &self,
         layer: &DotInteraction,
@@ -187,10 +191,10 @@ impl Form for Plain {
         Ok(conv::up_block(self, block, x.plain()?, skip.plain()?)?.into())
     }
 
-    fn backward(&self, _: &Params, objective: Objective) -> Result<BackwardResult> {
-        let Terms::Plain(scalar) = objective.0 else { return Err(Error::OtherParams) };
-        let loss: f64 = scalar.to_dtype(DType::F64)?.to_scalar()?;
-        Ok(BackwardResult { loss: loss.into(), reached: self.add_gradients_of(&scalar)? })
+    fn backward(&self, params: &Params, objective: Objective) -> Result<BackwardResult> {
+        let Terms::Plain(scalar) = &objective.0 else { return Err(Error::OtherParams) };
+        let reached = self.add_gradients_of(scalar)?;
+        Ok(BackwardResult { loss: params.loss(objective)?, reached })
     }
 
     fn gradient_norm(&self) -> Result<f64> {
@@ -212,11 +216,11 @@ impl Form for Plain {
     }
 
     /// The plain form runs in one process.
-    fn all_reduce_gradients(&mut self) -> Result<()> {
+    fn reduce_gradients(&mut self) -> Result<()> {
         Ok(())
     }
 
-    fn zero_state(&self) -> Result<State> {
+    fn zero_state(&self, _: Extent) -> Result<State> {
         Ok(State::Plain(vec![None; self.gradients().len()]))
     }
 

@@ -142,6 +142,35 @@ fn decoder_layers_that_are_trained_frozen_and_recomputed() {
 }
 
 #[test]
+fn attention_in_blocks_with_a_loss_in_deferred_pieces() {
+    let causal = Attention::new(4).with_key_value_heads(2).causal();
+    let open = Attention::new(4).with_key_value_heads(2);
+    for (attention, queries) in [(causal, [19, 16, 1]), (causal, [10, 3, 1]), (open, [25, 9, 2])] {
+        let mut layout = Layout::default();
+        let tables = [("query", 24), ("key", 12), ("value", 12)]
+            .map(|(name, width)| Lookup::new(&mut layout, name, [WORDS, width], Init::Normal(1.0)));
+        let output = Linear::without_bias(&mut layout, "output", [24, WORDS], Init::Normal(0.3));
+        assert_forms_agree(&layout, adamw, |params| {
+            let packing = Packing::new([19, 16, 1]).with_query_lengths(queries);
+            let rows = queries.iter().sum();
+            let query = tables[0].forward(params, words(rows))?;
+            let key = tables[1].forward(params, words(36))?;
+            let value = tables[2].forward(params, words(36))?;
+            let inputs = [&query, &key, &value];
+            let x = attention.in_blocks(8).forward(params, inputs, &packing, Dropout::OFF)?;
+            let piece = |rows: std::ops::Range<usize>| {
+                let x = x.clone();
+                defer(params, move |params| {
+                    let x = x.take_rows(&rows.map(Some).collect::<Vec<_>>())?;
+                    next_word_loss(params, &output.forward(params, &x)?)
+                })
+            };
+            piece(0..5)?.times(0.25)?.plus(piece(5..rows)?)?.plus(mean(params, &x)?)?.times(2.0)
+        });
+    }
+}
+
+#[test]
 fn causal_attention_averages_the_values_so_far() -> Result<()> {
     for backend in both_backends() {
         let params = params_of(&Layout::default(), &backend);

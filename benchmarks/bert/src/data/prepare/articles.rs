@@ -3,13 +3,9 @@
 //! The text has either a sentence on each line and an empty line between articles, or the `<doc>`
 //! elements that WikiExtractor writes, with a paragraph on each line.
 
-use std::collections::VecDeque;
-use std::io::{BufRead, BufReader, Read};
+use std::io::Read;
 
-use trainmark_harness::{Failure, open_text};
-
-/// A bound on a line, so that a file without line endings cannot exhaust the memory.
-const MAX_LINE_BYTES: u64 = 16 << 20;
+use trainmark_harness::{Failure, TextLines};
 
 /// A word of at most this many bytes before a full stop is taken for an abbreviation, as "Dr." is.
 const MAX_ABBREVIATION_BYTES: usize = 2;
@@ -19,7 +15,7 @@ pub type Article = Vec<String>;
 
 /// Reads the articles of a text in order.
 pub struct Articles<'a> {
-    lines: Lines<'a>,
+    lines: TextLines<'a>,
     /// Whether the last line was inside a `<doc>` element.
     in_document: bool,
     /// Whether a line with any text has been read.
@@ -29,9 +25,7 @@ pub struct Articles<'a> {
 impl<'a> Articles<'a> {
     /// Starts to read a text, which may be compressed.
     pub fn new(source: impl Read + Send + 'a) -> Result<Self, Failure> {
-        let (text, _) = open_text(source)?;
-        let lines =
-            Lines { text: Box::new(BufReader::new(text)), number: 0, pending: VecDeque::new() };
+        let lines = TextLines::new(source)?;
         Ok(Self { lines, in_document: false, has_begun: false })
     }
 
@@ -104,43 +98,6 @@ fn refuse_other_formats(first_line: &str) -> Result<(), Failure> {
     };
     let wanted = "a sentence on each line and an empty line between articles";
     Err(format!("it is {format}, which is not read; write its text with {wanted}").into())
-}
-
-/// Reads lines that end in LF, CRLF or CR.
-struct Lines<'a> {
-    text: Box<dyn BufRead + 'a>,
-    /// The number of the line that was read last, counted from 1.
-    number: u64,
-    /// The lines that have been read but not returned. Text is read up to an LF, and each CR on
-    /// the way there ends a line too.
-    pending: VecDeque<String>,
-}
-
-impl Lines<'_> {
-    /// The next line, which may still have its LF, or `None` at the end of the text.
-    fn read(&mut self) -> Result<Option<String>, Failure> {
-        self.number += 1;
-        if self.pending.is_empty() {
-            self.read_to_line_feed().map_err(|error| format!("line {}: {error}", self.number))?;
-        }
-        Ok(self.pending.pop_front())
-    }
-
-    /// Adds the lines up to the next LF to `pending`.
-    fn read_to_line_feed(&mut self) -> Result<(), Failure> {
-        let mut bytes = Vec::new();
-        self.text.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)?;
-        if bytes.is_empty() {
-            return Ok(());
-        }
-        if bytes.len() as u64 == MAX_LINE_BYTES {
-            return Err("it is longer than 16 MiB".into());
-        }
-        let text = String::from_utf8(bytes).map_err(|_| "it is not UTF-8 text")?;
-        let text = text.strip_suffix("\r\n").unwrap_or(&text);
-        self.pending.extend(text.split('\r').map(str::to_owned));
-        Ok(())
-    }
 }
 
 /// Splits a paragraph between each word that can end a sentence and one that can start another.

@@ -10,16 +10,17 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use safetensors::tensor::Metadata;
-use trainmark_harness::Failure;
 use trainmark_nn::{Device, Tensor};
 
+use crate::refusal::Failure;
+
 /// The offset of the JSON header, which follows its own length as a little-endian `u64`.
-pub const HEADER_START: usize = size_of::<u64>();
+const HEADER_START: usize = size_of::<u64>();
 
 /// The format's own limit on the size of the header.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
 
-/// An open safetensors file.
+/// An open safetensors file, such as a checkpoint. Its tensors are read one at a time.
 pub struct Safetensors {
     file: File,
     metadata: Metadata,
