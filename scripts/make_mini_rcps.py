@@ -24,10 +24,7 @@ POINTS: dict[str, dict[int, list[str]]] = {
         256: [],
         512: ["learning_rate=2", "warmup_steps=115", "decay_start_step=1150", "decay_steps=1152"],
     },
-    "llama31_8b": {
-        32: [],
-        64: ["micro_batch_size=64", "learning_rate=0.008", "warmup_steps=250", "decay_end_step=550"],
-    },
+    "llama31_8b": {32: [], 64: ["learning_rate=0.01", "warmup_steps=200", "decay_end_step=480"]},
     "rnnt": {8: [], 16: ["learning_rate=0.014"]},
     "unet3d": {2: [], 3: ["first_eval_samples=30", "eval_every_samples=30", "max_samples=2250"]},
 }

@@ -75,6 +75,7 @@ class Llama(nn.Module):
 
 
 def trainer(config: Config) -> Trainer:
+    """It takes each batch in one pass, which for PyTorch is faster than micro-batches."""
     model = Llama(config)
     length = config["sequence_length"]
 
@@ -83,7 +84,7 @@ def trainer(config: Config) -> Trainer:
         return tokens[:, :-1].contiguous(), tokens[:, 1:].contiguous()
 
     def evaluator(_: Path) -> Callable[[], object]:
-        parts = torch.empty(config["eval_samples"]).split(config["micro_batch_size"])
+        parts = torch.empty(config["eval_samples"]).split(config["batch_size"])
         batches = [draw(len(part)) for part in parts]
         return lambda: [model(*batch).item() for batch in batches]
 

@@ -190,7 +190,7 @@ fn the_reference_preset_has_the_official_size_and_schedule() {
 #[test]
 fn the_ends_of_the_branches_start_smaller() {
     let context = Context::new(Form::Fused.backend(), Seed::new(0));
-    let config = preset_config::<Llama>("mini").unwrap();
+    let config = LlamaConfig { layers: 2, ..preset_config::<Llama>("mini").unwrap() };
     let blueprint = Llama::plan(&config, None, &context).unwrap().blueprint;
     let params = Llama::build(blueprint, &context).unwrap().params;
     for name in params.names() {

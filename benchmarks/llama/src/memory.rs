@@ -13,7 +13,7 @@ const MOMENTS: usize = 2;
 const PROCESS_BYTES: f64 = 20e6;
 
 /// candle keeps the result of every small step, and a gradient of each. The factor was measured.
-const PLAIN_FACTOR: f64 = 6.0;
+const PLAIN_FACTOR: f64 = 5.5;
 
 /// The weights, their gradients, the optimiser's state and the activations of one micro-batch.
 pub fn model_bytes(config: &LlamaConfig, layout: &Layout, context: &Context) -> f64 {

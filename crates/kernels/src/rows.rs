@@ -65,20 +65,45 @@ pub fn exp(x: f32) -> f32 {
     series * f32::from_bits(rounded.to_bits().wrapping_add(127) << 23)
 }
 
+/// Maps a row in place, one vector at a time. A plain loop would take four, and so leave all of a
+/// short row to scalar code.
+#[inline(always)]
+fn for_each_element(row: &mut [f32], function: impl Fn(f32) -> f32) {
+    let (blocks, rest) = row.as_chunks_mut::<LANES>();
+    for block in blocks {
+        for value in block {
+            *value = function(*value);
+        }
+    }
+    for value in rest {
+        *value = function(*value);
+    }
+}
+
 /// Replaces a row by the softmax of `scale` times it, and returns how to compute the logarithm
 /// of the denominator, which few callers need.
 #[inline(always)]
 pub fn softmax(row: &mut [f32], scale: f32) -> impl Fn() -> f32 + use<> {
     let largest = maximum(row);
-    for value in row.iter_mut() {
-        *value = exp((*value - largest) * scale);
-    }
+    for_each_element(
+        row,
+        #[inline(always)]
+        |value| exp((value - largest) * scale),
+    );
     let sum = sum_of(row, row, |value, _| value);
     let inverse = sum.recip();
-    for value in row {
-        *value *= inverse;
-    }
+    for_each_element(row, |value| value * inverse);
     move || largest * scale + sum.ln()
+}
+
+/// As [`softmax`] over the first `visible` elements, with zeros in the rest.
+#[inline(always)]
+pub fn masked_softmax(row: &mut [f32], visible: usize, scale: f32) {
+    // Whole vectors are much faster than a ragged end, and what fills them adds nothing to the sum.
+    let padded = visible.next_multiple_of(LANES).min(row.len());
+    row[visible..padded].fill(f32::NEG_INFINITY);
+    let _ = softmax(&mut row[..padded], scale);
+    row[visible..].fill(0.0);
 }
 
 /// Turns the gradient of the probabilities into that of the scores.

@@ -85,6 +85,15 @@ impl Vectors {
         }
     }
 
+    /// Narrower ones where so many columns would fill only one of the widest.
+    pub fn for_columns(columns: usize) -> Self {
+        match (*ARCH, columns) {
+            #[cfg(target_arch = "x86_64")]
+            (Arch::V4(wide), ..=16) => Self(Arch::V3(*wide)),
+            (widest, _) => Self(widest),
+        }
+    }
+
     #[inline(always)]
     pub fn dispatch<K: WithSimd>(self, kernel: K) -> K::Output {
         self.0.dispatch(kernel)

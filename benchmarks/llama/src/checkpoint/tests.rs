@@ -11,7 +11,7 @@ use crate::data::MicroBatch;
 use crate::model::Pass;
 
 fn mini() -> LlamaConfig {
-    preset_config::<Llama>("mini").unwrap()
+    LlamaConfig { layers: 2, ..preset_config::<Llama>("mini").unwrap() }
 }
 
 fn build(config: &LlamaConfig, seed: u64) -> Result<Llama, Failure> {

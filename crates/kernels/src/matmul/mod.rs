@@ -16,11 +16,13 @@ pub(crate) use self::matrix::Shared;
 pub use self::matrix::{Matrix, MatrixMut};
 use self::tile::{TILE_ROWS, TILE_VECTORS, Tile};
 use crate::buffer::with_scratch;
-use crate::simd::{dispatch, lanes};
+use crate::simd::{Vectors, lanes};
 
 /// A block of B is at most this deep and this wide: half the L2 cache that is usual with such vectors.
 const BLOCK_DEPTH: usize = 256;
 const BLOCK_VECTORS: usize = 32;
+/// Matrices up to this size are taken to be in the L2 cache, where a prefetch only costs time.
+const CACHED_ELEMENTS: usize = 1 << 15;
 /// Multiply-adds below which a task is not worth handing to another thread.
 const MIN_TASK_WORK: usize = 1 << 19;
 
@@ -80,6 +82,7 @@ impl<'a> Product<'a> {
             .clamp(1, if self.threaded { rayon::current_num_threads() } else { 1 });
         let packed_a = (!self.a.is_row_major() && !self.a.is_read_in_place())
             .then(|| pack::all_tiles(self.a, tasks > 1));
+        let vectors = Vectors::for_columns(columns);
         let (row_step, column_step) = split(rows, columns, tasks);
         let across = columns.div_ceil(column_step);
         let result = result.share();
@@ -87,7 +90,7 @@ impl<'a> Product<'a> {
             let (row, column) = (index / across * row_step, index % across * column_step);
             let (rows, columns) =
                 (row..rows.min(row + row_step), column..columns.min(column + column_step));
-            dispatch(Task {
+            vectors.dispatch(Task {
                 product: self,
                 packed_a: packed_a.as_deref(),
                 result,
@@ -149,6 +152,7 @@ impl Task<'_> {
         let Product { a, b, finish, .. } = self.product;
         let panel_width = TILE_VECTORS * S::F32_LANES;
         let block_depth = a.columns.div_ceil(a.columns.div_ceil(BLOCK_DEPTH));
+        let is_in_cache = a.rows * a.columns.max(b.columns) <= CACHED_ELEMENTS;
         let (a_rows, block) = scratch.split_at_mut(TILE_ROWS * BLOCK_DEPTH);
         for start in (0..a.columns).step_by(block_depth) {
             let depth = start..a.columns.min(start + block_depth);
@@ -163,7 +167,8 @@ impl Task<'_> {
                 for (index, panel) in block.chunks_exact(depth.len() * panel_width).enumerate() {
                     let column = self.columns.start + index * panel_width;
                     // The tile's own place in the result, and a slice of the next rows of A.
-                    for row in row..row + TILE_ROWS {
+                    let prefetched_rows = if is_in_cache { 0 } else { TILE_ROWS };
+                    for row in row..row + prefetched_rows {
                         self.result.prefetch(row, column);
                         self.result.prefetch(row, column + panel_width - 1);
                         if a.is_row_major() {

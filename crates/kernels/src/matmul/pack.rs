@@ -104,11 +104,17 @@ pub(super) fn all_tiles(a: Matrix, threaded: bool) -> Buffer {
         for first in (0..a.columns).step_by(16) {
             for (index, tile) in tiles.chunks_exact_mut(tile_len).enumerate() {
                 let targets = tile[first * TILE_ROWS..].as_chunks_mut::<TILE_ROWS>().0;
+                let first_row = (group * GROUP + index) * TILE_ROWS;
+                let height = TILE_ROWS.min(a.rows - first_row);
                 for (column, target) in (first..).zip(targets.iter_mut().take(16)) {
-                    let source = &columns.row(column)[(group * GROUP + index) * TILE_ROWS..];
-                    *target = source.first_chunk().copied().unwrap_or_else(|| {
-                        std::array::from_fn(|row| source.get(row).copied().unwrap_or_default())
-                    });
+                    let source = &columns.row(column)[first_row..];
+                    if height == TILE_ROWS {
+                        // With a constant length, this is two moves.
+                        target.copy_from_slice(&source[..TILE_ROWS]);
+                    } else {
+                        target[..height].copy_from_slice(source);
+                        target[height..].fill(0.0);
+                    }
                 }
             }
         }

@@ -154,11 +154,7 @@ impl Inputs {
             #[inline(always)]
             || {
                 for (query, row) in probabilities.chunks_exact_mut(keys).enumerate() {
-                    let (visible, hidden) = row.split_at_mut(part.visible_keys(query));
-                    let _ = rows::softmax(visible, scale);
-                    if !hidden.is_empty() {
-                        hidden.fill(0.0);
-                    }
+                    rows::masked_softmax(row, part.visible_keys(query), scale);
                 }
             },
         );

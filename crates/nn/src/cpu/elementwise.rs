@@ -148,6 +148,7 @@ pub(super) fn rotary(rotary: &Rotary, x: &Value) -> Value {
 }
 
 fn rotate(rotary: &Rotary, matrix: &mut [f32], width: usize, direction: f32) {
+    const PAIRS_AT_ONCE: usize = 8;
     let pairs = rotary.pairs;
     let rows = (
         matrix.par_chunks_exact_mut(width),
@@ -160,18 +161,43 @@ fn rotate(rotary: &Rotary, matrix: &mut [f32], width: usize, direction: f32) {
             || {
                 for head in row.chunks_exact_mut(2 * pairs) {
                     let (firsts, seconds) = head.split_at_mut(pairs);
-                    let angles = cosines.iter().zip(sines);
-                    for ((first, second), (&cosine, &sine)) in
-                        firsts.iter_mut().zip(seconds).zip(angles)
-                    {
-                        let cosine = cosine as f32;
-                        let sine = direction * sine as f32;
-                        let rotated_first = *first * cosine - *second * sine;
-                        *second = *second * cosine + *first * sine;
-                        *first = rotated_first;
+                    // Narrow heads are vectorised only if the loop's length is a constant.
+                    let whole = pairs / PAIRS_AT_ONCE * PAIRS_AT_ONCE;
+                    for start in (0..whole).step_by(PAIRS_AT_ONCE) {
+                        let stretch = start..start + PAIRS_AT_ONCE;
+                        let firsts = &mut firsts[stretch.clone()];
+                        let seconds = &mut seconds[stretch.clone()];
+                        rotate_pairs(
+                            firsts,
+                            seconds,
+                            &cosines[stretch.clone()],
+                            &sines[stretch],
+                            direction,
+                        );
                     }
+                    let firsts = &mut firsts[whole..];
+                    let seconds = &mut seconds[whole..];
+                    rotate_pairs(firsts, seconds, &cosines[whole..], &sines[whole..], direction);
                 }
             },
         );
     });
+}
+
+#[inline(always)]
+fn rotate_pairs(
+    firsts: &mut [f32],
+    seconds: &mut [f32],
+    cosines: &[f64],
+    sines: &[f64],
+    direction: f32,
+) {
+    let angles = cosines.iter().zip(sines);
+    for ((first, second), (&cosine, &sine)) in firsts.iter_mut().zip(seconds).zip(angles) {
+        let cosine = cosine as f32;
+        let sine = direction * sine as f32;
+        let rotated_first = *first * cosine - *second * sine;
+        *second = *second * cosine + *first * sine;
+        *first = rotated_first;
+    }
 }

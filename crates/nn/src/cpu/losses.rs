@@ -28,24 +28,55 @@ pub(super) fn sum(x: &Value) -> Term {
     with_gradient(x.array.iter().copied().map(f64::from).sum(), x, ones)
 }
 
-/// The gradient of each row is its softmax, less the one-hot label.
+/// What is known of one row of logits after the forward pass.
+struct RowLoss {
+    loss: f32,
+    /// The sum of the row's exponentials.
+    denominator: f32,
+}
+
+/// The gradient of each row is its softmax, less the one-hot label. The forward pass leaves the
+/// softmax's numerators, so that one more pass can both divide and weigh them.
 pub(super) fn cross_entropy(logits: &Value, labels: &[u32]) -> Term {
     let classes = logits.width();
     let mut gradient = Buffer::uninit(logits.array.len());
-    let row_loss = |(gradient, logits, &label): (&mut [f32], &[f32], &u32)| {
-        gradient.copy_from_slice(logits);
-        let log_denominator = vectorized(
+    let row_loss = |(numerators, logits, &label): (&mut [f32], &[f32], &u32)| {
+        vectorized(
             #[inline(always)]
-            || rows::softmax(gradient, 1.0),
-        );
-        gradient[label as usize] -= 1.0;
-        log_denominator() - logits[label as usize]
+            || {
+                let largest = rows::maximum(logits);
+                for (numerator, logit) in numerators.iter_mut().zip(logits) {
+                    *numerator = rows::exp(logit - largest);
+                }
+                let denominator = rows::sum_of(numerators, numerators, |value, _| value);
+                RowLoss { loss: largest + denominator.ln() - logits[label as usize], denominator }
+            },
+        )
     };
     let rows =
         (gradient.par_chunks_exact_mut(classes), logits.array.par_chunks_exact(classes), labels);
-    let losses: Vec<f32> =
+    let losses: Vec<RowLoss> =
         rows.into_par_iter().with_min_len(rows_per_task(classes)).map(row_loss).collect();
-    with_gradient(losses.into_iter().map(f64::from).sum(), logits, gradient)
+    let total: f64 = losses.iter().map(|row| f64::from(row.loss)).sum();
+
+    let labels = labels.to_vec();
+    Term::new(total.into(), &[logits], move |pass, weight| {
+        let weight = weight as f32;
+        let rows = (gradient.par_chunks_exact_mut(classes), &losses, &labels).into_par_iter();
+        rows.with_min_len(rows_per_task(classes)).for_each(|(gradient, row, &label)| {
+            let factor = weight / row.denominator;
+            vectorized(
+                #[inline(always)]
+                || {
+                    for value in gradient.iter_mut() {
+                        *value *= factor;
+                    }
+                },
+            );
+            gradient[label as usize] -= weight;
+        });
+        pass.add(0, gradient)
+    })
 }
 
 /// The gradient of each logit is its sigmoid, less the label.
