@@ -113,7 +113,9 @@ def main() -> None:
             f"ops {kind}": partial(machine.tests, "forms", kind) for kind in ("f32", "tf32", "bf16")
         },
         **{
-            f"golden {name}": partial(machine.tests, f"trainmark_{CRATES.get(name, name)}", "f32", "golden")
+            f"golden {name}": partial(
+                machine.tests, f"trainmark_{CRATES.get(name, name)}", "f32", "golden"
+            )
             for name in SHAPES
         },
         **{f"mini {name}": partial(machine.mini, name) for name in SHAPES},

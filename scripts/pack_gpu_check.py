@@ -14,7 +14,14 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 LIMIT_BYTES = 40_000_000
-TESTS = ["forms", "trainmark_bert", "trainmark_dlrm", "trainmark_llama", "trainmark_rnnt", "trainmark_unet3d"]
+TESTS = [
+    "forms",
+    "trainmark_bert",
+    "trainmark_dlrm",
+    "trainmark_llama",
+    "trainmark_rnnt",
+    "trainmark_unet3d",
+]
 
 
 def build() -> dict[str, str]:

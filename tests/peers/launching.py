@@ -49,7 +49,9 @@ SHORT_RUNS = {
         ),
         "--max-steps=3",
     ],
-    "llama31_8b": settings(batch_size=7, micro_batch_size=2, warmup_steps=0, training_steps=3, eval_samples=23),
+    "llama31_8b": settings(
+        batch_size=7, micro_batch_size=2, warmup_steps=0, training_steps=3, eval_samples=23
+    ),
     "rnnt": settings(
         batch_size=7,
         micro_batch_size=7,

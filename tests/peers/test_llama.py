@@ -52,13 +52,19 @@ def test_the_official_checkers_accept_the_reference_preset_as_closed(trainmark, 
 
 
 def test_prepared_tokens_are_those_of_transformers(trainmark):
-    texts = ["Naïve café: 12345 tokens.\n\n\tTabs  and 中文 🙂", " <|endoftext|> inside", "x" * 9000]
+    texts = [
+        "Naïve café: 12345 tokens.\n\n\tTabs  and 中文 🙂",
+        " <|endoftext|> inside",
+        "x" * 9000,
+    ]
     Path("a.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
     Path("b.txt").write_text("Held out.")
     options = ["a.jsonl", "--eval=b.txt", f"--vocab={SMOLLM2}", "--out=data"]
     assert trainmark("data", "prepare", "llama31_8b", *options).returncode == 0
     tokenizer = transformers.AutoTokenizer.from_pretrained(SMOLLM2)
-    expected = [token for text in texts for token in tokenizer.encode(text, add_special_tokens=False)]
+    expected = [
+        token for text in texts for token in tokenizer.encode(text, add_special_tokens=False)
+    ]
     assert np.fromfile("data/train-00000.bin", "<u2").tolist() == expected
 
 
