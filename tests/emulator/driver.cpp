@@ -55,7 +55,14 @@ CUresult cuDeviceGet(CUdevice *device, int index) { return answer(device, index)
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice) { return answer(context, &peak); }
 CUresult cuCtxSetCurrent(CUcontext context) { return answer(&current, context); }
 CUresult cuDeviceGetDefaultMemPool(CUmemoryPool *pool, CUdevice) { return answer(pool, &peak); }
-CUresult cuMemPoolSetAttribute(CUmemoryPool, CUmemPool_attribute, void *) { return CUDA_SUCCESS; }
+CUresult cuMemPoolSetAttribute(CUmemoryPool, CUmemPool_attribute attribute, void *value) {
+    if (attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH) {
+        REQUIRE(*(cuuint64_t *)value == 0);
+        peak = 0;
+    }
+    return CUDA_SUCCESS;
+}
+CUresult cuMemPoolTrimTo(CUmemoryPool, size_t) { return CUDA_SUCCESS; }
 CUresult cuMemPoolGetAttribute(CUmemoryPool, CUmemPool_attribute, void *value) { return answer((cuuint64_t *)value, peak); }
 CUresult cuStreamCreate(CUstream *stream, unsigned) { return answer(stream, new CUstream_st); }
 CUresult cuEventCreate(CUevent *event, unsigned) { return answer(event, new CUevent_st); }

@@ -37,6 +37,7 @@ pub(crate) trait Driver: Send {
     fn name(&self) -> Result<String>;
     fn free_bytes(&self) -> Result<u64>;
     fn peak_bytes(&self) -> Result<u64>;
+    fn release_freed_memory(&self) -> Result<()>;
     fn synchronise(&self) -> Result<()>;
 
     fn allocate(&self, bytes: usize) -> Result<Address>;

@@ -89,6 +89,11 @@ impl Gpu {
         self.driver()?.peak_bytes()
     }
 
+    /// Hands the memory of dropped arrays back to the driver, and starts the peak anew.
+    pub fn release_freed_memory(&self) -> Result<()> {
+        self.driver()?.release_freed_memory()
+    }
+
     pub fn synchronise(&self) -> Result<()> {
         self.driver()?.synchronise()
     }

@@ -124,3 +124,13 @@ pub fn keep_freed_memory() {
         libc::mallopt(libc::M_ARENA_MAX, 1);
     }
 }
+
+/// Hands the pool, and whatever else has been freed, back to the system.
+pub fn release_freed_memory() {
+    FREE.lock().unwrap_or_else(PoisonError::into_inner).clear();
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: malloc_trim takes no pointers, and touches only free memory under the allocator's lock.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

@@ -17,13 +17,15 @@ pub mod lattice;
 pub mod lstm;
 mod matmul;
 pub mod mpi;
+mod peak;
 pub mod rows;
 mod simd;
 pub mod vector;
 mod winograd;
 
-pub use buffer::{Buffer, keep_freed_memory, large_zeros};
+pub use buffer::{Buffer, keep_freed_memory, large_zeros, release_freed_memory};
 pub use contraction::PackedWeights;
 pub use dropout::Mask;
 pub use matmul::{Matrix, MatrixMut, Product};
+pub use peak::burst_flops_per_second;
 pub use simd::{UnknownInstructionSet, check_instruction_choice, instruction_set, vectorized};

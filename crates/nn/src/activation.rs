@@ -3,6 +3,7 @@
 use candle_core::{DType, Device, Shape, Tensor, WithDType};
 
 use crate::error::ensure_shape;
+use crate::profile::{Op, timed};
 use crate::{Error, Result, cpu, cuda, plain};
 
 /// A tensor in the form of the parameters that it came from. It remembers the ops that made it, so
@@ -99,10 +100,12 @@ impl Activation {
         for &row in rows.iter().flatten() {
             ensure_shape!(row < count, "take_rows", "{:?} has no row {row}", self.shape());
         }
-        Ok(match &self.0 {
-            Elements::Plain(tensor) => plain::take_rows(tensor, rows)?.into(),
-            Elements::Cpu(value) => cpu::take_rows(value, rows.to_vec()).into(),
-            Elements::Cuda(value) => cuda::take_rows(value, rows)?.into(),
+        timed(Op::forward("take_rows"), || {
+            Ok(match &self.0 {
+                Elements::Plain(tensor) => plain::take_rows(tensor, rows)?.into(),
+                Elements::Cpu(value) => cpu::take_rows(value, rows.to_vec()).into(),
+                Elements::Cuda(value) => cuda::take_rows(value, rows)?.into(),
+            })
         })
     }
 

@@ -41,6 +41,16 @@ impl Backend {
         bytes as f64
     }
 
+    /// Hands memory that is no longer used back to the system, so that another model can have it.
+    /// A GPU's peak then starts anew.
+    pub fn release_freed_memory(&self) -> Result<()> {
+        trainmark_kernels::release_freed_memory();
+        if let Some(gpu) = self.gpu() {
+            gpu.release_freed_memory()?;
+        }
+        Ok(())
+    }
+
     /// Waits for the work that was queued on the GPU, if there is one.
     pub fn synchronise(&self) -> Result<()> {
         if let Some(gpu) = self.gpu() {

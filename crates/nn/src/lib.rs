@@ -47,7 +47,9 @@ mod loss;
 pub mod ops;
 mod optim;
 mod params;
+mod peak;
 mod plain;
+mod profile;
 mod random;
 mod ranks;
 mod save;
@@ -69,6 +71,7 @@ pub use optim::{
     Sgd,
 };
 pub use params::Params;
+pub use profile::{OpTotal, Phase, Profiler};
 pub use random::{Draws, Seed};
 pub use ranks::Ranks;
 pub use trainmark_cuda::{Error as GpuError, Gpu, Precision};

@@ -12,6 +12,7 @@ use crate::form::{BackwardResult, Form};
 use crate::layout::{Spec, Storage};
 use crate::loss::Terms;
 use crate::plain::Plain;
+use crate::profile::{Op, take_backward_flops, timed};
 use crate::{Activation, Backend, Error, Layout, Loss, Objective, Ranks, Result, Seed, tape};
 
 /// The values and gradients of a model's parameters. Every op runs in their form.
@@ -47,7 +48,7 @@ impl Params {
         let shape = shape.into();
         let count = values.len();
         ensure_shape!(count == shape.elem_count(), "input", "{count} values do not fill {shape:?}");
-        self.form.input(values, shape)
+        timed(Op::forward("input"), || self.form.input(values, shape))
     }
 
     /// Adds the objective's gradients to those not yet applied, and returns its value.
@@ -55,7 +56,13 @@ impl Params {
     /// It is an error if a parameter that is not frozen gets none, because several of candle's ops
     /// drop gradients silently.
     pub fn backward(&mut self, objective: Objective) -> Result<Loss> {
-        let BackwardResult { loss, reached } = self.form.backward(self, objective)?;
+        // On a tape each op counts its own backward pass, and only the bookkeeping is left to this.
+        let flops = take_backward_flops();
+        let op = match objective.0 {
+            Terms::Plain(_) => Op::backward("candle").with_flops(flops),
+            Terms::Cpu(_) | Terms::Cuda(_) => Op::backward("tape"),
+        };
+        let BackwardResult { loss, reached } = timed(op, || self.form.backward(self, objective))?;
         for spec in self.layout.trained() {
             if !reached.contains(spec.param) {
                 return Err(Error::NoGradient(spec.name.clone()));
@@ -132,7 +139,7 @@ impl Params {
         if !own_params.eq(source.layout.specs.iter().map(|spec| spec.param)) {
             return Err(Error::OtherParams);
         }
-        self.form.update_ema(source.form.as_ref(), kept)
+        timed(Op::optimiser("update_ema"), || self.form.update_ema(source.form.as_ref(), kept))
     }
 
     /// Writes the parameters as f32 safetensors. Every rank must call it, and the first writes.

@@ -13,6 +13,7 @@ use std::time::Duration;
 use bytemuck::Pod;
 use trainmark_kernels::mpi::{World, launched_processes};
 
+use crate::profile::{Op, timed};
 use crate::{Error, Result};
 
 /// The floats in one message of gradients. 16 MiB hide the latency, and bound MPI's own buffers.
@@ -63,6 +64,21 @@ fn all_gather_parts<T: Pod>(world: &mut World, own: &[T]) -> Result<Vec<Vec<T>>>
         start += length;
     }
     Ok(parts)
+}
+
+fn exchange<T: Pod>(world: &mut World, values: &[T], lengths: &[usize]) -> Result<Received<T>> {
+    let ones = vec![1; world.count];
+    let received_lengths = world.exchange(lengths, &ones, &ones).map_err(Error::Ranks)?;
+
+    // All ranks must refuse together, or the others would wait in the exchange.
+    let received_bytes = size_of::<T>() * received_lengths.iter().sum::<usize>();
+    let is_too_large = size_of_val(values).max(received_bytes) > i32::MAX as usize;
+    if is_true_on_any_rank(world, is_too_large) {
+        let cause = "a message between ranks exceeds 2 GiB; use a smaller batch";
+        return Err(Error::Ranks(cause.to_owned()));
+    }
+    let values = world.exchange(values, lengths, &received_lengths).map_err(Error::Ranks)?;
+    Ok(Received { values, lengths: received_lengths })
 }
 
 /// What [`Ranks::all_to_all`] brought to this rank.
@@ -153,7 +169,7 @@ impl Ranks {
     /// Waits for all ranks. It fails if any of them has.
     pub fn barrier(&self) -> Result<()> {
         if let Some(mut link) = self.link() {
-            link.check_in(None)?;
+            timed(Op::communication("barrier"), || link.check_in(None).map(drop))?;
         }
         Ok(())
     }
@@ -192,14 +208,15 @@ impl Ranks {
     /// Returns each rank's values, on all of them.
     pub fn all_gather<T: Pod>(&self, own: &[T]) -> Result<Vec<Vec<T>>> {
         let Some(mut link) = self.link() else { return Ok(vec![own.to_vec()]) };
-        all_gather_parts(link.check_in(None)?, own)
+        timed(Op::communication("all_gather"), || all_gather_parts(link.check_in(None)?, own))
     }
 
     /// Sums each number over the ranks. The sums are the same on every rank, and exact for counts.
     pub fn all_reduce<const N: usize>(&self, own: [f64; N]) -> Result<[f64; N]> {
         let Some(mut link) = self.link() else { return Ok(own) };
-        let world = link.check_in(None)?;
-        let all = world.gather(&own, &vec![N; self.count]).map_err(Error::Ranks)?;
+        let all = timed(Op::communication("all_reduce"), || {
+            link.check_in(None)?.gather(&own, &vec![N; self.count]).map_err(Error::Ranks)
+        })?;
         Ok(std::array::from_fn(|column| all.iter().skip(column).step_by(N).sum()))
     }
 
@@ -261,19 +278,7 @@ impl Ranks {
         let Some(mut link) = self.link() else {
             return Ok(Received { values: values.to_vec(), lengths: lengths.to_vec() });
         };
-        let world = link.check_in(None)?;
-        let ones = vec![1; self.count];
-        let received_lengths = world.exchange(lengths, &ones, &ones).map_err(Error::Ranks)?;
-
-        // All ranks must refuse together, or the others would wait in the exchange.
-        let received_bytes = size_of::<T>() * received_lengths.iter().sum::<usize>();
-        let is_too_large = size_of_val(values).max(received_bytes) > i32::MAX as usize;
-        if is_true_on_any_rank(world, is_too_large) {
-            let cause = "a message between ranks exceeds 2 GiB; use a smaller batch";
-            return Err(Error::Ranks(cause.to_owned()));
-        }
-        let values = world.exchange(values, lengths, &received_lengths).map_err(Error::Ranks)?;
-        Ok(Received { values, lengths: received_lengths })
+        timed(Op::communication("all_to_all"), || exchange(link.check_in(None)?, values, lengths))
     }
 }
 

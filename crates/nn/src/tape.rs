@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use candle_core::{Device, Shape, Tensor};
 
 use crate::ops::{CustomOp, Deferred, Recomputed};
+use crate::profile::{Op, claim_backward_op, timed};
 use crate::{Activation, Error, Loss, Objective, Param, Params, Result};
 
 /// A form whose ops have hand-written backward passes.
@@ -39,6 +40,8 @@ struct Node<F: Taped> {
     /// Counts up as ops run, so it is greater than that of any input.
     order: u64,
     inputs: Inputs<F>,
+    /// What a profile counts the backward pass as.
+    op: Op,
     /// `None` once it has run.
     backward: Mutex<Option<Backward<F, F::Gradient>>>,
 }
@@ -83,7 +86,8 @@ impl<F: Taped> Value<F> {
 
     fn with_node(self, inputs: Inputs<F>, backward: Backward<F, F::Gradient>) -> Self {
         let order = NEXT_ORDER.fetch_add(1, Ordering::Relaxed);
-        let node = Node { order, inputs, backward: Mutex::new(Some(backward)) };
+        let op = claim_backward_op();
+        let node = Node { order, inputs, op, backward: Mutex::new(Some(backward)) };
         Self { node: Some(Arc::new(node)), ..self }
     }
 
@@ -129,6 +133,7 @@ enum Source<F: Taped> {
         /// The loss before it is weighed.
         total: Loss,
         inputs: Inputs<F>,
+        op: Op,
         backward: Backward<F, f64>,
     },
     /// Its forward pass has not run yet.
@@ -142,8 +147,13 @@ impl<F: Taped> Term<F> {
         inputs: &[&Value<F>],
         backward: impl FnOnce(&mut Pass<F>, f64) -> Result<()> + Send + 'static,
     ) -> Self {
-        let backward = Box::new(backward);
-        Self { weight: 1.0, source: Source::Computed { total, inputs: nodes_of(inputs), backward } }
+        let source = Source::Computed {
+            total,
+            inputs: nodes_of(inputs),
+            op: claim_backward_op(),
+            backward: Box::new(backward),
+        };
+        Self { weight: 1.0, source }
     }
 
     pub fn deferred(function: Deferred) -> Self {
@@ -212,10 +222,10 @@ impl<F: Taped> Pass<'_, F> {
         let mut loss = Loss::default();
         for Term { weight, source } in F::terms_of(objective)? {
             match source {
-                Source::Computed { total, inputs, backward } => {
+                Source::Computed { total, inputs, op, backward } => {
                     loss += total * weight;
                     self.inputs = inputs;
-                    backward(self, weight)?;
+                    timed(op, || backward(self, weight))?;
                 }
                 Source::Deferred(function) => {
                     // The function's ops are the latest, and nothing else uses their outputs.
@@ -240,7 +250,7 @@ impl<F: Taped> Pass<'_, F> {
                 return Err(Error::Unsupported(cause));
             };
             self.inputs.clone_from(&node.inputs);
-            backward(self, gradient)?;
+            timed(node.op, || backward(self, gradient))?;
         }
         Ok(())
     }

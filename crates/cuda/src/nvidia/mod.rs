@@ -186,6 +186,22 @@ impl Driver for Nvidia {
         Ok(bytes)
     }
 
+    fn release_freed_memory(&self) -> Result<()> {
+        // Only memory whose freeing the host has seen complete is released.
+        self.synchronise()?;
+        let mut peak_bytes = 0_u64;
+        // SAFETY: the pool belongs to the device, and this attribute is a u64 that may be set to 0.
+        unsafe {
+            mem_pool::trim_to(self.pool, 0)?;
+            mem_pool::set_attribute(
+                self.pool,
+                CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH,
+                (&raw mut peak_bytes).cast(),
+            )?;
+        }
+        Ok(())
+    }
+
     fn synchronise(&self) -> Result<()> {
         // SAFETY: the stream is never destroyed.
         Ok(unsafe { stream::synchronize(self.work) }?)

@@ -10,6 +10,7 @@ use super::weights::Cpu;
 use crate::Result;
 use crate::form::{Extent, State};
 use crate::optim::{AdamStep, NesterovStep, Scaling};
+use crate::profile::{Op, timed};
 use crate::shard::Overlap;
 
 fn factor_of(cpu: &Cpu, scaling: Scaling) -> Result<f64> {
@@ -137,7 +138,8 @@ pub(super) fn adam_update(cpu: &mut Cpu, scaling: Scaling, step: AdamStep) -> Re
         }
     }
     if !shard.is_whole() {
-        cpu.ranks.all_gather_in_place(&mut cpu.weights.trained)?;
+        let gather = || cpu.ranks.all_gather_in_place(&mut cpu.weights.trained);
+        timed(Op::communication("gather_weights"), gather)?;
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use trainmark_cuda::{Array, Gpu, Precision, Real};
 
+use crate::profile::{Op, timed};
 use crate::shard::{Overlap, Shard};
 use crate::{Ranks, Result};
 
@@ -33,7 +34,8 @@ impl DenseWeights {
     pub fn refresh(&self) -> Result<()> {
         self.working.slice(self.shard.range()).refresh(&self.master)?;
         if !self.shard.is_whole() {
-            self.working.gpu().all_gather(&self.working)?;
+            let gpu = self.working.gpu();
+            timed(Op::communication("gather_weights"), || gpu.all_gather(&self.working))?;
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use super::weights::Cuda;
 use crate::Result;
 use crate::form::Extent;
 use crate::optim::{AdamStep, NesterovStep, NormLimit, Scaling, TensorRule};
+use crate::profile::{Op, timed};
 use crate::shard::Shard;
 
 /// What one warp takes of a tensor.
@@ -122,7 +123,7 @@ impl AdamPieces {
 /// Turns sums over this rank's shard into sums over the whole model.
 fn sum_over_shards(cuda: &Cuda, sums: &Array<f64>) -> Result<()> {
     if !cuda.trained.shard.is_whole() {
-        cuda.gpu.sum_doubles_over_ranks(sums)?;
+        timed(Op::communication("all_reduce"), || cuda.gpu.sum_doubles_over_ranks(sums))?;
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ use trainmark_cuda::{Array, Real};
 
 use super::weights::Cuda;
 use crate::ops::DotInteraction;
+use crate::profile::{Op, timed};
 use crate::sharded::{DistinctRows, in_elements};
 use crate::{Ranks, Result};
 
@@ -78,7 +79,8 @@ fn all_to_all(
     let arrived = values.gpu().uninit(received.iter().sum())?;
     // A GPU would wait for ever for a rank that has failed.
     ranks.barrier()?;
-    values.gpu().exchange([(values, sent), (&arrived, received)])?;
+    let exchange = || values.gpu().exchange([(values, sent), (&arrived, received)]);
+    timed(Op::communication("all_to_all"), exchange)?;
     Ok(arrived)
 }
 

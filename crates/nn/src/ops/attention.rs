@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{Dropout, Packing};
 use crate::error::ensure_shape;
+use crate::profile::{Op, timed};
 use crate::{Activation, Error, Params, Result};
 
 /// Multi-head attention within each sequence. It has no parameters: its projections are
@@ -90,7 +91,8 @@ impl Attention {
             packing: packing.clone(),
             dropout,
         };
-        params.form.attention(call, [query, key, value])
+        let op = Op::forward("attention").with_flops(call.flops());
+        timed(op, || params.form.attention(call, [query, key, value]))
     }
 
     fn check_packing(&self, packing: &Packing) -> Result<()> {
@@ -148,6 +150,18 @@ pub(crate) struct HeadPart {
 }
 
 impl AttentionCall {
+    /// The FLOPs of the scores and of the weighted values, without those that a causal mask hides.
+    fn flops(&self) -> f64 {
+        let mut scores = 0;
+        for (keys, queries) in self.packing.keys.iter().zip(self.packing.queries.iter()) {
+            scores += queries.len() * keys.len();
+            if self.is_causal {
+                scores -= queries.len() * (queries.len() - 1) / 2;
+            }
+        }
+        4.0 * scores as f64 * (self.heads * self.head_width) as f64
+    }
+
     /// What the scores are multiplied by.
     pub fn scale(&self) -> f64 {
         (self.head_width as f64).sqrt().recip()

@@ -4,6 +4,7 @@
 
 use super::Linear;
 use crate::error::ensure_shape;
+use crate::profile::{Op, timed};
 use crate::{Activation, Init, Layout, Param, Params, Result};
 
 fn check_volumes(x: &Activation, channels: usize) -> Result<()> {
@@ -14,6 +15,11 @@ fn check_volumes(x: &Activation, channels: usize) -> Result<()> {
         x.shape()
     );
     Ok(())
+}
+
+/// The voxels of a whole batch of volumes.
+fn voxels_of(volumes: &Activation) -> usize {
+    volumes.shape().dims()[..4].iter().product()
 }
 
 /// PyTorch's default for a convolution.
@@ -42,7 +48,8 @@ impl Pointwise {
     /// Changes the number of channels, and keeps the other axes.
     pub fn forward(&self, params: &Params, x: &Activation) -> Result<Activation> {
         check_volumes(x, self.inputs)?;
-        params.form.pointwise(*self, x)
+        let op = Op::forward("pointwise").with_flops(self.as_linear().flops(voxels_of(x)));
+        timed(op, || params.form.pointwise(*self, x))
     }
 
     pub(crate) fn as_linear(&self) -> Linear {
@@ -114,7 +121,17 @@ impl ConvBlock {
     /// Applies both units.
     pub fn forward(&self, params: &Params, x: &Activation) -> Result<Activation> {
         check_volumes(x, self.first.inputs)?;
-        params.form.conv_block(*self, x)
+        let op = Op::forward("conv_block").with_flops(self.flops(x));
+        timed(op, || params.form.conv_block(*self, x))
+    }
+
+    /// The FLOPs of both convolutions, on volumes with the sides of these.
+    fn flops(&self, volumes: &Activation) -> f64 {
+        let sides = volumes.shape().dims();
+        let output_sides = sides[1..4].iter().map(|side| side.div_ceil(self.first.stride));
+        let voxels = sides[0] * output_sides.product::<usize>();
+        let weights = 27 * self.first.outputs * (self.first.inputs + self.second.inputs);
+        2.0 * voxels as f64 * weights as f64
     }
 
     pub(crate) fn params(&self) -> Vec<Param> {
@@ -176,6 +193,9 @@ impl UpBlock {
             "expected a skip connection of {expected:?}, but was given {:?}",
             skip.shape()
         );
-        params.form.up_block(*self, x, skip)
+        let Upsampling { inputs, outputs, .. } = self.upsampling;
+        let upsampling_flops = 2.0 * voxels_of(skip) as f64 * (inputs * outputs) as f64;
+        let op = Op::forward("up_block").with_flops(upsampling_flops + self.block.flops(skip));
+        timed(op, || params.form.up_block(*self, x, skip))
     }
 }

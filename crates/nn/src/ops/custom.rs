@@ -2,6 +2,7 @@
 
 use candle_core::{Tensor, Var};
 
+use crate::profile::{Op, timed};
 use crate::{Activation, Error, Param, Params, Result};
 
 /// An op of your own. `function` computes it from stock candle ops, and candle differentiates it.
@@ -40,13 +41,15 @@ pub fn custom<const N: usize>(
     function: impl Fn([&Tensor; N]) -> candle_core::Result<Tensor>,
 ) -> Result<Activation> {
     let on_slice = |tensors: &[Tensor]| function(std::array::from_fn(|index| &tensors[index]));
-    params.form.custom(CustomOp { name, function: &on_slice }, &inputs)
+    timed(Op::forward(name), || params.form.custom(CustomOp { name, function: &on_slice }, &inputs))
 }
 
 /// A parameter as an activation, for a [`custom`] op. Its gradient flows back to the parameter.
 pub fn parameter(params: &Params, param: Param) -> Result<Activation> {
     match params.layout.specs.get(param.index) {
-        Some(spec) if spec.param == param => params.form.parameter(spec),
+        Some(spec) if spec.param == param => {
+            timed(Op::forward("parameter"), || params.form.parameter(spec))
+        }
         _ => Err(Error::OtherParams),
     }
 }

@@ -2,6 +2,7 @@
 
 use trainmark_kernels::Mask;
 
+use crate::profile::{Op, timed};
 use crate::{Activation, Params, Result, Seed};
 
 /// A dropout rate with the seed of its mask.
@@ -31,7 +32,10 @@ impl Dropout {
 
     /// Applies the mask to an activation of any shape.
     pub fn forward(self, params: &Params, x: &Activation) -> Result<Activation> {
-        if self.is_off() { Ok(x.clone()) } else { params.form.dropout(self, x) }
+        if self.is_off() {
+            return Ok(x.clone());
+        }
+        timed(Op::forward("dropout"), || params.form.dropout(self, x))
     }
 
     pub(crate) fn is_off(self) -> bool {

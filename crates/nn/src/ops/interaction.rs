@@ -3,6 +3,7 @@
 use trainmark_kernels::interaction::pair_count;
 
 use crate::error::ensure_shape;
+use crate::profile::{Op, timed};
 use crate::{Activation, Init, Layout, Param, Params, Result};
 
 /// The feature interaction of a recommender such as DLRM.
@@ -64,6 +65,8 @@ impl DotInteraction {
             self.row_counts,
             self.width
         );
-        params.form.dot_interaction(self, dense, rows)
+        let flops = 2.0 * (samples * pair_count(self.vectors()) * width) as f64;
+        let op = Op::forward("dot_interaction").with_flops(flops);
+        timed(op, || params.form.dot_interaction(self, dense, rows))
     }
 }

@@ -2,6 +2,7 @@
 
 use super::{Dropout, Lookup};
 use crate::error::ensure_shape;
+use crate::profile::{Op, timed};
 use crate::{Activation, Init, Layout, Param, Params, Result};
 
 /// What a [`Linear`] layer does to its output while that is still in cache.
@@ -112,7 +113,14 @@ impl Linear {
                 skip.shape()
             );
         }
-        params.form.linear(*self, x, epilogue)
+        timed(Op::forward("linear").with_flops(self.flops(rows)), || {
+            params.form.linear(*self, x, epilogue)
+        })
+    }
+
+    /// The FLOPs of its product with so many rows.
+    pub(crate) fn flops(&self, rows: usize) -> f64 {
+        2.0 * rows as f64 * self.inputs as f64 * self.outputs as f64
     }
 
     /// The weight, and the bias if there is one.

@@ -1,6 +1,7 @@
 //! Embedding tables.
 
 use crate::error::ensure_shape;
+use crate::profile::{Op, timed};
 use crate::{Activation, Error, Init, Layout, Param, Params, Result};
 
 /// An embedding table with a dense gradient, so that any optimiser can train it.
@@ -56,6 +57,6 @@ impl Lookup {
                 cause: "there is nothing to take".to_owned(),
             });
         }
-        params.form.gather(tables)
+        timed(Op::forward("lookup"), || params.form.gather(tables))
     }
 }

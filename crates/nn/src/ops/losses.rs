@@ -1,6 +1,7 @@
 //! The losses, which end a model.
 
 use crate::error::ensure_shape;
+use crate::profile::{Op, timed};
 use crate::{Activation, Error, Objective, Params, Result};
 
 /// What is added to the numerator and the denominator of the Dice coefficient.
@@ -10,7 +11,7 @@ pub const DICE_SMOOTHING: f64 = 1e-6;
 pub fn mean(params: &Params, x: &Activation) -> Result<Objective> {
     let count = x.shape().elem_count();
     ensure_shape!(count > 0, "mean", "{:?} is empty", x.shape());
-    params.form.sum(x)?.times((count as f64).recip())
+    timed(Op::forward("mean"), || params.form.sum(x))?.times((count as f64).recip())
 }
 
 /// The cross-entropy of `[row, class]` logits, summed over the rows and divided by `divisor`.
@@ -34,7 +35,8 @@ pub fn cross_entropy(
         let is_class = (label as usize) < classes;
         ensure_shape!(is_class, "cross_entropy", "{label} is not one of {classes} classes");
     }
-    params.form.cross_entropy(logits, labels)?.times(divisor.recip())
+    let sum = timed(Op::forward("cross_entropy"), || params.form.cross_entropy(logits, labels))?;
+    sum.times(divisor.recip())
 }
 
 /// The mean binary cross-entropy, with one label of 0 or 1 for each logit.
@@ -52,7 +54,9 @@ pub fn binary_cross_entropy(
         labels.len(),
         logits.shape()
     );
-    params.form.binary_cross_entropy(logits, &labels)?.times((labels.len() as f64).recip())
+    let op = Op::forward("binary_cross_entropy");
+    let sum = timed(op, || params.form.binary_cross_entropy(logits, &labels))?;
+    sum.times((labels.len() as f64).recip())
 }
 
 /// The labels of a segmentation, with the sizes that its loss needs.
@@ -98,5 +102,6 @@ pub fn dice_and_cross_entropy(
         logits.shape()
     );
     let voxels = labels.len() / samples;
-    params.form.segmentation_loss(logits, &SegmentationLabels { labels, samples, voxels, classes })
+    let labels = SegmentationLabels { labels, samples, voxels, classes };
+    timed(Op::forward("segmentation_loss"), || params.form.segmentation_loss(logits, &labels))
 }

@@ -2,6 +2,7 @@
 
 use super::{Dropout, Linear, Sequences};
 use crate::error::ensure_shape;
+use crate::profile::{Op, timed};
 use crate::{Activation, Init, Layout, Param, Params, Result};
 
 /// One LSTM layer, with the parameters, names and order of gates of PyTorch's.
@@ -48,6 +49,10 @@ impl Lstm {
         self.from_hidden.bias.expect("`new` declares it")
     }
 
+    fn flops(&self, rows: usize) -> f64 {
+        self.from_input.flops(rows) + self.from_hidden.flops(rows)
+    }
+
     pub(crate) fn params(&self) -> Vec<Param> {
         [self.from_input.params(), self.from_hidden.params()].concat()
     }
@@ -65,7 +70,8 @@ impl Lstm {
         let expected = [sequences.rows(), self.from_input.inputs];
         let fits = x.shape().dims() == expected && sequences.rows() > 0;
         ensure_shape!(fits, "lstm", "expected {expected:?}, but was given {:?}", x.shape());
-        params.form.lstm(*self, x, sequences, dropout)
+        let op = Op::forward("lstm").with_flops(self.flops(sequences.rows()));
+        timed(op, || params.form.lstm(*self, x, sequences, dropout))
     }
 
     /// Makes a single step, for decoding. The new state is detached.
@@ -81,6 +87,7 @@ impl Lstm {
             cell.shape(),
             x.shape()
         );
-        params.form.lstm_step(*self, x, state)
+        let op = Op::forward("lstm_step").with_flops(self.flops(rows));
+        timed(op, || params.form.lstm_step(*self, x, state))
     }
 }

@@ -1,6 +1,7 @@
 //! Normalisation of each row.
 
 use crate::error::ensure_shape;
+use crate::profile::{Op, timed};
 use crate::{Activation, Init, Layout, Param, Params, Result};
 
 /// Layer norm or RMS norm, with a learnt gain that starts at 1.
@@ -38,7 +39,7 @@ impl Norm {
             "`{name}` has width {own}, but was given {:?}",
             x.shape()
         );
-        params.form.norm(*self, x)
+        timed(Op::forward("norm"), || params.form.norm(*self, x))
     }
 
     /// Whether each row's mean is subtracted first, as in layer norm.

@@ -1,5 +1,6 @@
 //! Two ways to keep fewer activations: computing them twice, and computing them late.
 
+use crate::profile::{Op, timed};
 use crate::{Activation, Objective, Params, Result};
 
 /// A loss whose forward pass is put off.
@@ -30,7 +31,7 @@ pub fn recompute(
     params: &Params,
     function: impl Fn(&Params) -> Result<Activation> + Send + 'static,
 ) -> Result<Activation> {
-    params.form.recompute(params, Box::new(function))
+    timed(Op::forward("recompute"), || params.form.recompute(params, Box::new(function)))
 }
 
 /// Puts off the end of a model until the backward pass, which runs it forward and back at once.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Packing;
 use crate::error::ensure_shape;
+use crate::profile::{Op, timed};
 use crate::{Activation, Params, Result};
 
 /// Rotates the queries or keys of each head by angles that grow with the position.
@@ -57,6 +58,6 @@ impl Rotary {
             "{:?} does not have the packing's rows, and heads of width {head_width}",
             x.shape()
         );
-        params.form.rotary(self, x)
+        timed(Op::forward("rotary"), || params.form.rotary(self, x))
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{Dropout, Linear, Sequences};
 use crate::error::ensure_shape;
+use crate::profile::{Op, timed};
 use crate::{Activation, Objective, Params, Result};
 
 /// The floats that one block of cells takes on the CPU: 64 MiB.
@@ -76,7 +77,7 @@ impl Joint {
         encoded: &Activation,
         predicted: &Activation,
     ) -> Result<Activation> {
-        let (_, width) = encoded.matrix_sides("joint")?;
+        let (rows, width) = encoded.matrix_sides("joint")?;
         ensure_shape!(
             encoded.shape() == predicted.shape() && width == self.output.inputs,
             "joint",
@@ -85,7 +86,8 @@ impl Joint {
             predicted.shape(),
             self.output.inputs
         );
-        params.form.joint_logits(*self, encoded, predicted)
+        let op = Op::forward("joint").with_flops(self.output.flops(rows));
+        timed(op, || params.form.joint_logits(*self, encoded, predicted))
     }
 
     /// The negative log-likelihood of the labels, as a mean over the utterances.
@@ -128,7 +130,9 @@ impl Joint {
             }
             lattices.push(Lattice { cells: start..cells.len(), columns: labels.len() + 1 });
         }
+        let op = Op::forward("transducer_loss").with_flops(self.output.flops(cells.len()));
         let input = JointInput { encoded, predicted, cells, lattices, dropout };
-        params.form.transducer_loss(*self, input)?.times((labels.len() as f64).recip())
+        let sum = timed(op, || params.form.transducer_loss(*self, input))?;
+        sum.times((labels.len() as f64).recip())
     }
 }

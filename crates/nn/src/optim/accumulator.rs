@@ -4,6 +4,7 @@ use candle_core::Tensor;
 
 use crate::error::ensure_shape;
 use crate::form::{Extent, State};
+use crate::profile::{Op, timed};
 use crate::{Params, Result};
 
 /// Which gradients are clipped to a global norm.
@@ -76,7 +77,8 @@ impl Accumulator {
             Some(sum) => sum,
             empty => empty.insert(params.form.zero_state(Extent::All)?),
         };
-        params.form.accumulate(sum, Scaling { limit: self.micro_batch_limit, factor: share })
+        let scaling = Scaling { limit: self.micro_batch_limit, factor: share };
+        timed(Op::optimiser("accumulate"), || params.form.accumulate(sum, scaling))
     }
 
     /// Takes in the last micro-batch, and leaves the batch's gradient in the parameters.
@@ -104,7 +106,9 @@ impl Accumulator {
             // The gradients have just been cleared, so this also clears the sum for the next batch.
             params.form.swap_gradients(sum)?;
         }
-        params.form.reduce_gradients()?;
+        if params.ranks().count() > 1 {
+            timed(Op::communication("reduce_gradients"), || params.form.reduce_gradients())?;
+        }
         Ok(Gradient { params, scaling: Scaling { limit: self.batch_limit, factor: 1.0 } })
     }
 }
@@ -122,6 +126,13 @@ impl Gradient<'_> {
     /// The rule is given the parameter's name, its weights and its gradient, and returns the new
     /// weights. They are copied to the host and back, so this is slower than the built-in rules.
     pub fn apply_each(
+        self,
+        rule: impl FnMut(&str, Tensor, Tensor) -> candle_core::Result<Tensor>,
+    ) -> Result<()> {
+        timed(Op::optimiser("apply_each"), || self.apply_on_host(rule))
+    }
+
+    fn apply_on_host(
         self,
         mut rule: impl FnMut(&str, Tensor, Tensor) -> candle_core::Result<Tensor>,
     ) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use super::{Accumulator, Clipping, Gradient, NormLimit, Optimiser};
 use crate::form::{Extent, State};
+use crate::profile::{Op, timed};
 use crate::{Param, Params, Result};
 
 /// What PyTorch's `clip_grad_norm_` adds to the norm.
@@ -121,7 +122,9 @@ impl Optimiser for AdamW {
             epsilon,
             weight_decay,
         };
-        gradient.params.form.adam_update(gradient.scaling, step)
+        let is_lamb = self.rules.iter().any(|rule| rule.has_trust_ratio);
+        let op = Op::optimiser(if is_lamb { "lamb" } else { "adamw" });
+        timed(op, || gradient.params.form.adam_update(gradient.scaling, step))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::{Accumulator, Gradient, Optimiser};
 use crate::form::{Extent, State};
+use crate::profile::{Op, timed};
 use crate::{Params, Result};
 
 /// Plain stochastic gradient descent.
@@ -19,7 +20,7 @@ impl Optimiser for Sgd {
 
     fn apply(&mut self, gradient: Gradient<'_>, rate: f64) -> Result<()> {
         gradient.params.require_whole()?;
-        gradient.params.form.sgd_update(gradient.scaling, rate)
+        timed(Op::optimiser("sgd"), || gradient.params.form.sgd_update(gradient.scaling, rate))
     }
 }
 
@@ -61,6 +62,8 @@ impl Optimiser for Nesterov {
             momentum: self.momentum,
             weight_decay: self.weight_decay,
         };
-        gradient.params.form.nesterov_update(gradient.scaling, step)
+        timed(Op::optimiser("nesterov"), || {
+            gradient.params.form.nesterov_update(gradient.scaling, step)
+        })
     }
 }

@@ -6,4 +6,5 @@ mod blocks;
 mod mistakes;
 mod optimisers;
 mod primitives;
+mod profile;
 mod support;
