@@ -7,12 +7,15 @@ mod corpus;
 #[cfg(feature = "train")]
 mod data;
 mod examples;
+mod gate;
 mod logs;
 #[cfg(feature = "train")]
 mod nvidia;
 mod outputs;
 mod own_benchmarks;
 mod packaging;
+#[cfg(feature = "train")]
+mod probes;
 mod released;
 mod samples;
 mod sets;

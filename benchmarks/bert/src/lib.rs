@@ -7,6 +7,7 @@ mod checkpoint;
 mod config;
 mod constructed;
 mod data;
+mod fitting;
 #[cfg(test)]
 mod golden;
 mod layers;
@@ -18,7 +19,7 @@ mod rate;
 use std::path::Path;
 
 use trainmark_harness::{
-    Benchmark, Context, DataProgress, Embedded, Failure, Forecast, NvidiaVariables, Plan,
+    Benchmark, Context, DataProgress, Embedded, Failure, Fitting, Forecast, NvidiaVariables, Plan,
     Preparation, Refusal, Running, Update,
 };
 use trainmark_nn::ops::Dropout;
@@ -58,6 +59,7 @@ impl Benchmark for Bert {
     const TUNABLE: &[&str] = config::TUNABLE;
     const INPUT_KEYS: &[&str] = &["train_files", "eval_files", "checkpoint"];
     const MINI_DATA: Embedded = data::MINI;
+    const FITTING: Option<&dyn Fitting<BertConfig>> = Some(&fitting::BertFitting);
 
     type Config = BertConfig;
     type Blueprint = Blueprint;

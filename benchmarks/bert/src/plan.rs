@@ -108,7 +108,7 @@ fn schedule(config: &BertConfig, train_examples: u64) -> Schedule {
 }
 
 /// The examples between two evaluations: the preset's number, or else that of the rules.
-fn evaluation_interval(config: &BertConfig) -> u64 {
+pub fn evaluation_interval(config: &BertConfig) -> u64 {
     let cadence = Facts::of(Bert::NAME).and_then(|facts| facts.cadence);
     if config.eval_every_samples == 0
         && let Some(cadence) = cadence

@@ -5,6 +5,7 @@
 
 mod config;
 mod data;
+mod fitting;
 #[cfg(test)]
 mod golden;
 mod metric;
@@ -16,7 +17,7 @@ mod rate;
 use std::path::Path;
 
 use trainmark_harness::{
-    Benchmark, Context, DataProgress, Embedded, Failure, Forecast, NvidiaVariables, Plan,
+    Benchmark, Context, DataProgress, Embedded, Failure, Fitting, Forecast, NvidiaVariables, Plan,
     Preparation, Refusal, Running, Update,
 };
 use trainmark_nn::{Optimiser, Params, Sgd};
@@ -50,6 +51,7 @@ impl Benchmark for Dlrm {
     const TUNABLE: &[&str] = config::TUNABLE;
     const INPUT_KEYS: &[&str] = &["table_rows"];
     const MINI_DATA: Embedded = data::MINI;
+    const FITTING: Option<&dyn Fitting<DlrmConfig>> = Some(&fitting::DlrmFitting);
 
     type Config = DlrmConfig;
     type Blueprint = Blueprint;

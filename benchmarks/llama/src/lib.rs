@@ -6,6 +6,7 @@
 mod checkpoint;
 mod config;
 mod data;
+mod fitting;
 #[cfg(test)]
 mod golden;
 mod memory;
@@ -17,7 +18,7 @@ mod rate;
 use std::path::Path;
 
 use trainmark_harness::{
-    Benchmark, Context, DataProgress, Embedded, Failure, Forecast, NvidiaVariables, Plan,
+    Benchmark, Context, DataProgress, Embedded, Failure, Fitting, Forecast, NvidiaVariables, Plan,
     Preparation, Refusal, Running, Update,
 };
 use trainmark_nn::{AdamW, Layout, Loss, Optimiser, Params};
@@ -54,6 +55,7 @@ impl Benchmark for Llama {
     const TUNABLE: &[&str] = config::TUNABLE;
     const INPUT_KEYS: &[&str] = &["train_files", "eval_files"];
     const MINI_DATA: Embedded = data::MINI;
+    const FITTING: Option<&dyn Fitting<LlamaConfig>> = Some(&fitting::LlamaFitting);
 
     type Config = LlamaConfig;
     type Blueprint = Blueprint;

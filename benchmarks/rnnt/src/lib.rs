@@ -7,6 +7,7 @@ mod audio;
 mod config;
 mod data;
 mod decode;
+mod fitting;
 #[cfg(test)]
 mod golden;
 mod memory;
@@ -18,7 +19,7 @@ mod wer;
 use std::path::Path;
 
 use trainmark_harness::{
-    Benchmark, Context, DataProgress, Embedded, Failure, Forecast, NvidiaVariables, Plan,
+    Benchmark, Context, DataProgress, Embedded, Failure, Fitting, Forecast, NvidiaVariables, Plan,
     Preparation, Refusal, Running, Update,
 };
 use trainmark_nn::{Lamb, Layout, Loss, Optimiser, Params, Seed};
@@ -67,6 +68,7 @@ impl Benchmark for Rnnt {
     const TUNABLE: &[&str] = config::TUNABLE;
     const INPUT_KEYS: &[&str] = &["train_files", "eval_files", "word_pieces"];
     const MINI_DATA: Embedded = data::MINI;
+    const FITTING: Option<&dyn Fitting<RnntConfig>> = Some(&fitting::RnntFitting);
 
     type Config = RnntConfig;
     type Blueprint = Blueprint;

@@ -6,6 +6,7 @@
 mod config;
 mod data;
 mod dice;
+mod fitting;
 #[cfg(test)]
 mod golden;
 mod memory;
@@ -18,7 +19,7 @@ mod window;
 use std::path::Path;
 
 use trainmark_harness::{
-    Benchmark, Context, DataProgress, Embedded, Failure, Forecast, NvidiaVariables, Plan,
+    Benchmark, Context, DataProgress, Embedded, Failure, Fitting, Forecast, NvidiaVariables, Plan,
     Preparation, Refusal, Running, Update,
 };
 use trainmark_nn::ops::dice_and_cross_entropy;
@@ -87,6 +88,7 @@ impl Benchmark for Unet3d {
     );
     const TUNABLE: &[&str] = config::TUNABLE;
     const MINI_DATA: Embedded = data::MINI;
+    const FITTING: Option<&dyn Fitting<UnetConfig>> = Some(&fitting::UnetFitting);
 
     type Config = UnetConfig;
     type Blueprint = Blueprint;

@@ -11,9 +11,9 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::flag;
 use trainmark_report::json;
 use trainmark_report::terminal::printable;
+use trainmark_speed::Verdict;
 
-pub const EXIT_STATUS_HELP: &str =
-    "Exit status: 0 yes; 1 no (target missed, check failed, no score); 2 could not run.";
+pub const EXIT_STATUS_HELP: &str = "Exit status: 0 yes; 1 no (target missed, check failed, no score); 2 could not run, or could not tell.";
 
 static IS_MUTE: AtomicBool = AtomicBool::new(false);
 
@@ -85,6 +85,15 @@ impl CannotRun {
 }
 
 pub type Outcome = Result<Answer, CannotRun>;
+
+/// A gate that could not tell has the status of a command that could not run.
+pub fn outcome_of(verdict: Verdict) -> Outcome {
+    match verdict {
+        Verdict::Pass => Ok(Answer::Yes),
+        Verdict::Slower => Ok(Answer::No),
+        Verdict::Undecided => Err(CannotRun::said()),
+    }
+}
 
 pub fn finish(outcome: Outcome) -> ExitCode {
     match outcome {

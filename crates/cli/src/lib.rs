@@ -4,6 +4,7 @@
 
 #![deny(missing_docs)]
 
+mod ab;
 mod console;
 mod emit;
 mod judging;
@@ -42,6 +43,9 @@ enum Command {
     Submitting(submitting::Command),
     #[command(flatten)]
     Judging(judging::Command),
+    /// Gate a regression: run two commands in pairs until it is sure whether A is too slow
+    #[command(after_help = ab::HELP)]
+    Ab(ab::Ab),
     #[command(flatten)]
     Official(official::Command),
     /// Print one record of a log, so that a trainer in any language can write one
@@ -80,6 +84,7 @@ pub fn trainmark() -> ExitCode {
         Command::Training(command) => command.execute(),
         Command::Submitting(command) => command.execute(),
         Command::Judging(command) => command.execute(),
+        Command::Ab(command) => command.execute(),
         Command::Official(command) => command.execute(),
         Command::Emit(command) => command.execute(),
         Command::Completions { shell } => completions(shell),

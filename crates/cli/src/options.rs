@@ -48,6 +48,15 @@ pub struct TrainerOptions {
     pub system: Option<String>,
 }
 
+/// A bare number is seconds.
+pub fn parse_seconds(text: &str) -> Result<f64, String> {
+    let with_unit = || humantime::parse_duration(text).map(|duration| duration.as_secs_f64());
+    match text.parse::<f64>().or_else(|_| with_unit()) {
+        Ok(seconds) if seconds.is_finite() && seconds > 0.0 => Ok(seconds),
+        _ => Err("expected a positive number, followed by s, m, h, d or nothing".to_owned()),
+    }
+}
+
 /// The arguments of a child process.
 #[derive(Default)]
 struct Arguments(Vec<OsString>);

@@ -59,10 +59,12 @@
 
 mod error;
 mod log;
+mod machine;
 mod stages;
 mod task;
 
 pub use error::{Error, Failure};
+pub use machine::{CpuTime, Machine};
 pub use stages::{Evaluation, Initialising, Running, Stopped, Success};
 pub use task::Task;
 pub use trainmark_mllog::{Entry, Value};

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use trainmark_mllog::{Entry, Value};
 
 use crate::log::{Log, Status};
-use crate::{Error, Failure, Task};
+use crate::{CpuTime, Error, Failure, Machine, Task};
 
 /// Waits until a device has done the work that was queued on it.
 type Synchronise = Box<dyn FnMut() -> Result<(), Failure> + Send>;
@@ -26,6 +26,7 @@ impl<W: Write> Initialising<W> {
         let mut log = Log::new(sink, task);
         log.emit(Entry::mark("init_start"))?;
         log.emit(name)?;
+        log.emit(Machine::detect().entry())?;
         Ok(Self { log, synchronise: Box::new(|| Ok(())) })
     }
 
@@ -49,12 +50,14 @@ impl<W: Write> Initialising<W> {
         let Self { mut log, mut synchronise } = self;
         synchronise().map_err(Error::Device)?;
         log.emit(Entry::mark("init_stop"))?;
+        let cpu_time_at_start = CpuTime::so_far();
         let started = Instant::now();
         log.start_run(started)?;
         Ok(Running {
             log,
             synchronise,
             started,
+            cpu_time_at_start,
             data_time: Duration::ZERO,
             evaluation_time: Duration::ZERO,
             decisive_evaluation: None,
@@ -77,6 +80,7 @@ pub struct Running<W: Write> {
     log: Log<W>,
     synchronise: Synchronise,
     started: Instant,
+    cpu_time_at_start: Option<CpuTime>,
     data_time: Duration,
     evaluation_time: Duration,
     /// The first evaluation that met the goal, or else the latest.
@@ -163,6 +167,7 @@ impl<W: Write> Running<W> {
             log: self.log,
             stopped,
             time: stopped - self.started,
+            cpu_time: self.cpu_time_at_start.and_then(CpuTime::elapsed),
             data_time: self.data_time,
             evaluation_time: self.evaluation_time,
             decisive_evaluation: self.decisive_evaluation,
@@ -189,6 +194,7 @@ pub struct Stopped<W: Write> {
     log: Log<W>,
     stopped: Instant,
     time: Duration,
+    cpu_time: Option<CpuTime>,
     data_time: Duration,
     evaluation_time: Duration,
     decisive_evaluation: Option<Evaluation>,
@@ -246,6 +252,9 @@ impl<W: Write> Stopped<W> {
             ("training", training_time.as_secs_f64().into()),
             ("evaluation", self.evaluation_time.as_secs_f64().into()),
         ]);
+        if let Some(cpu_time) = self.cpu_time {
+            self.record(cpu_time.entry())?;
+        }
         self.record(Entry::new("trainmark_seconds", seconds))?;
         Ok(self.log.stop_run(self.stopped, status)?)
     }

@@ -103,3 +103,24 @@ fn a_device_that_fails_at_the_stop_spoils_the_run() {
     assert_eq!(calls.load(Ordering::Relaxed), 4);
     assert_eq!(status(&log), "aborted");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_log_names_its_machine_and_counts_the_cpu_time_on_the_clock() {
+    let mut log = Vec::new();
+    let mut clock = start(&mut log);
+    let used = trainmark_clock::CpuTime::so_far().unwrap();
+    while used.elapsed().unwrap().process_seconds < 0.05 {}
+    clock.evaluate(1, || Ok(0.0)).unwrap();
+    clock.stop().unwrap();
+
+    let events = events(&log);
+    let field = |key: &str, name: &str| {
+        events.iter().find(|event| event.key == key).unwrap().value.get(name).unwrap().clone()
+    };
+    let cpus = std::fs::read_to_string("/proc/cpuinfo").unwrap() + std::env::consts::ARCH;
+    assert!(cpus.contains(field("trainmark_machine", "cpu").as_str().unwrap()));
+    assert!(field("trainmark_machine", "memory_bytes").as_f64().unwrap() > 1e8);
+    assert!(field("trainmark_machine", "load_average").as_f64().unwrap() >= 0.0);
+    assert!(field("trainmark_cpu_seconds", "process").as_f64().unwrap() >= 0.05);
+}

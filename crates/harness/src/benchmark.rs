@@ -9,6 +9,7 @@ use trainmark_rules::Ruleset;
 use crate::config::{Config, Presets};
 use crate::context::{Context, Running};
 use crate::embedded::Embedded;
+use crate::fitting::Fitting;
 use crate::nvidia::NvidiaVariables;
 use crate::prepare::{DataProgress, Forecast, Preparation};
 use crate::refusal::{Failure, Refusal};
@@ -53,6 +54,8 @@ pub trait Benchmark: Sized + Send + 'static {
     /// Those of [`TUNABLE`](Self::TUNABLE) that choose the data or the starting weights. A mini run
     /// that changes one is marked as another task.
     const INPUT_KEYS: &'static [&'static str] = &[];
+    /// How `probe --fit` shrinks the reference preset, and makes data for it.
+    const FITTING: Option<&'static dyn Fitting<Self::Config>> = None;
     /// What follows `RESULT,` in the last line of a run. It may use `{benchmark}`, `{seed}`,
     /// `{seconds}`, `{user}` and `{start}`.
     const RESULT_FIELDS: &'static str = "{benchmark},{seed},{seconds},{user},{start}";

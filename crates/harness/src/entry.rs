@@ -4,12 +4,13 @@ use std::io::Write;
 use std::path::Path;
 
 use rayon::ThreadPool;
+use trainmark_speed::Probe;
 
 use crate::benchmark::Benchmark;
 use crate::context::{Interrupt, Running};
 use crate::preflight::{self, Briefing, CheckedRun, Preview};
 use crate::prepare::{DataProgress, Forecast, Preparation};
-use crate::probe::{self, ProbeReport};
+use crate::probe::{self, ProbeLength, ProbeOptions, ProbeReport};
 use crate::refusal::{Failure, Refusal};
 use crate::request::{Purpose, Request};
 use crate::run::{self, Abort, Observer, Outcome};
@@ -24,6 +25,8 @@ pub struct Entry {
     pub result_fields: &'static str,
     /// [`Benchmark::OTHER_ROUNDS`]
     pub other_rounds: &'static [&'static str],
+    /// Whether it has a [`Benchmark::FITTING`].
+    pub can_be_fitted: bool,
     /// [`Benchmark::prepare_data`]
     pub prepare_data: fn(&Preparation, DataProgress) -> Result<String, Refusal>,
     /// [`Benchmark::verify_data`]
@@ -40,6 +43,7 @@ impl Entry {
             name: B::NAME,
             result_fields: B::RESULT_FIELDS,
             other_rounds: B::OTHER_ROUNDS,
+            can_be_fitted: B::FITTING.is_some(),
             prepare_data: B::prepare_data,
             verify_data: B::verify_data,
             forecast: B::forecast_preparation,
@@ -105,7 +109,13 @@ impl Job {
 
     /// Times so many single updates, after one that is not timed.
     pub fn probe(self, steps: u64, interrupt: Interrupt) -> Result<ProbeReport, Failure> {
-        self.pool.install(|| self.run.probe(steps, interrupt))
+        let probe = self.measure(ProbeOptions::new(ProbeLength::Steps(steps)), interrupt)?;
+        Ok(ProbeReport::of(&probe))
+    }
+
+    /// As [`probe`](Self::probe), with all that the updates show about the machine.
+    pub fn measure(self, options: ProbeOptions, interrupt: Interrupt) -> Result<Probe, Failure> {
+        self.pool.install(|| self.run.measure(options, interrupt))
     }
 
     /// The quality of the starting weights on the evaluation set. Nothing is trained or logged.
@@ -125,7 +135,11 @@ trait AnyCheckedRun: Send {
         interrupt: Interrupt,
     ) -> Outcome;
 
-    fn probe(self: Box<Self>, steps: u64, interrupt: Interrupt) -> Result<ProbeReport, Failure>;
+    fn measure(
+        self: Box<Self>,
+        options: ProbeOptions,
+        interrupt: Interrupt,
+    ) -> Result<Probe, Failure>;
 
     fn evaluate(self: Box<Self>, interrupt: Interrupt) -> Result<f64, Failure>;
 }
@@ -144,8 +158,12 @@ impl<B: Benchmark> AnyCheckedRun for CheckedRun<B> {
         run::execute(*self, log, observer, interrupt)
     }
 
-    fn probe(self: Box<Self>, steps: u64, interrupt: Interrupt) -> Result<ProbeReport, Failure> {
-        probe::measure(*self, steps, interrupt)
+    fn measure(
+        self: Box<Self>,
+        options: ProbeOptions,
+        interrupt: Interrupt,
+    ) -> Result<Probe, Failure> {
+        probe::measure(*self, options, interrupt)
     }
 
     fn evaluate(self: Box<Self>, interrupt: Interrupt) -> Result<f64, Failure> {

@@ -77,6 +77,12 @@ pub(crate) fn peak_bytes() -> Option<u64> {
     Some(kibibytes * 1024)
 }
 
+/// Has the peak start anew from what the process holds now. Where that fails, the old one stands.
+pub(crate) fn reset_peak() {
+    const RESET_PEAK: &str = "5";
+    let _ = fs::write("/proc/self/clear_refs", RESET_PEAK);
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

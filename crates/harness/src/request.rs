@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use trainmark_nn::{Precision, Ranks};
 use trainmark_rules::Ruleset;
+use trainmark_speed::Reduction;
 
 /// Which form of the ops runs on the CPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,6 +27,15 @@ pub enum SeedChoice {
     Typed(u64),
     /// Whoever started this run drew it at random.
     Drawn(u64),
+}
+
+/// How a probe makes the reference preset fit the machine.
+#[derive(Clone, Debug)]
+pub enum Fit {
+    /// It shrinks the preset until it fits the memory, and a few updates fit into so many seconds.
+    ToSeconds(f64),
+    /// It makes the reductions of an earlier probe, so that the two can be compared.
+    Like(Vec<Reduction>),
 }
 
 /// What the user asked for, not yet checked. The default is a run of the mini preset on the CPU.
@@ -52,6 +62,8 @@ pub struct Request {
     pub precision: Precision,
     /// The threads of each rank. The default is one for each of its cores.
     pub threads: Option<usize>,
+    /// For a probe: whether to fit the reference preset to the machine, and run it on generated files.
+    pub fit: Option<Fit>,
     /// Aborts the run after so many updates.
     pub max_steps: Option<u64>,
     /// A new file for the trained weights.

@@ -4,6 +4,8 @@
 
 pub mod html;
 pub mod json;
+mod probe_words;
 pub mod spreadsheet;
 pub mod terminal;
+mod units;
 mod words;

@@ -3,6 +3,8 @@
 use trainmark_compliance::Finding;
 use trainmark_results::{Ratio, SetComparison, SetReport, Standing};
 
+use crate::units::{bytes, percent};
+
 /// About five significant digits, without an exponent.
 pub(crate) fn figure(value: f64) -> String {
     if value.fract() == 0.0 {
@@ -53,6 +55,27 @@ pub(crate) fn preset_note(set: &SetReport) -> Option<String> {
     }
     notes.extend(set.caveat().map(str::to_owned));
     if notes.is_empty() { None } else { Some(notes.join("; ")) }
+}
+
+/// Where the runs spent their time, if their logs say.
+pub(crate) fn phases_note(set: &SetReport) -> Option<String> {
+    let phases = set.phases()?;
+    let share = |(name, seconds)| format!("{name} {}", percent(seconds / phases.total()));
+    let mut note = format!("phases: {}", phases.named().map(share).join(", "));
+    if let Some(cpu_seconds) = phases.cpu {
+        note += &format!("; {:.1} cores busy", cpu_seconds / phases.total());
+    }
+    Some(note)
+}
+
+/// The machine of the runs, if their logs say.
+pub(crate) fn machine_note(set: &SetReport) -> Option<String> {
+    let number = |field| set.machine(field)?.as_f64();
+    let mut parts = vec![set.machine("cpu")?.as_str()?.to_owned()];
+    parts.extend(number("cores").map(|cores| format!("{cores} cores")));
+    parts.extend(number("memory_bytes").map(|memory| bytes(memory as u64)));
+    parts.extend(set.setting("trainmark_gpu").and_then(|gpu| gpu.as_str()).map(str::to_owned));
+    Some(format!("machine: {}", parts.join(", ")))
 }
 
 /// Says so if the set fails its check, and by which code.

@@ -24,6 +24,7 @@ mod load;
 mod official;
 mod options;
 mod package;
+mod phases;
 mod private_id;
 mod rcp;
 mod rcp_build;
@@ -44,6 +45,7 @@ pub use load::{
 };
 pub use options::{BertWork, LooseLogs, Options};
 pub use package::PackageReport;
+pub use phases::Phases;
 pub use rcp::{RcpOutcome, RcpReport, rcp_reference};
 pub use rcp_build::{BuiltPoint, RcpBuildError, build_rcps};
 pub use repo::check_repository;

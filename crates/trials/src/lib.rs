@@ -1,6 +1,7 @@
 //! Supervises the runs that a score needs, each in a fresh process with a seed of its own.
 //!
-//! Every step is in a ledger before it takes effect, so a campaign resumes after any fault.
+//! Every step is in a ledger before it takes effect, so a campaign resumes after any fault. A
+//! [`Gate`] supervises two commands in the same way, to tell whether one is slower.
 
 #![deny(missing_docs)]
 
@@ -8,6 +9,7 @@ mod campaign;
 mod definition;
 mod error;
 mod exit;
+mod gate;
 mod ledger;
 mod plan;
 mod process;
@@ -17,6 +19,7 @@ mod verdict;
 
 pub use campaign::{Campaign, Ending, Errors, Trial};
 pub use error::Error;
+pub use gate::{Gate, GateError};
 pub use plan::Plan;
 pub use record::Record;
 

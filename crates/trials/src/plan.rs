@@ -95,11 +95,16 @@ impl Plan {
         let mut seeds = Vec::new();
         let mut seen = HashSet::new();
         while seeds.len() < self.runs {
-            let seed = u64::from(getrandom::u32()? >> 1);
+            let seed = draw_seed()?;
             if seen.insert(seed) {
                 seeds.push(seed);
             }
         }
         Ok(seeds)
     }
+}
+
+/// A seed of 31 bits, which any trainer can take.
+pub(crate) fn draw_seed() -> Result<u64, getrandom::Error> {
+    Ok(u64::from(getrandom::u32()? >> 1))
 }

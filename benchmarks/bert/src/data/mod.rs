@@ -22,10 +22,11 @@ mod verify;
 pub use batch::MicroBatch;
 #[cfg(test)]
 pub use example::{Example, Limits, Padded};
+pub use generated::write_generated;
 pub use loader::Loader;
 pub use mini::MINI;
 pub use prepare::{forecast, prepare};
-pub use source::{Source, Survey};
+pub use source::{OFFICIAL_EVAL_EXAMPLES, Source, Survey};
 pub use tfrecord::masked_crc;
 pub use tokens::Tokens;
 pub use verify::verify;

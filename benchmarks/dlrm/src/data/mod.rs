@@ -2,6 +2,7 @@
 
 mod batch;
 mod dataset;
+mod generated;
 mod json;
 mod leak;
 mod loader;
@@ -14,6 +15,7 @@ mod verify;
 
 pub use batch::Batch;
 pub use dataset::OFFICIAL_TABLE_ROWS;
+pub use generated::write_generated;
 pub use loader::Loader;
 pub use mini::MINI;
 pub use prepare::{forecast, prepare};

@@ -175,6 +175,20 @@ fn take<const N: usize>(source: &mut impl Read) -> io::Result<[u8; N]> {
     Ok(bytes)
 }
 
+/// Writes both files of a small set.
+pub fn write_pair(
+    prefix: &Prefix,
+    documents: &[Vec<u32>],
+    token_type: TokenType,
+) -> io::Result<()> {
+    let mut bytes = Vec::new();
+    write_tokens(&mut bytes, documents, token_type)?;
+    std::fs::write(prefix.tokens_file(), &bytes)?;
+    bytes.clear();
+    write_index(&mut bytes, documents, token_type)?;
+    std::fs::write(prefix.index_file(), &bytes)
+}
+
 /// Writes a `.bin` file. Every token must fit the type.
 pub fn write_tokens(
     file: &mut dyn Write,

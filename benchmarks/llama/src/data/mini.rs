@@ -1,6 +1,5 @@
 //! The data of the mini preset: the embedded Wikipedia articles, in BERT's word pieces.
 
-use std::fs;
 use std::path::Path;
 
 use tokenizers::Tokenizer;
@@ -37,14 +36,7 @@ fn unpack(folder: &Path) -> Result<(), Failure> {
             articles.push(article);
         }
         let articles = tokeniser.encode(articles)?;
-
-        let prefix = Prefix(folder.join(name));
-        let mut bytes = Vec::new();
-        index::write_tokens(&mut bytes, &articles, tokeniser.token_type())?;
-        fs::write(prefix.tokens_file(), &bytes)?;
-        bytes.clear();
-        index::write_index(&mut bytes, &articles, tokeniser.token_type())?;
-        fs::write(prefix.index_file(), &bytes)?;
+        index::write_pair(&Prefix(folder.join(name)), &articles, tokeniser.token_type())?;
     }
     Ok(())
 }

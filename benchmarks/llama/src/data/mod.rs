@@ -1,6 +1,7 @@
 //! Tokens in Megatron's files, and the sequences that a run cuts from them.
 
 mod documents;
+mod generated;
 mod index;
 mod loader;
 mod mini;
@@ -14,6 +15,7 @@ mod tests;
 mod token_set;
 mod verify;
 
+pub use self::generated::write_generated;
 pub use self::loader::{Loader, MicroBatch};
 pub use self::mini::MINI;
 pub use self::prepare::{forecast, prepare};

@@ -3,6 +3,7 @@
 mod corpus;
 mod front_end;
 mod generated;
+mod generated_files;
 mod listed;
 mod listing;
 mod loader;
@@ -20,10 +21,11 @@ mod verify;
 
 pub use corpus::Corpus;
 pub use generated::FRAMES_PER_GENERATED_LABEL;
+pub use generated_files::{GeneratedSet, WORDS_PER_SECOND, write_generated};
 pub use loader::{BATCHES_AHEAD, Loader};
 pub use mini::MINI;
 pub use prepare::{forecast, prepare};
-pub use survey::{Longest, Survey};
+pub use survey::{Longest, OFFICIAL_EVAL_COUNT, Survey};
 pub use utterance::Utterance;
 pub use verify::verify;
 

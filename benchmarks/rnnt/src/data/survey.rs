@@ -18,7 +18,7 @@ use crate::config::RnntConfig;
 /// The utterances in LibriSpeech's three training subsets.
 const OFFICIAL_TRAIN_COUNT: usize = 281_241;
 /// The utterances in LibriSpeech's dev-clean.
-const OFFICIAL_EVAL_COUNT: usize = 2703;
+pub const OFFICIAL_EVAL_COUNT: usize = 2703;
 
 /// The most transcripts of a set that are tried, to see whether the word pieces can spell them.
 const COVERAGE_SAMPLE_SIZE: usize = 200;

@@ -5,6 +5,7 @@ mod case;
 mod checks;
 mod crop;
 mod dataset;
+mod generated;
 mod kits;
 mod loader;
 mod mini;
@@ -17,6 +18,7 @@ mod tests;
 mod verify;
 
 pub use dataset::Dataset;
+pub use generated::write_generated;
 pub use loader::{BATCHES_AHEAD, Loader};
 pub use mini::MINI;
 pub use prepare::{forecast, prepare};

@@ -5,19 +5,24 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use trainmark_report::{json, terminal};
-use trainmark_results::{Judgement, LooseLogs, Options, SetReport, compare, judge};
+use trainmark_results::{Judgement, LooseLogs, Options, SetComparison, SetReport, compare, judge};
+use trainmark_speed::{MaxSlowdown, Verdict};
 
-use crate::console::{CannotRun, Outcome, print, print_json, say};
+use super::compare_probes;
+use crate::console::{CannotRun, Outcome, outcome_of, print, print_json, say};
 use crate::rules_choice::RulesChoice;
 
 #[derive(Args)]
 pub struct Compare {
-    /// A run folder, or a folder with one for each benchmark
+    /// A run folder, a folder with one for each benchmark, or the saved JSON of a probe
     a: PathBuf,
     /// Likewise; ratios are A over B
     b: PathBuf,
     #[command(flatten)]
     rules: RulesChoice,
+    /// Exit with 1 if A surely takes this much longer for the same work, and with 2 if that is open
+    #[arg(long, value_name = "P")]
+    max_slowdown: Option<MaxSlowdown>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -25,27 +30,91 @@ pub struct Compare {
 
 type ByBenchmark<'a> = BTreeMap<&'a str, Vec<&'a SetReport>>;
 
+/// What a comparison of either kind has found.
+#[derive(Default)]
+pub(super) struct Compared {
+    pub text: String,
+    pub json: serde_json::Value,
+    /// For each benchmark, the interval of A's speed over B's, if a limit can be judged by it.
+    pub intervals: Vec<Option<[f64; 2]>>,
+    /// Whether B has a benchmark that A lacks.
+    pub lacks_in_a: bool,
+    pub lacks_score: bool,
+}
+
+impl Compared {
+    fn verdict(&self, limit: MaxSlowdown) -> Verdict {
+        let is_whole = !self.lacks_in_a && !self.lacks_score;
+        let judge =
+            |interval: &Option<_>| interval.map_or(Verdict::Undecided, |it| limit.judge(it));
+        let at_best = if is_whole { Verdict::Pass } else { Verdict::Undecided };
+        self.intervals.iter().map(judge).fold(at_best, Verdict::max)
+    }
+
+    /// Why a verdict is `Undecided`.
+    fn obstacle(&self) -> &'static str {
+        if self.lacks_in_a || self.lacks_score {
+            "a benchmark of B has no figure to compare"
+        } else if self.intervals.contains(&None) {
+            "a limit needs the same task, sound scores or probes of several updates on both sides"
+        } else {
+            "the interval includes the limit; `trainmark ab` runs until it is sure"
+        }
+    }
+}
+
 impl Compare {
     pub fn execute(self) -> Outcome {
+        let mut compared = Compared::default();
+        match (compare_probes::read(&self.a)?, compare_probes::read(&self.b)?) {
+            (Some(a), Some(b)) => compare_probes::compare(&mut compared, &a, &b)?,
+            (None, None) => self.compare_sets(&mut compared)?,
+            (of_a, _) => {
+                let other = if of_a.is_some() { &self.b } else { &self.a };
+                other.metadata().map_err(CannotRun::file("read", other))?;
+                let cause = format!("{} is not a probe, as the other side is", other.display());
+                return Err(CannotRun::new(cause).remedy("name two probes, or two run folders"));
+            }
+        }
+
+        let mut outcome = Ok((!compared.lacks_score).into());
+        if let Some(limit) = self.max_slowdown {
+            let verdict = compared.verdict(limit);
+            json::add_verdict(&mut compared.json, verdict, limit);
+            compared.text += &terminal::verdict(verdict, limit);
+            if verdict == Verdict::Undecided {
+                compared.text += &format!("  {}\n", compared.obstacle());
+            }
+            outcome = outcome_of(verdict);
+        }
+        if self.json {
+            print_json(&compared.json)?;
+        } else {
+            print(&compared.text)?;
+        }
+        outcome
+    }
+
+    fn compare_sets(&self, compared: &mut Compared) -> Result<(), CannotRun> {
         let judged_a = self.judge(&self.a)?;
         let judged_b = self.judge(&self.b)?;
+        let sets_of_b = by_benchmark(&judged_b);
+        let pairs = pairs(&by_benchmark(&judged_a), &sets_of_b)?;
+        compared.lacks_in_a = pairs.len() < sets_of_b.len();
         let mut comparisons = Vec::new();
-        let mut all_are_scored = true;
-        for [a, b] in pairs(&by_benchmark(&judged_a), &by_benchmark(&judged_b))? {
+        for [a, b] in pairs {
             if let Some(comparison) = compare(a, b) {
                 comparisons.push(comparison);
             } else {
                 let unscored = if a.score.minutes.is_none() { a } else { b };
                 say(format!("error: {} has no score to compare", unscored.path.display()));
-                all_are_scored = false;
+                compared.lacks_score = true;
             }
         }
-        if self.json {
-            print_json(&json::comparisons(&comparisons))?;
-        } else {
-            print(&comparisons.iter().map(terminal::comparison).collect::<String>())?;
-        }
-        Ok(all_are_scored.into())
+        compared.text = comparisons.iter().map(terminal::comparison).collect();
+        compared.json = json::comparisons(&comparisons);
+        compared.intervals = comparisons.iter().map(SetComparison::interval_for_gate).collect();
+        Ok(())
     }
 
     fn judge(&self, path: &Path) -> Result<Judgement, CannotRun> {

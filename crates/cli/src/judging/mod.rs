@@ -3,6 +3,7 @@
 mod check;
 mod clean;
 mod compare;
+mod compare_probes;
 mod lookup;
 mod rcp_build;
 mod subject;
@@ -22,8 +23,8 @@ pub enum Command {
     /// Score run folders, an organisation or a whole round
     #[command(after_help = "Example: trainmark summarize training_results_v1.0 --csv scores.csv")]
     Summarize(summarize::Summarize),
-    /// Say why one system's runs take longer than another's
-    #[command(after_help = "Example: trainmark compare runs/before runs/after")]
+    /// Say why one system's runs, or saved probes, are slower than another's
+    #[command(after_help = "Example: trainmark compare runs/new runs/old --max-slowdown 5%")]
     Compare(compare::Compare),
     /// Extract the records of a raw capture, and split it into its runs
     #[command(after_help = "Example: trainmark clean slurm-1234.out.gz --out runs/")]

@@ -12,7 +12,7 @@ use trainmark_trials::{Campaign, Plan};
 use super::package;
 use super::planned_set::PlannedSet;
 use crate::console::{Answer, CannotRun, Outcome, catch_interrupts};
-use crate::options::TrainerOptions;
+use crate::options::{TrainerOptions, parse_seconds};
 use crate::rules_choice::RulesChoice;
 use crate::trainer::Trainer;
 
@@ -54,15 +54,6 @@ pub struct Trials {
     /// Another trainer. It gets the seed as SEED and in place of {seed}; its output is the log
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<String>,
-}
-
-/// A bare number is seconds.
-fn parse_seconds(text: &str) -> Result<f64, String> {
-    let with_unit = || humantime::parse_duration(text).map(|duration| duration.as_secs_f64());
-    match text.parse::<f64>().or_else(|_| with_unit()) {
-        Ok(seconds) if seconds.is_finite() && seconds > 0.0 => Ok(seconds),
-        _ => Err("expected a positive number, followed by s, m, h, d or nothing".to_owned()),
-    }
 }
 
 impl Trials {

@@ -6,6 +6,7 @@ mod probe;
 mod progress;
 mod ranks;
 mod run;
+mod sweep;
 
 use std::ffi::OsString;
 use std::sync::OnceLock;
@@ -55,8 +56,10 @@ pub enum Command {
     /// Train one benchmark to its target, and write an MLLOG log
     #[command(after_help = "Example: trainmark run dlrm --log result_0.txt")]
     Run(Run),
-    /// Time single updates of the reference architecture; never yields a score
-    #[command(after_help = "Example: trainmark probe dlrm --threads 2")]
+    /// Qualify a machine by timing updates at the reference's width; never yields a score
+    #[command(
+        after_help = "Examples:\n  trainmark probe all --html machine.html\n  trainmark probe bert --fit --profile\n  trainmark probe dlrm --sweep threads=1,2,4"
+    )]
     Probe(probe::Probe),
     /// Prepare or verify a benchmark's data
     #[command(subcommand, after_help = "Example: trainmark data verify dlrm /datasets/criteo")]

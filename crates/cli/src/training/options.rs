@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use clap::Args;
-use trainmark_harness::{Entry, Kernels, Precision, Ranks, Request, SeedChoice};
+use trainmark_harness::{Kernels, Precision, Ranks, Request, SeedChoice};
 use trainmark_rules::Ruleset;
 use trainmark_submission::Description;
 use trainmark_trials::{DRAWN_SEED_VARIABLE, MARK_VARIABLE};
@@ -14,8 +14,6 @@ use crate::rules_choice::parse_ruleset;
 
 #[derive(Args)]
 pub struct RunOptions {
-    #[arg(value_name = "BENCH", value_parser = super::parse_benchmark)]
-    pub benchmark: Entry,
     /// [default: random]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
@@ -27,6 +25,10 @@ pub struct RunOptions {
 }
 
 impl RunOptions {
+    pub fn names_preset(&self) -> bool {
+        self.trainer.preset.is_some()
+    }
+
     /// `action` is what the command will do, which must be the same on all ranks.
     pub fn request(&self, ranks: &Ranks, action: &str) -> Result<Request, CannotRun> {
         let mut request = request(&self.trainer, self.seed)?;

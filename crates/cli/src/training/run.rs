@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::Args;
-use trainmark_harness::{Briefing, Interrupt, Job, Preview, Progress, Ranks, check_new_file};
+use trainmark_harness::{
+    Briefing, Entry, Interrupt, Job, Preview, Progress, Ranks, check_new_file,
+};
 
 use super::options::RunOptions;
 use super::progress::Meter;
@@ -16,6 +18,8 @@ use crate::console::{Answer, CannotRun, Outcome, catch_interrupts, print, say};
 
 #[derive(Args)]
 pub struct Run {
+    #[arg(value_name = "BENCH", value_parser = super::parse_benchmark)]
+    benchmark: Entry,
     #[command(flatten)]
     options: RunOptions,
     /// Write the log to this new file [default: standard output]
@@ -141,11 +145,11 @@ impl Run {
             );
         }
         if self.dry_run
-            && let Some(preview) = self.options.benchmark.preview(&request)?
+            && let Some(preview) = self.benchmark.preview(&request)?
         {
-            return show_preview(self.options.benchmark.name, &preview);
+            return show_preview(self.benchmark.name, &preview);
         }
-        let job = self.options.benchmark.preflight(&request)?;
+        let job = self.benchmark.preflight(&request)?;
         let briefing = job.briefing().clone();
         if !self.as_trial {
             for line in briefing_lines(&briefing) {
@@ -213,7 +217,6 @@ impl Run {
         let user = user.replace(|letter: char| letter == ',' || letter.is_control(), "_");
         let seconds = format!("{:.0}", began.elapsed().as_secs_f64().ceil());
         let fields = self
-            .options
             .benchmark
             .result_fields
             .replace("{benchmark}", briefing.benchmark)

@@ -71,7 +71,8 @@ fn choose_preset<'a>(
     if let Some(name) = &request.preset {
         return presets.named(name);
     }
-    if request.nvidia_variables.is_some() {
+    let is_fitted = purpose == Purpose::Probe && request.fit.is_some();
+    if request.nvidia_variables.is_some() || is_fitted {
         return Ok(presets.default_of(PresetKind::Reference));
     }
     Ok(presets.default_of(match purpose {

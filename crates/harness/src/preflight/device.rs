@@ -30,7 +30,7 @@ impl Device {
     }
 }
 
-fn gpu_refusal(error: GpuError) -> Refusal {
+pub(super) fn gpu_refusal(error: GpuError) -> Refusal {
     let remedy = match &error {
         GpuError::Unavailable { remedy, .. } => remedy,
         _ => "check the GPU with nvidia-smi",

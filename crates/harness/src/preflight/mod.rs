@@ -5,6 +5,7 @@ mod choices;
 mod cluster;
 mod data;
 mod device;
+mod fit;
 mod preview;
 mod resources;
 mod standing;
@@ -19,9 +20,10 @@ pub use self::briefing::Briefing;
 use self::choices::Choices;
 use self::cluster::Placement;
 use self::data::DataChoice;
+pub(crate) use self::fit::Fitted;
 pub use self::preview::Preview;
 pub(crate) use self::preview::preview;
-pub(crate) use self::standing::Remarks;
+pub(crate) use self::standing::{Remarks, expected_samples};
 use crate::benchmark::{Benchmark, Plan, presets_for};
 use crate::config::{Common, Preset, Resolved};
 use crate::context::Context;
@@ -39,6 +41,9 @@ pub(crate) struct CheckedRun<B: Benchmark> {
     pub task: Task,
     /// Generated inputs are never evaluated, and so never yield a score.
     pub has_generated_inputs: bool,
+    /// For a probe that was fitted to the machine.
+    pub fitted: Option<Fitted>,
+    pub ranks_on_node: usize,
     pub remarks: Remarks,
     /// The file that states the settings: that of `--config`, or else the preset's.
     pub config_name: String,
@@ -54,7 +59,7 @@ pub(crate) fn check<B: Benchmark>(
     // What is to be trained?
     let placement = Placement::find(&request.ranks)?;
     let presets = presets_for::<B>(request)?;
-    let Choices { preset, resolved, mut standing, cluster, data } =
+    let Choices { preset, mut resolved, mut standing, cluster, data } =
         choices::make::<B>(&presets, request, purpose)?;
     if let Some(cluster) = cluster {
         cluster.require_launch(placement.nodes, request.ranks.count())?;
@@ -66,11 +71,19 @@ pub(crate) fn check<B: Benchmark>(
     let context = Context { backend, seed: Seed::new(seed), ranks: request.ranks.clone() };
     let pool = resources::thread_pool(request.threads, &placement)?;
     check_save_path(request)?;
-    let data = DataChoice::new(preset, data, purpose)?;
+    let mut data = DataChoice::new(preset, data, purpose)?;
     let has_generated_inputs = matches!(data, DataChoice::Generated);
     // Planning has collectives, which only ranks that agree make in the same order.
     let facts = shared_settings(request, preset, &resolved, &context, has_generated_inputs);
     cluster::require_agreement(&request.ranks, &facts)?;
+    let mut fitted = None;
+    if let (Purpose::Probe, Some(fit)) = (purpose, &request.fit) {
+        let (smaller, relation) =
+            pool.install(|| fit::fit::<B>(fit, preset, request, &context, &placement))?;
+        resolved = smaller;
+        data = DataChoice::Folder(relation.folder.clone());
+        fitted = Some(relation);
+    }
     let plan = pool.install(|| data.plan::<B>(&resolved.config, &context))?;
     let workload = &plan.workload;
 
@@ -111,6 +124,8 @@ pub(crate) fn check<B: Benchmark>(
         context,
         task: standing.task,
         has_generated_inputs,
+        fitted,
+        ranks_on_node: placement.ranks_on_node,
         remarks: standing.remarks,
         config_name,
         max_steps: request.max_steps,

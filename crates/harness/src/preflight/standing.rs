@@ -1,7 +1,7 @@
 //! How a run stands under its rules: its target, its division, and whether it could be submitted.
 
 use trainmark_clock::Task;
-use trainmark_rcp::{Basis, Pruning, Reference, Sampling};
+use trainmark_rcp::{Basis, Comparison, Pruning, Reference, Sampling};
 use trainmark_rules::{Division, PresetKind, Ruleset};
 
 use super::data::DataChoice;
@@ -166,7 +166,8 @@ impl<'a> Standing<'a> {
             return;
         }
         let uncovered = format!("no RCP covers batch size {batch_size}");
-        match rcp_basis(self.preset.ruleset, self.preset.benchmark, batch_size) {
+        let rcp = rcp_at(self.preset.ruleset, self.preset.benchmark, batch_size);
+        match rcp.map(|rcp| rcp.basis) {
             Some(Basis::Exact) => self.notes.push(format!("an RCP covers batch size {batch_size}")),
             Some(Basis::Interpolated { low, high }) => {
                 let note = format!("the RCPs at {low} and {high} cover batch size {batch_size}");
@@ -203,11 +204,17 @@ fn task_of(preset: &Preset) -> Result<Task, Refusal> {
     })
 }
 
-fn rcp_basis(ruleset: &Ruleset, benchmark: &str, batch_size: u64) -> Option<Basis> {
+fn rcp_at(ruleset: &Ruleset, benchmark: &str, batch_size: u64) -> Option<Comparison> {
     let facts = ruleset.facts(benchmark)?;
     let sampling =
         Sampling { runs: facts.runs, trim: facts.dropped, allowance: facts.rcp_allowance };
     let points = trainmark_rcp::official(ruleset.name, benchmark);
-    let comparison = Reference::new(&points, sampling, Pruning::Pruned).at(batch_size as f64)?;
-    Some(comparison.basis)
+    Reference::new(&points, sampling, Pruning::Pruned).at(batch_size as f64)
+}
+
+/// The samples that the reference needs on average, if an RCP covers this batch size.
+pub(crate) fn expected_samples(ruleset: &Ruleset, benchmark: &str, batch_size: u64) -> Option<f64> {
+    let facts = ruleset.facts(benchmark)?;
+    let work = rcp_at(ruleset, benchmark, batch_size)?.mean - facts.work_at_start;
+    Some(work * facts.samples_in_epoch(batch_size as f64).unwrap_or(1.0))
 }

@@ -80,6 +80,7 @@ fn begin_log<B: Benchmark, W: Write>(
     let workload = &run.plan.workload;
     let mut entries = vec![records::clear_cache(&workload.files, &run.context.ranks)];
     entries.extend(records::identity(&run.briefing, &run.common));
+    entries.extend(records::gpu(&run.context.backend));
     entries.extend(records::config_filename(&run.briefing, &run.config_name));
     entries.extend(records::settings(workload, &run.remarks));
 

@@ -64,6 +64,11 @@ pub(super) fn identity(briefing: &Briefing, common: &Common) -> Vec<Entry> {
     ]
 }
 
+/// The GPU's model, if there is one. The clock records the rest of the machine.
+pub(super) fn gpu(backend: &Backend) -> Option<Entry> {
+    Some(Entry::new("trainmark_gpu", backend.gpu()?.name().ok()?))
+}
+
 /// The name of the file of settings, in the rounds that ask for it.
 pub(super) fn config_filename(briefing: &Briefing, name: &str) -> Option<Entry> {
     const KEY: &str = "config_filename";

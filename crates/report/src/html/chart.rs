@@ -113,6 +113,13 @@ impl Chart<'_> {
         }
     }
 
+    /// A line between two points, such as the ends of an interval.
+    pub fn whisker(&self, from: Point, to: Point) -> Markup {
+        html! {
+            line x1=(self.across(from.x)) x2=(self.across(to.x)) y1=(self.down(from.y)) y2=(self.down(to.y)) {}
+        }
+    }
+
     /// A rectangle between two corners. An infinite one lies on the plot's edge.
     pub fn area(&self, class: &str, name: &str, bottom_left: Point, top_right: Point) -> Markup {
         let x = self.across(bottom_left.x);

@@ -3,13 +3,17 @@
 mod chart;
 mod figures;
 mod findings;
+mod probes;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use trainmark_results::{Judgement, SetReport};
 use trainmark_rules::Level;
 
 use self::findings::Placed;
-use crate::words::{failure_note, figure, normalised_note, preset_note, score_or_none};
+pub use self::probes::probe_page;
+use crate::words::{
+    failure_note, figure, machine_note, normalised_note, phases_note, preset_note, score_or_none,
+};
 
 /// With more sets than this, each starts folded.
 const MAX_OPEN_SETS: usize = 4;
@@ -30,6 +34,10 @@ const COLUMNS: [&str; 9] = [
 
 /// A table of the scores, and for each set its charts and findings.
 pub fn page(judgement: &Judgement) -> String {
+    document("Time to train", body(judgement))
+}
+
+fn document(title: &str, body: Markup) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -37,10 +45,10 @@ pub fn page(judgement: &Judgement) -> String {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content=(CONTENT_POLICY);
-                title { "Time to train" }
+                title { (title) }
                 style { (PreEscaped(include_str!("page.css"))) }
             }
-            body { (body(judgement)) }
+            body { (body) }
         }
     };
     page.into_string()
@@ -165,6 +173,7 @@ fn section(set: &SetReport) -> Markup {
             (set.path.display()) ", ruleset " (set.ruleset.name)
             @if let Some(note) = preset_note(set) { "; " (note) }
         }
+        @for note in [phases_note(set), machine_note(set)].into_iter().flatten() { p.path { (note) } }
         div.figures { (figures::all(set)) }
         p.legend {
             span.counted { "counted" }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::Serialize;
 use trainmark_results::{SetComparison, SetReport};
 
-use super::{FORMAT_VERSION, Verdict, text_of};
+use super::{FORMAT_VERSION, Phases, Verdict, text_of};
 use crate::words::conclusion;
 
 #[derive(Serialize)]
@@ -38,6 +38,8 @@ struct Comparison<'a> {
     work_interval: Option<[f64; 2]>,
     throughput_ratio: Option<f64>,
     throughput_interval: Option<[f64; 2]>,
+    paired_runs: usize,
+    phase_seconds: [Option<Phases>; 2],
     same_task: bool,
     task: Vec<Difference<'a>>,
     distinguishable: bool,
@@ -62,6 +64,8 @@ impl<'a> Comparison<'a> {
             work_interval: work.map(|ratio| ratio.interval),
             throughput_ratio: throughput.map(|ratio| ratio.value),
             throughput_interval: throughput.map(|ratio| ratio.interval),
+            paired_runs: comparison.paired_runs,
+            phase_seconds: sets.map(Phases::of),
             same_task: comparison.is_same_task,
             task: comparison.task_differences.iter().map(Difference::of).collect(),
             distinguishable: time.is_clear(),
@@ -73,10 +77,10 @@ impl<'a> Comparison<'a> {
 }
 
 #[derive(Serialize)]
-struct Difference<'a> {
-    key: &'a str,
-    a: Option<&'a str>,
-    b: Option<&'a str>,
+pub(super) struct Difference<'a> {
+    pub key: &'a str,
+    pub a: Option<&'a str>,
+    pub b: Option<&'a str>,
 }
 
 impl<'a> Difference<'a> {

@@ -4,6 +4,7 @@
 
 mod check;
 mod compare;
+mod probes;
 mod rcp;
 mod summary;
 
@@ -14,7 +15,8 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use trainmark_compliance::Finding;
 use trainmark_rcp::{Comparison, Summary};
-use trainmark_results::{BuiltPoint, Cell, Judgement, SetComparison, Table};
+use trainmark_results::{BuiltPoint, Cell, Judgement, SetComparison, SetReport, Table};
+use trainmark_speed::{MaxSlowdown, Probe, ProbeComparison};
 
 use crate::terminal::is_unprintable;
 use crate::words::message_with_count;
@@ -34,6 +36,22 @@ pub fn summary(judgement: &Judgement) -> Value {
 /// The output of `compare --json`.
 pub fn comparisons(comparisons: &[SetComparison]) -> Value {
     to_value(compare::Comparisons::of(comparisons))
+}
+
+/// The output of `compare --json` on probes.
+pub fn probe_comparisons(comparisons: &[ProbeComparison]) -> Value {
+    to_value(probes::Comparisons::of(comparisons))
+}
+
+/// Adds the answer of `--max-slowdown` to the output of `compare --json`.
+pub fn add_verdict(output: &mut Value, verdict: trainmark_speed::Verdict, limit: MaxSlowdown) {
+    output["verdict"] = to_value(verdict);
+    output["max_slowdown"] = limit.share().into();
+}
+
+/// The output of `probe all --json`, and of a sweep. `failures` say what could not be probed.
+pub fn probes(probes: &[Probe], failures: &[String]) -> Value {
+    to_value(probes::Probes::of(probes, failures))
 }
 
 /// A benchmark's points, and what a batch size is compared with.
@@ -110,6 +128,22 @@ enum Verdict {
 impl Verdict {
     fn of(passes: bool) -> Self {
         if passes { Self::Pass } else { Self::Fail }
+    }
+}
+
+/// The mean seconds of a set's converged runs.
+#[derive(Serialize)]
+struct Phases {
+    data: f64,
+    training: f64,
+    evaluation: f64,
+    cpu: Option<f64>,
+}
+
+impl Phases {
+    fn of(set: &SetReport) -> Option<Self> {
+        let trainmark_results::Phases { data, training, evaluation, cpu, .. } = set.phases()?;
+        Some(Self { data, training, evaluation, cpu })
     }
 }
 

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::Serialize;
 use trainmark_results::{CheckedRun, Judgement, SetReport, Standing};
 
-use super::{FORMAT_VERSION, JsonFinding, Verdict, text_of};
+use super::{FORMAT_VERSION, JsonFinding, Phases, Verdict, text_of};
 use crate::words::{preset_note, standing_name};
 
 #[derive(Serialize)]
@@ -37,6 +37,7 @@ struct Set<'a> {
     joules: Option<f64>,
     spread: Option<Spread>,
     weak_scaling: Option<WeakScaling>,
+    phase_seconds: Option<Phases>,
     runs: Vec<Run<'a>>,
     findings: Vec<JsonFinding<'a>>,
 }
@@ -81,6 +82,7 @@ impl<'a> Set<'a> {
                 models: weak.models,
                 instance_scale: weak.instance_scale.map(|scale| scale as f64),
             }),
+            phase_seconds: Phases::of(set),
             runs: runs.map(|(run, &standing)| Run::of(run, standing)).collect(),
             findings: JsonFinding::of_all(&set.findings),
         }

@@ -3,6 +3,7 @@
 use trainmark_results::{Difference, Ratio, SetComparison, SetReport};
 
 use super::lines::{Lines, row};
+use super::speed::times_row;
 use crate::words::{conclusion, duration, failure_note, preset_note};
 
 const MAX_VALUE_CHARS: usize = 48;
@@ -22,6 +23,16 @@ pub fn comparison(comparison: &SetComparison) -> String {
         ratio_row("throughput", comparison.throughput),
     ];
     lines.table(&rows, &[1]);
+    if comparison.paired_runs > 0 {
+        lines.push(format!("  {} runs of each are paired by their seeds", comparison.paired_runs));
+    }
+    if let (Some(of_a), Some(of_b)) = (a.phases(), b.phases()) {
+        let mut rows = vec![row(["mean time of a run", "A", "B", "A - B", "A / B"])];
+        for ((name, in_a), (_, in_b)) in of_a.named().into_iter().zip(of_b.named()) {
+            rows.extend(times_row(name, [in_a, in_b]));
+        }
+        lines.table(&rows, &[1, 2, 3, 4]);
+    }
     lines.push(format!("  {}", conclusion(comparison)));
     if !comparison.is_same_task {
         differences(&mut lines, "task", &comparison.task_differences);
@@ -66,7 +77,7 @@ fn differences(lines: &mut Lines, title: &str, differences: &[Difference]) {
     lines.table(&rows, &[]);
 }
 
-fn brief(value: Option<&str>) -> String {
+pub(super) fn brief(value: Option<&str>) -> String {
     let text = value.unwrap_or("-");
     match text.char_indices().nth(MAX_VALUE_CHARS) {
         Some((end, _)) => format!("{}…", &text[..end]),

@@ -7,8 +7,8 @@ use trainmark_rules::{Code, Level};
 use super::lines::{Lines, row};
 use super::rcp;
 use crate::words::{
-    duration, failure_note, figure, message_with_count, normalised_note, preset_note,
-    score_or_none, standing_name,
+    duration, failure_note, figure, machine_note, message_with_count, normalised_note, phases_note,
+    preset_note, score_or_none, standing_name,
 };
 
 /// These warnings bear on the score itself, so a summary shows them too.
@@ -65,6 +65,9 @@ fn describe(lines: &mut Lines, set: &SetReport) {
     }
     lines.table(&rows, &[1, 2, 3, 4]);
     describe_score(lines, set);
+    for note in [phases_note(set), machine_note(set)].into_iter().flatten() {
+        lines.push(format!("  {note}"));
+    }
     if let Some(report) = &set.rcp {
         rcp::verdict(lines, report);
         if !report.passes && set.non_mlperf_preset.is_some() {

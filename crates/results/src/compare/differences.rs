@@ -8,18 +8,20 @@ use super::work_done;
 use crate::settings::{agree, as_text, is_hyperparameter};
 use crate::{SYSTEM_FIELDS, SetReport};
 
-const ENVIRONMENT_KEYS: [&str; 9] = [
+const ENVIRONMENT_KEYS: [&str; 10] = [
     "submission_org",
     "submission_platform",
     "submission_division",
     "submission_status",
     "number_of_nodes",
     "accelerators_per_node",
+    "trainmark_gpu",
     "trainmark_preset",
     "trainmark_data",
     "eval_samples",
 ];
 const BUILD_PARTS: [&str; 6] = ["version", "profile", "target", "kernels", "threads", "ranks"];
+const MACHINE_PARTS: [&str; 3] = ["cpu", "cores", "memory_bytes"];
 /// Sizes of data that differ by less than this share are the same data, padded or trimmed.
 const SIZE_SLACK: f64 = 0.05;
 
@@ -154,6 +156,11 @@ fn environment(set: &SetReport) -> Stated {
     for part in BUILD_PARTS {
         if let Some(value) = set.setting("trainmark_build").and_then(|build| build.get(part)) {
             stated.insert(format!("build.{part}"), value.clone());
+        }
+    }
+    for part in MACHINE_PARTS {
+        if let Some(value) = set.machine(part) {
+            stated.insert(format!("machine.{part}"), value.clone());
         }
     }
     for field in SYSTEM_FIELDS {

@@ -23,6 +23,8 @@ pub struct SetComparison<'a> {
     pub is_same_task: bool,
     /// In which of those they differ.
     pub task_differences: Vec<Difference>,
+    /// How many runs of A have one of B with the same seed. The intervals take those as pairs.
+    pub paired_runs: usize,
     /// The ratio of the times to train.
     pub time: Ratio,
     /// The ratio of the work to converge. `None` if a run that counts does not state its work.
@@ -33,6 +35,18 @@ pub struct SetComparison<'a> {
     pub hyperparameters: Vec<Difference>,
     /// What differs in the systems, the builds and the data.
     pub environment: Vec<Difference>,
+}
+
+impl SetComparison<'_> {
+    /// The interval of A's speed over B's, by which a limit is judged: that of the throughput, or
+    /// else that of the time. Different tasks give none, nor does a set whose score is in doubt.
+    pub fn interval_for_gate(&self) -> Option<[f64; 2]> {
+        if !self.is_same_task || !self.sets.iter().all(|set| set.has_sound_score()) {
+            return None;
+        }
+        let [shortest, longest] = self.time.interval;
+        Some(self.throughput.map_or([1.0 / longest, 1.0 / shortest], |ratio| ratio.interval))
+    }
 }
 
 /// Compares two sets. It is `None` if either has no score.
@@ -46,6 +60,7 @@ pub fn compare<'a>(a: &'a SetReport, b: &'a SetReport) -> Option<SetComparison<'
         minutes: ratios.minutes,
         is_same_task: task_differences.is_empty(),
         task_differences,
+        paired_runs: ratios.paired_runs,
         time: ratios.time,
         work: ratios.work,
         throughput: ratios.throughput,
@@ -59,6 +74,7 @@ fn sample_of(set: &SetReport) -> Option<Sample> {
     Some(Sample {
         minutes: set.runs.iter().map(|run| run.minutes.as_ref().ok().copied()).collect(),
         work: set.runs.iter().map(|run| work_done(set, run)).collect(),
+        seeds: set.runs.iter().map(|run| run.seed).collect(),
         dropped: set.ruleset.facts(&set.benchmark)?.dropped,
     })
 }
