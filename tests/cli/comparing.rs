@@ -125,9 +125,9 @@ fn sets_of_other_sizes_targets_or_divisions_are_not_the_same_task() {
 #[test]
 fn a_sure_difference_in_throughput_is_stated_where_the_times_show_none() {
     let scratch = Scratch::new();
-    for (folder, millis_per_tenth) in [("a", 10_000), ("b", 11_000)] {
+    for (folder, first_seed, millis_per_tenth) in [("a", 0, 10_000), ("b", 100, 11_000)] {
         for (run, tenths) in (0..).zip([3, 5, 7, 9, 4]) {
-            let log = log_lasting(run, millis_per_tenth * tenths);
+            let log = log_lasting(first_seed + run, millis_per_tenth * tenths);
             let log = log.replace("1.85", "1.05").replace("1.9}", &format!("1.{tenths}}}"));
             scratch.write(&format!("{folder}/result_{run}.txt"), log);
         }

@@ -150,6 +150,17 @@ pub(crate) fn claim_backward_op() -> Op {
     claimed.flatten().unwrap_or(Op::backward("other"))
 }
 
+/// Counts the arithmetic of the running op's backward pass now, for an op that does it at once.
+pub(crate) fn count_backward_flops_now() {
+    with_recording(|recording| {
+        let forward = recording.running.last_mut()?;
+        let flops = std::mem::take(&mut forward.flops);
+        let forward = *forward;
+        recording.total_of(forward).flops += BACKWARD_PRODUCTS * flops;
+        Some(())
+    });
+}
+
 /// The FLOPs of the backward passes of all ops since the last call. The plain form runs them as one.
 pub(crate) fn take_backward_flops() -> f64 {
     let forward = with_recording(|recording| std::mem::take(&mut recording.unclaimed_flops));

@@ -219,7 +219,8 @@ pub(crate) fn phase_seconds(probe: &Probe) -> Vec<(Phase, f64)> {
 pub(crate) fn difference(ratio: f64) -> String {
     let side = if ratio < 1.0 { "slower" } else { "faster" };
     match ratio.max(1.0 / ratio) {
-        factor if factor >= 2.0 => format!("A is {} times {side} than B", digits(factor)),
+        // From here on, the percentage would be printed as 100.0.
+        factor if factor >= 1.9995 => format!("A is {} times {side} than B", digits(factor)),
         factor => format!("A is {:.1}% {side} than B", 100.0 * (factor - 1.0)),
     }
 }

@@ -15,6 +15,9 @@ pub struct Probe {
     pub benchmark: String,
     /// The preset's name.
     pub preset: String,
+    /// When the probe ended, as in RFC 3339 and in the machine's time zone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub date: Option<String>,
     /// How many processes trained together.
     pub ranks: usize,
     /// The threads of each.

@@ -26,7 +26,7 @@ const MASK: u32 = 4;
 const FIRST_SHARD: &str = "part-00000-000.tfrecord";
 
 fn embedded(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("data").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../crates/wikipedia/data").join(name)
 }
 
 fn no_progress(_task: &str, _done: u64, _total: u64) {}

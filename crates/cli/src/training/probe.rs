@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use chrono::{Local, SecondsFormat};
 use clap::Args;
 use trainmark_harness::{
     Entry, Fit, Interrupt, PresetKind, ProbeLength, ProbeOptions, Ranks, Request,
@@ -235,7 +236,8 @@ impl Probe {
         let is_on_cpu = request.device.as_deref().is_none_or(|device| device == "cpu");
         options.profile = self.profile || (self.html.is_some() && is_on_cpu);
         let measured = job.measure(options, Interrupt::clone(interrupt));
-        let probe = measured.map_err(|failure| Miss::Aborted(failure.to_string()))?;
+        let mut probe = measured.map_err(|failure| Miss::Aborted(failure.to_string()))?;
+        probe.date = Some(Local::now().to_rfc3339_opts(SecondsFormat::Secs, false));
         if probe.projection.is_none() && briefing.kind == PresetKind::Reference && !self.json {
             say("note: no RCP covers this configuration, so there is no projection");
         }

@@ -13,6 +13,7 @@ use super::weights::{Cpu, Term, Value, Weights};
 use super::{linear, losses};
 use crate::Result;
 use crate::ops::{Cell, Joint, JointInput, Lattice, Linear};
+use crate::profile::count_backward_flops_now;
 
 /// The two ways out of a cell: by blank, and by the next label.
 ///
@@ -49,6 +50,7 @@ pub(super) fn loss(cpu: &Cpu, joint: Joint, input: &JointInput) -> Result<Term> 
     for group in groups(&input.lattices, joint.block_cells) {
         total += network.run_group(group, &mut sums);
     }
+    count_backward_flops_now();
 
     Ok(Term::new(total.into(), &[encoded, predicted], move |pass, weight| {
         let weight = weight as f32;

@@ -72,3 +72,28 @@ fn a_convolution_is_counted_the_direct_way_and_once_in_its_backward_pass() -> Re
     assert_eq!(counted, [(1, forward), (1, 2.0 * forward)]);
     Ok(())
 }
+
+#[test]
+fn the_transducers_gradients_are_counted_where_they_are_computed() -> Result<()> {
+    let mut layout = Layout::default();
+    let joint = Joint::new(Linear::new(&mut layout, "output", [8, 5], INIT));
+    let mut params = params_of(&layout, &TESTED);
+    let encoded = random_matrix(&params, 4, 8)?;
+    let predicted = random_matrix(&params, 3, 8)?;
+    let frames = Sequences::new([4]);
+    let steps = Sequences::new([3]);
+
+    let mut profiler = Profiler::start(None);
+    let labels = [vec![0, 1]];
+    let objective =
+        joint.loss(&params, (&encoded, &frames), (&predicted, &steps), &labels, Dropout::OFF)?;
+    params.backward(objective)?;
+    let of_loss = profiler.take().into_iter().filter(|total| total.op == "transducer_loss");
+    let flops: Vec<_> = of_loss.map(|total| total.flops).collect();
+    let forward = 2.0 * (4.0 * 3.0) * 8.0 * 5.0;
+    match TESTED.gpu() {
+        Some(_) => assert_eq!(flops, [forward, 2.0 * forward]),
+        None => assert_eq!(flops, [3.0 * forward, 0.0]),
+    }
+    Ok(())
+}

@@ -35,7 +35,9 @@ pub fn probe_page(probes: &[Probe], failures: &[String]) -> String {
         }
         @for probe in probes { (section(probe)) }
         footer {
-            "Made by trainmark " (env!("CARGO_PKG_VERSION")) ". "
+            "Made by trainmark " (env!("CARGO_PKG_VERSION"))
+            @if let Some(date) = probes.last().and_then(|probe| probe.date.as_ref()) { " at " (date) }
+            ". "
             "Samples/s are those of the probed model, with a 95% interval and without the wait for "
             "data. FLOP/s count matrix products and convolutions. The peak was measured on the "
             "same devices. A published figure is that of a tuned submission, usually in 16 bits "
