@@ -98,7 +98,8 @@ fn settings_that_no_shape_shows_are_held_to_config_json() {
     assert!(settings::check(&path, &mini()).unwrap_err().cause.contains("rotary scaling"));
 }
 
-/// `transformers` computed the loss, in f32.
+/// `transformers` computed both losses. In f32, its sum over the 49,152 logits loses the fifth
+/// decimal: it finds 4.048086 with AVX2, and 4.048095 with AVX-512.
 #[test]
 #[ignore = "needs HuggingFaceTB/SmolLM2-135M, in the folder that TRAINMARK_SMOLLM2 names"]
 fn smollm2_has_the_loss_that_transformers_finds() {
@@ -121,5 +122,8 @@ fn smollm2_has_the_loss_that_transformers_finds() {
     batch.push(&[504, 8011, 30442, 359, 260, 9326, 18110, 13708, 327, 11076, 281, 5522, 5727, 30]);
     let objective = model.loss(&params, &batch, 13.0, Pass::Evaluation).unwrap();
     let loss = params.loss(objective).unwrap().value().unwrap();
-    assert!((loss - 4.048087).abs() < 5e-6, "{loss}");
+    let in_f32 = 4.048087;
+    let in_f64 = 4.048101;
+    assert!((loss - in_f32).abs() < 2e-5, "{loss}");
+    assert!((loss - in_f64).abs() < 1e-5, "{loss}");
 }
