@@ -43,12 +43,17 @@ def test_the_official_checkers_accept_the_reference_preset_as_closed(trainmark, 
         passes, checker = judge(log, "training", version)
         assert passes and f"training_{version}/closed_llama31_8b.yaml" in checker.files
         assert logged(log.read_text(), "trainmark_ruleset") == [version]
-    assert rcp_checker.check_directory("llama31_8b", "training", version, False, False)[0]
+    passes, reason, _ = rcp_checker.check_directory(
+        "llama31_8b", "training", version, False, False, rcp_pass="pruned_rcps"
+    )
+    assert passes, reason
 
     names = ["--org=Example", "--system=box", "--out=package"]
-    packaged = trainmark("package", "llama31_8b", *names)
-    script = next(Path("package").rglob("run_and_time.sh"), None)
-    assert script and f"--ruleset {version}" in script.read_text(), packaged.stderr
+    refusal = trainmark("package", "llama31_8b", *names, refused=True)
+    assert "a stand-in took the place of the model" in refusal.stderr
+    packaged = trainmark("package", "llama31_8b", *names, "--division=open")
+    assert f"the package passes ruleset {version}" in packaged.stdout
+    assert f"--ruleset {version}" in next(Path("package").rglob("run_and_time.sh")).read_text()
 
 
 def test_prepared_tokens_are_those_of_transformers(trainmark):
