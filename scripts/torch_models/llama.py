@@ -75,7 +75,7 @@ class Llama(nn.Module):
 
 
 def trainer(config: Config) -> Trainer:
-    """It takes each batch in one pass, which for PyTorch is faster than micro-batches."""
+    """It takes each batch in one pass, without micro-batches."""
     model = Llama(config)
     length = config["sequence_length"]
 

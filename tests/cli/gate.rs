@@ -164,7 +164,7 @@ fn a_limit_on_probes_is_met_missed_or_left_open() {
     smaller["reductions"] = json!([{"key": "layers", "from": 24, "to": 6, "reason": "time"}]);
     compare(smaller).exits(2).says("not the same model");
     compare(json!({"version": 2})).exits(2).says("a.json: it is a probe of version 2");
-    scratch.run("compare b.json .").exits(2).says("is not a probe");
+    scratch.run("compare b.json .").exits(2).says("is not the JSON of a probe");
 
     let mut other = baseline.clone();
     other["benchmark"] = "dlrm".into();

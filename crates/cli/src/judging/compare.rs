@@ -72,7 +72,10 @@ impl Compare {
             (of_a, _) => {
                 let other = if of_a.is_some() { &self.b } else { &self.a };
                 other.metadata().map_err(CannotRun::file("read", other))?;
-                let cause = format!("{} is not a probe, as the other side is", other.display());
+                let cause = format!(
+                    "{} is not the JSON of a probe, but the other side is",
+                    other.display()
+                );
                 return Err(CannotRun::new(cause).remedy("name two probes, or two run folders"));
             }
         }
