@@ -14,7 +14,7 @@ use rayon::prelude::*;
 
 pub(crate) use self::matrix::Shared;
 pub use self::matrix::{Matrix, MatrixMut};
-use self::tile::{TILE_ROWS, TILE_VECTORS, Tile};
+use self::tile::{NARROW_VECTORS, TILE_ROWS, Tile, WIDE_LANES, WIDE_VECTORS};
 use crate::buffer::with_scratch;
 use crate::simd::{Vectors, lanes};
 
@@ -83,6 +83,7 @@ impl<'a> Product<'a> {
         let packed_a = (!self.a.is_row_major() && !self.a.is_read_in_place())
             .then(|| pack::all_tiles(self.a, tasks > 1));
         let vectors = Vectors::for_columns(columns);
+        let has_wide_tiles = suits_wide_tiles(columns);
         let (row_step, column_step) = split(rows, columns, tasks);
         let across = columns.div_ceil(column_step);
         let result = result.share();
@@ -97,6 +98,7 @@ impl<'a> Product<'a> {
                 rows,
                 columns,
                 accumulate,
+                has_wide_tiles,
             });
         };
         match rows.div_ceil(row_step) * across {
@@ -106,9 +108,17 @@ impl<'a> Product<'a> {
     }
 }
 
+/// Whether a result takes wide tiles. They must not add much padding to its last panel.
+fn suits_wide_tiles(columns: usize) -> bool {
+    let wide = columns.next_multiple_of(WIDE_VECTORS * WIDE_LANES);
+    let narrow = columns.next_multiple_of(NARROW_VECTORS * WIDE_LANES);
+    lanes() == WIDE_LANES && 10 * wide <= 11 * narrow
+}
+
 /// The size of a task's rectangle. Cutting rows repeats the packing of B, so columns go first.
 fn split(rows: usize, columns: usize, threads: usize) -> (usize, usize) {
-    let panel = TILE_VECTORS * lanes();
+    let panel_vectors = if suits_wide_tiles(columns) { WIDE_VECTORS } else { NARROW_VECTORS };
+    let panel = panel_vectors * lanes();
 
     let mut across = columns.div_ceil(BLOCK_VECTORS * lanes().max(8));
     if rows < columns {
@@ -129,6 +139,7 @@ struct Task<'a> {
     rows: Range<usize>,
     columns: Range<usize>,
     accumulate: bool,
+    has_wide_tiles: bool,
 }
 
 impl WithSimd for Task<'_> {
@@ -136,27 +147,35 @@ impl WithSimd for Task<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let len = (TILE_ROWS + self.columns.len().next_multiple_of(TILE_VECTORS * S::F32_LANES))
+        let len = (TILE_ROWS + self.columns.len().next_multiple_of(WIDE_VECTORS * S::F32_LANES))
             * BLOCK_DEPTH;
         with_scratch(
             len,
             #[inline(always)]
-            |scratch| self.run(simd, scratch),
+            |scratch| {
+                // The constant test keeps wide tiles out of the code for narrower vectors.
+                if S::F32_LANES == WIDE_LANES && self.has_wide_tiles {
+                    self.run::<S, WIDE_VECTORS>(simd, scratch);
+                } else {
+                    self.run::<S, NARROW_VECTORS>(simd, scratch);
+                }
+            },
         );
     }
 }
 
 impl Task<'_> {
     #[inline(always)]
-    fn run<S: Simd>(self, simd: S, scratch: &mut [f32]) {
+    fn run<S: Simd, const VECTORS: usize>(self, simd: S, scratch: &mut [f32]) {
         let Product { a, b, finish, .. } = self.product;
-        let panel_width = TILE_VECTORS * S::F32_LANES;
+        let panel_width = VECTORS * S::F32_LANES;
         let block_depth = a.columns.div_ceil(a.columns.div_ceil(BLOCK_DEPTH));
         let is_in_cache = a.rows * a.columns.max(b.columns) <= CACHED_ELEMENTS;
         let (a_rows, block) = scratch.split_at_mut(TILE_ROWS * BLOCK_DEPTH);
         for start in (0..a.columns).step_by(block_depth) {
             let depth = start..a.columns.min(start + block_depth);
-            let block = pack::panels::<S>(block, b.block(depth.clone(), self.columns.clone()));
+            let block =
+                pack::panels::<S, VECTORS>(block, b.block(depth.clone(), self.columns.clone()));
             for row in self.rows.clone().step_by(TILE_ROWS) {
                 let height = TILE_ROWS.min(self.rows.end - row);
                 let few_rows = a.block(row..row + height, depth.clone());
@@ -175,7 +194,7 @@ impl Task<'_> {
                             a.prefetch(row + TILE_ROWS, start + index * panel_width);
                         }
                     }
-                    let mut tile = Tile::zero(simd);
+                    let mut tile = Tile::<S, VECTORS>::zero(simd);
                     match self.packed_a {
                         Some(packed) => tile.add_product(
                             &packed[row * a.columns + start * TILE_ROWS..],
@@ -273,19 +292,28 @@ mod tests {
 
     #[test]
     fn every_vector_width_gives_the_same_product() {
-        fn product(simd: impl Simd, a: Matrix, b: Matrix) -> Vec<f32> {
+        fn product(simd: impl Simd, has_wide_tiles: bool, a: Matrix, b: Matrix) -> Vec<f32> {
             let mut c = vec![0.0; a.rows * b.columns];
             let result = MatrixMut::new(&mut c, b.columns).share();
             let (product, rows, columns) = (Product::new(a, b), 0..a.rows, 0..b.columns);
-            Task { product, packed_a: None, result, rows, columns, accumulate: false }
-                .with_simd(simd);
+            Task {
+                product,
+                packed_a: None,
+                result,
+                rows,
+                columns,
+                accumulate: false,
+                has_wide_tiles,
+            }
+            .with_simd(simd);
             c
         }
         let values = random(&mut SmallRng::seed_from_u64(2), 45 * 300);
         let a = Matrix::new(&values, 300);
         let expected = naive(a, a.transposed());
-        assert_eq!(product(pulp::Scalar, a, a.transposed()), expected);
-        assert_eq!(product(pulp::Scalar128b, a, a.transposed()), expected);
-        assert_eq!(product(pulp::Scalar512b, a, a.transposed()), expected);
+        assert_eq!(product(pulp::Scalar, false, a, a.transposed()), expected);
+        assert_eq!(product(pulp::Scalar128b, false, a, a.transposed()), expected);
+        assert_eq!(product(pulp::Scalar512b, false, a, a.transposed()), expected);
+        assert_eq!(product(pulp::Scalar512b, true, a, a.transposed()), expected);
     }
 }

@@ -4,13 +4,16 @@ use pulp::Simd;
 use rayon::prelude::*;
 
 use super::Matrix;
-use super::tile::{TILE_ROWS, TILE_VECTORS};
+use super::tile::TILE_ROWS;
 use crate::Buffer;
 
 /// Lays B out as `[panel][row][column in panel]`, padded with zeros, and returns the part used.
 #[inline(always)]
-pub(super) fn panels<'a, S: Simd>(target: &'a mut [f32], b: Matrix) -> &'a [f32] {
-    let width = TILE_VECTORS * S::F32_LANES;
+pub(super) fn panels<'a, S: Simd, const VECTORS: usize>(
+    target: &'a mut [f32],
+    b: Matrix,
+) -> &'a [f32] {
+    let width = VECTORS * S::F32_LANES;
     let target = &mut target[..b.rows * b.columns.next_multiple_of(width)];
     if !b.columns.is_multiple_of(width) {
         target[b.rows * (b.columns / width * width)..].fill(0.0);

@@ -7,25 +7,29 @@ use pulp::Simd;
 use super::matrix::Shared;
 use crate::simd::{load, store};
 
-/// Twelve accumulators keep two FMA units busy, and leave AVX2 four registers for operands.
 pub(super) const TILE_ROWS: usize = 6;
-pub(super) const TILE_VECTORS: usize = 2;
+/// Twelve accumulators keep two FMA units busy, and leave AVX2 four registers for operands.
+pub(super) const NARROW_VECTORS: usize = 2;
+/// AVX-512 has registers for 24 accumulators, which need fewer loads for each FMA.
+pub(super) const WIDE_VECTORS: usize = 4;
+/// The lanes of the vectors that have registers for a wide tile.
+pub(super) const WIDE_LANES: usize = 16;
 
-pub(super) struct Tile<S: Simd> {
+pub(super) struct Tile<S: Simd, const VECTORS: usize> {
     simd: S,
-    sums: [[S::f32s; TILE_VECTORS]; TILE_ROWS],
+    sums: [[S::f32s; VECTORS]; TILE_ROWS],
 }
 
-impl<S: Simd> Tile<S> {
+impl<S: Simd, const VECTORS: usize> Tile<S, VECTORS> {
     #[inline(always)]
     pub fn zero(simd: S) -> Self {
-        Self { simd, sums: [[simd.splat_f32s(0.0); TILE_VECTORS]; TILE_ROWS] }
+        Self { simd, sums: [[simd.splat_f32s(0.0); VECTORS]; TILE_ROWS] }
     }
 
     /// Adds A · B, where `panel` holds the rows of B and A's element (i, k) is `a[i * stride + k * step]`.
     #[inline(always)]
     pub fn add_product(&mut self, a: &[f32], [stride, step]: [usize; 2], panel: &[f32]) {
-        let b_rows = S::as_simd_f32s(panel).0.as_chunks::<TILE_VECTORS>().0;
+        let b_rows = S::as_simd_f32s(panel).0.as_chunks::<VECTORS>().0;
         assert!((TILE_ROWS - 1) * stride + b_rows.len().saturating_sub(1) * step < a.len());
         let (fours, rest) = b_rows.as_chunks::<4>();
         let mut k = 0;
@@ -46,13 +50,7 @@ impl<S: Simd> Tile<S> {
     /// # Safety
     /// `a` must reach to `offset + (TILE_ROWS - 1) * stride`.
     #[inline(always)]
-    unsafe fn step(
-        &mut self,
-        a: &[f32],
-        offset: usize,
-        stride: usize,
-        b_row: &[S::f32s; TILE_VECTORS],
-    ) {
+    unsafe fn step(&mut self, a: &[f32], offset: usize, stride: usize, b_row: &[S::f32s; VECTORS]) {
         for (row, sums) in self.sums.iter_mut().enumerate() {
             // SAFETY: the caller's promise.
             let factor = self.simd.splat_f32s(unsafe { *a.get_unchecked(offset + row * stride) });
@@ -74,7 +72,7 @@ impl<S: Simd> Tile<S> {
         columns: Range<usize>,
         add: bool,
     ) {
-        if rows.len() == TILE_ROWS && columns.len() == TILE_VECTORS * S::F32_LANES {
+        if rows.len() == TILE_ROWS && columns.len() == VECTORS * S::F32_LANES {
             for (row, sums) in self.sums.into_iter().enumerate() {
                 // SAFETY: the caller's promise.
                 let target = unsafe { result.row(rows.start + row, columns.clone()) };
