@@ -1,6 +1,6 @@
 """Measure how often `trainmark ab` is right on this machine, with a limit of 5% and two minutes.
 
-It gates a command against itself, and against a copy whose log has all its times stretched by 15%.
+It gates a command against itself, and against a copy whose output has all its times stretched by 15%.
 So the noise is the machine's own, and the slowdown is exact. Run nothing else meanwhile.
 """
 
@@ -16,13 +16,21 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PLANTED_FACTOR = 1.15
+SHORT_PROBE = ["probe", "dlrm", "--preset=mini", "--steps=100", "--threads=1", "--json"]
 TIME = re.compile(r'(?<="time_ms": )\d+')
 
 
-def stretch_standard_input() -> None:
-    log = sys.stdin.read()
+def stretched_log(log: str) -> str:
     start = int(TIME.findall(log)[0])
-    print(TIME.sub(lambda time: str(start + round(PLANTED_FACTOR * (int(time[0]) - start))), log))
+    return TIME.sub(lambda time: str(start + round(PLANTED_FACTOR * (int(time[0]) - start))), log)
+
+
+def stretched_probe(text: str) -> str:
+    probe = json.loads(text)
+    probe["step_seconds"] *= PLANTED_FACTOR
+    probe["data_wait_seconds"] *= PLANTED_FACTOR
+    probe["samples_per_second"] /= PLANTED_FACTOR
+    return json.dumps(probe)
 
 
 def tally(trainmark: str, a: str, b: str, tries: int) -> Counter[str]:
@@ -45,14 +53,15 @@ def tally(trainmark: str, a: str, b: str, tries: int) -> Counter[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trainmark", default=str(ROOT / "target/release/trainmark"))
-    parser.add_argument("--command", help="one that prints a log [default: DLRM's mini preset]")
+    parser.add_argument("--command", help="the one to gate [default: a short probe of DLRM]")
     parser.add_argument("--stretch", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.stretch:
-        stretch_standard_input()
+        output = sys.stdin.read()
+        print(stretched_probe(output) if output.startswith("{") else stretched_log(output))
         return
 
-    command = arguments.command or shlex.join([arguments.trainmark, "run", "dlrm"])
+    command = arguments.command or shlex.join([arguments.trainmark, *SHORT_PROBE])
     slowed = f"{command} | {shlex.join([sys.executable, __file__, '--stretch'])}"
     print("identical commands:")
     same = tally(arguments.trainmark, command, command, 20)
