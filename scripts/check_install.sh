@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
-# Installs the last commit from a Git URL and from `cargo package` archives, and runs each outside the checkout.
+# Installs the last commit from a Git URL, from `cargo package` archives and as a wheel, and runs each outside the checkout.
 # Then builds the checker alone, from nothing.
 set -euo pipefail
 checkout=$(realpath "$(dirname "$0")/..")
 scratch=$(mktemp --directory)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
-# The two installs share the builds of other people's crates.
+# The installs share the builds of other people's crates.
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$scratch/target}
 
 try_out() {
@@ -32,6 +32,11 @@ for archive in packed/package/*.crate; do
 done
 cargo install --quiet "${patches[@]}" --path unpacked/trainmark-[0-9]* --root archives
 try_out archives
+
+python3 -m venv wheel
+wheel/bin/pip install --quiet "git+file://$checkout"
+try_out wheel
+wheel/bin/python -c 'import trainmark; assert trainmark.summarize("wheel/runs")[0]["verdict"] == "pass"'
 
 SECONDS=0
 cargo install --quiet --locked --git "file://$checkout" --no-default-features --target-dir alone --root checker trainmark

@@ -306,8 +306,11 @@ fn every_view_gives_what_the_rules_would_publish() {
     assert_eq!(set["minutes"], 10.0);
     assert_eq!(format!("{:.3}", set["normalised_minutes"].as_f64().unwrap()), "10.347");
     let ran = scratch.run(&format!("{summarize} --csv t.csv --html t.html")).exits(0);
-    ran.says("the rules would publish 10.347 min");
-    assert!(scratch.read("t.csv").contains("10.347") && scratch.read("t.html").contains("10.347"));
+    ran.says("the rules would publish 10.35 min");
+    assert!(
+        scratch.read("t.csv").contains("10.347")
+            && scratch.read("t.html").contains("publish 10.35")
+    );
 
     // Round 1.0 had no such factor.
     let sooner = package(|_, log| log.replace("1.9}", "1.89}"));

@@ -82,8 +82,8 @@ fn a_script_is_scored_with_its_logs_unaltered_and_hashed() {
         .unwrap();
     trials(&scratch, "--before ./drop")
         .exits(0)
-        .says("(0.018 s), the olympic mean")
-        .says("RCP pass");
+        .says("score: 0.018 s to train")
+        .says("convergence check passed");
     assert_eq!(
         scratch.read("started"),
         (0..5).map(|seed| format!("before\n{seed}\n")).collect::<String>()
@@ -106,7 +106,7 @@ fn a_script_is_scored_with_its_logs_unaltered_and_hashed() {
 #[test]
 fn the_median_window_is_scored_and_the_rest_kept_apart() {
     let scratch = trainer("[ $1 != 0 ] || { head -n 20 0.log; exit 1; }");
-    trials(&scratch, "--runs 7").exits(0).says("(0.024 s), the olympic mean");
+    trials(&scratch, "--runs 7").exits(0).says("score: 0.024 s to train");
     // The first window has a failed run and scores 4 too; of the two, the later sorts as the median.
     assert_eq!([0, 4].map(|place| result(&scratch, place)), [short_log(1), short_log(5)]);
     assert_eq!(fs::read_dir(scratch.path("runs/attempts")).unwrap().count(), 7);
@@ -116,7 +116,7 @@ fn the_median_window_is_scored_and_the_rest_kept_apart() {
 #[test]
 fn every_way_to_fail_is_named_and_ends_the_set_early() {
     for (lines, cause, attempts) in [
-        ("echo RESULT,dlrm; exit 0", "exited with status 0; the file has no", 2),
+        ("echo RESULT,dlrm; exit 0", "failed: the file has no", 2),
         ("[ $1 = 1 ] && exit 1", "there is no `seed` in attempt_1_run_1.log", 2),
         ("head -n 21 $1.log; exit 0", "no `run_stop`", 2),
         ("restamp $1.log; exit 3", "status 3, although its log converged", 2),
@@ -134,7 +134,10 @@ fn every_way_to_fail_is_named_and_ends_the_set_early() {
         assert_eq!(ends(&scratch).len(), attempts, "{lines}");
     }
     let scratch = trainer("[ $1 != 0 ] || { restamp $1.log; exit 3; }");
-    trials(&scratch, "").exits(0).says("4 of 5 logs pass").says("(0.024 s), the olympic mean");
+    trials(&scratch, "")
+        .exits(0)
+        .says("PASS: 4 of 5 runs reached the target")
+        .says("score: 0.024 s to train");
     scratch.run("check runs/result_0.txt").exits(1).says("run-incomplete");
     let copier = trainer("restamp 1.log; exit");
     trials(&copier, "--runs 7").exits(1).says("no score");
@@ -200,7 +203,7 @@ fn a_killed_supervisor_leaves_no_orphan_and_resumes() {
         assert!(!supervisor.wait().unwrap().success());
         wait_for(|| all_are_dead(&scratch));
 
-        trials(&scratch, "").exits(0).says("(0.018 s), the olympic mean");
+        trials(&scratch, "").exits(0).says("score: 0.018 s to train");
         assert_eq!(scratch.read("started"), "0\n1\n2\n2\n3\n4\n");
         assert_eq!(scratch.read("runs/attempts/attempt_2_run_2.log"), "half\n");
         assert!(ends(&scratch)[2]["verdict"]["void"].is_string());
@@ -217,7 +220,7 @@ fn kills_at_any_moment_lose_and_repeat_no_finished_run() {
             sleep(Duration::from_micros(rng.random_range(0..80_000)));
             supervisor.kill().and_then(|()| supervisor.wait()).unwrap();
         }
-        trials(&scratch, "").exits(0).says("(0.018 s), the olympic mean");
+        trials(&scratch, "").exits(0).says("score: 0.018 s to train");
         assert!((0..5).all(|run| result(&scratch, run) == short_log(run)));
         let attempts =
             fs::read_dir(scratch.path("runs/attempts")).unwrap().map(|entry| entry.unwrap().path());
@@ -235,7 +238,7 @@ fn a_ledger_cut_anywhere_in_its_last_entry_resumes() {
     let ledger = scratch.read("runs/ledger.jsonl");
     for lost in [1, 2, 70, ledger.lines().last().unwrap().len() + 1] {
         scratch.write("runs/ledger.jsonl", &ledger[..ledger.len() - lost]);
-        trials(&scratch, "").exits(0).says("(0.018 s), the olympic mean");
+        trials(&scratch, "").exits(0).says("score: 0.018 s to train");
         assert_eq!((ends(&scratch).len(), scratch.read("started").lines().count()), (5, 5));
     }
     scratch.write("runs/ledger.jsonl", ledger.replacen("\"run\":1", "\"run\":4", 1));
@@ -248,7 +251,7 @@ fn a_ledger_cut_anywhere_in_its_last_entry_resumes() {
 fn a_log_that_ran_out_of_room_is_not_held_against_the_trainer() {
     let scratch = trainer("if [ $1 = 1 ] && mkdir full; then ulimit -f 1; fi 2> /dev/null");
     trials(&scratch, "").exits(2).says("no room left");
-    trials(&scratch, "").exits(0).says("5 of 5 logs pass");
+    trials(&scratch, "").exits(0).says("PASS: 5 of 5 runs");
     assert_eq!(ends(&scratch)[1]["verdict"], json!({"void": "the disk was full"}));
 }
 
@@ -314,7 +317,7 @@ fn a_failed_run_cannot_be_restored_but_a_result_can_be_compressed() {
     trials(&scratch, "").exits(0);
     let gzip = Command::new("gzip").arg(scratch.path("runs/result_1.txt")).status();
     assert!(gzip.unwrap().success());
-    scratch.run("summarize runs").says("(0.024 s), the olympic mean");
+    scratch.run("summarize runs").says("score: 0.024 s to train");
     scratch.write("runs/result_0.txt", scratch.read("runs/attempts/attempt_0_run_0.log"));
     scratch.run("summarize runs").exits(1).says("the ledger records a failure");
     scratch.run("summarize runs/result_0.txt runs/result_2.txt").exits(1).says("ledger-mismatch");
@@ -326,4 +329,17 @@ fn too_few_runs_for_a_score_are_told_before_any_is_made() {
     trials(&scratch, "--runs 2 --dry-run").exits(0).says("dlrm will have no score from 2 runs");
     trials(&scratch, "--runs 3 --dry-run").exits(0).says("will be provisional");
     assert!(!scratch.path("started").exists());
+}
+
+#[test]
+fn json_is_all_that_is_printed_and_says_how_the_campaign_ended() {
+    let scratch = trainer("");
+    let packaging = "--package out --org Acme --system box";
+    let output = trials(&scratch, &format!("--json {packaging}")).exits(0).json();
+    assert_eq!([&output["verdict"], &output["package"]["verdict"]], ["pass", "pass"]);
+    assert_eq!(output["sets"], scratch.run("summarize runs --json").json()["sets"]);
+
+    let output = trials(&trainer("exit 1"), "--json").exits(1).json();
+    assert_eq!([&output["verdict"], &output["sets"]], [&json!("fail"), &json!([])]);
+    assert_eq!(output["unfinished"][0]["reason"], "too many runs failed");
 }

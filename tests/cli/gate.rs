@@ -207,5 +207,5 @@ fn runs_of_one_seed_are_paired_and_a_limit_judges_their_throughput() {
         scratch.run("compare slow b --max-slowdown 5% --json").exits(1).json()["verdict"],
         "slower"
     );
-    scratch.run("summarize b").exits(0).says("phases: data 0%, training 80%, evaluation 20%");
+    scratch.run("summarize b -v").exits(0).says("phases: data 0%, training 80%, evaluation 20%");
 }

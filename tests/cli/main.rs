@@ -17,6 +17,7 @@ mod packaging;
 #[cfg(feature = "train")]
 mod probes;
 mod released;
+mod rounds;
 mod samples;
 mod sets;
 mod support;

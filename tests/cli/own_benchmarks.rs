@@ -36,7 +36,7 @@ fn emitted(arguments: &[&str]) -> Value {
 fn the_shell_trainer_is_run_checked_scored_and_compared_but_never_as_mlperf() {
     assert!(TRAINER.lines().count() <= 10);
     let scratch = with_shell_trainer();
-    trials(&scratch, "line --define line.toml --out a --seed 1").exits(0).says("5 of 5 logs pass");
+    trials(&scratch, "line --define line.toml --out a --seed 1").exits(0).says("PASS: 5 of 5 runs");
     trials(&scratch, "line --define line.toml --out b --seed 80").exits(0);
 
     // The folder has its own copy of the definition.

@@ -46,7 +46,7 @@ fn a_package_holds_the_logs_as_they_were_and_a_script_that_repeats_a_run() {
         scratch.read("out/Acme/results/rig/dlrm/result_4.txt"),
         scratch.read(&format!("{RUNS}/result_4.txt"))
     );
-    scratch.run("summarize out").exits(0).says("(0.018 s), the olympic mean");
+    scratch.run("summarize out").exits(0).says("score: 0.018 s to train");
     let described: Value =
         serde_json::from_str(&scratch.read("out/Acme/systems/rig.json")).unwrap();
     assert_eq!([&described["submitter"], &described["division"]], ["Acme", "closed"]);

@@ -129,5 +129,9 @@ fn what_cannot_work_is_refused_before_anything_is_measured() {
 fn a_log_names_the_machine_and_the_summary_shows_it() {
     let scratch = Scratch::new();
     scratch.run("trials dlrm --runs 3 --seed 1 --out runs").exits(0);
-    scratch.run("summarize runs").says("machine: ").says("cores busy").says("phases: data ");
+    scratch
+        .run("summarize runs --verbose")
+        .says("machine: ")
+        .says("cores busy")
+        .says("phases: data ");
 }

@@ -129,7 +129,7 @@ mod training {
         let scratch = specimens();
         let first_result = scratch.read("campaign-unfinished/result_0.txt");
         let ran = scratch.run("trials dlrm --seed 1 --threads 2 --out campaign-unfinished");
-        let ran = ran.exits(0).says("the olympic mean of 3 of 5 runs");
+        let ran = ran.exits(0).says("the mean of the middle 3 of 5 runs");
         assert_eq!(ran.err.matches("(made earlier)").count(), 2);
         assert_eq!(scratch.read("campaign-unfinished/result_0.txt"), first_result);
     }

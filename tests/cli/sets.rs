@@ -31,7 +31,7 @@ fn a_good_package_passes_and_scores_without_being_written_to() {
         .run("summarize Acme --csv t.csv --xlsx t.xlsx")
         .exits(0)
         .says("dropped: fastest")
-        .says("score: 3 min");
+        .says("score: 3.000 min");
     assert!(scratch.read("t.csv").contains("closed,onprem,Acme,'=box,2,2,4,2,4,2,2;2,,,3.0,"));
     assert_eq!(std::fs::read_dir(scratch.path(RUNS)).unwrap().count(), 5);
     scratch
@@ -90,7 +90,7 @@ fn too_few_runs_are_provisional_and_misplaced_ones_have_no_score() {
     let scratch = package(|_, log| log);
     std::fs::remove_file(scratch.path(&format!("{RUNS}/result_4.txt"))).unwrap();
     scratch.run("check Acme").exits(1).says("dlrm needs 5 runs, found 4");
-    scratch.run("summarize Acme").exits(0).says("score: 2.5000 min").says("provisional");
+    scratch.run("summarize Acme").exits(0).says("score: 2.500 min").says("provisional");
     std::fs::rename(scratch.path(RUNS), scratch.path("Acme/results/box/ssd")).unwrap();
     scratch
         .run("summarize Acme --ruleset 1.0")
@@ -107,8 +107,8 @@ fn the_rcp_verdict_explains_itself() {
     scratch
         .run("check Acme")
         .exits(1)
-        .says("converge at 1.5000")
-        .says("below the limit")
+        .says("needed 0.500 epochs")
+        .says("must need at least 0.877")
         .says("points in use: 32768");
     scratch.run("check Acme --rcp-bypass").exits(0);
     scratch
@@ -184,7 +184,7 @@ fn the_official_subcommands_write_the_official_files() {
         .run("package_checker Acme training 1.0.0 --rcp_bypass --seed-checker-bypass")
         .exits(0)
         .says("scaled by 2");
-    scratch.run("summarize Acme").says("score: 6 min");
+    scratch.run("summarize Acme").says("score: 6.000 min");
     scratch.run("repo_checker Acme training 2.0.0").exits(0);
     scratch.write("Acme/read me", "");
     scratch.run("repo_checker Acme training 2.0.0").exits(1).says("the name has a space");

@@ -50,7 +50,11 @@ fn trials_give_a_checked_score_and_never_overwrite_it() {
     scratch
         .run("trials dlrm --out runs --seed 1")
         .exits(0)
-        .says("olympic mean of 3 of 5")
+        .says("predicts which flights from New York arrive late")
+        .says("AUC of at least 0.775 (higher is better)")
+        .says("seconds     AUC  epochs  samples/s")
+        .says("the mean of the middle 3 of 5 runs")
+        .says("PASS: 5 of 5 runs reached the target")
         .says("spread")
         .says("not an MLPerf result");
     scratch.run("check runs").exits(0).says("ruleset mini-1");
@@ -66,10 +70,10 @@ fn trials_give_a_checked_score_and_never_overwrite_it() {
     );
     scratch.run("trials dlrm --out runs").exits(2).says("another plan");
     scratch
-        .run("trials dlrm --out runs --seed 1")
+        .run("trials dlrm --out runs --seed 1 --verbose")
         .exits(0)
         .says("seed 5 (made earlier)")
-        .says("for batch size 256");
+        .says("at batch size 256");
     scratch
         .run("package runs --org Lab --system box --out closed --division closed")
         .exits(2)
@@ -307,4 +311,11 @@ fn a_campaign_is_not_resumed_with_other_kernels_or_threads() {
 fn the_suite_says_first_which_benchmarks_will_have_no_score() {
     let ran = Scratch::new().run("trials all --runs 3 --out runs --dry-run").exits(0);
     assert!(ran.says("unet3d will have no score from 3 runs").err.matches("no score").count() == 1);
+}
+
+#[test]
+fn help_lists_the_benchmarks() {
+    for command in ["--help", "run --help", "trials --help"] {
+        Scratch::new().run(command).exits(0).says("\n  rnnt        RNN-T transcribes");
+    }
 }

@@ -6,6 +6,7 @@ import logging
 import os
 import re
 import subprocess
+import tarfile
 import types
 from pathlib import Path
 
@@ -66,6 +67,13 @@ def shared():
         return path
 
     return find
+
+
+@pytest.fixture
+def large_rounds(shared, tmp_path):
+    with tarfile.open(shared("corpus/large-rounds.tar.xz")) as archive:
+        archive.extractall(tmp_path / "rounds", filter="data")
+    return tmp_path / "rounds"
 
 
 @pytest.fixture

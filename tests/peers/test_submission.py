@@ -30,7 +30,7 @@ def test_the_official_tools_accept_our_package(trainmark, tmp_path):
             "--system=box",
         ]
         ran = trainmark("trials", "dlrm", "--threads=2", *options)
-        assert ran.returncode == 0 and "RCP pass" in ran.stdout
+        assert ran.returncode == 0 and "PASS: " in ran.stdout
         package = tmp_path / "submission/Example"
     package = Path(package).resolve()
     for tool, subject, verdict in [

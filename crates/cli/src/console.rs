@@ -13,6 +13,8 @@ use trainmark_report::json;
 use trainmark_report::terminal::printable;
 use trainmark_speed::Verdict;
 
+use crate::colour;
+
 pub const EXIT_STATUS_HELP: &str = "Exit status: 0 yes; 1 no (target missed, check failed, no score); 2 could not run, or could not tell.";
 
 static IS_MUTE: AtomicBool = AtomicBool::new(false);
@@ -110,11 +112,25 @@ pub fn finish(outcome: Outcome) -> ExitCode {
 ///
 /// A reader that has gone away is no error, and changes no answer.
 pub fn print(text: &str) -> Result<(), CannotRun> {
+    print_lines(text, colour::is_wanted_on(&io::stdout()))
+}
+
+/// As [`print`], for a format that must stay free of colour even where colour is forced.
+pub fn print_plain(text: &str) -> Result<(), CannotRun> {
+    print_lines(text, false)
+}
+
+fn print_lines(text: &str, has_colour: bool) -> Result<(), CannotRun> {
     if IS_MUTE.load(Ordering::Relaxed) {
         return Ok(());
     }
-    let lines: Vec<_> = text.split('\n').map(printable).collect();
+    let lines: Vec<_> = text.split('\n').map(|line| shown(line, has_colour)).collect();
     write_out(lines.join("\n").as_bytes())
+}
+
+fn shown(line: &str, has_colour: bool) -> String {
+    let line = printable(line);
+    if has_colour { colour::paint(&line) } else { line }
 }
 
 /// As [`print`], for text that is trainmark's own and is for a program to read.
@@ -129,13 +145,14 @@ pub fn write_out(bytes: &[u8]) -> Result<(), CannotRun> {
 }
 
 pub fn print_json(value: &serde_json::Value) -> Result<(), CannotRun> {
-    print(&json::to_text(value))
+    print_plain(&json::to_text(value))
 }
 
 /// Writes a line to standard error, where a failure could not be reported anyway.
 pub fn say(line: impl AsRef<str>) {
     if !IS_MUTE.load(Ordering::Relaxed) {
-        let _ = io::stderr().write_all(format!("{}\n", printable(line.as_ref())).as_bytes());
+        let line = shown(line.as_ref(), colour::is_wanted_on(&io::stderr()));
+        let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
     }
 }
 

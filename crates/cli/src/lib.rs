@@ -5,6 +5,7 @@
 #![deny(missing_docs)]
 
 mod ab;
+mod colour;
 mod console;
 mod emit;
 mod judging;
@@ -27,7 +28,7 @@ use crate::console::{Answer, CannotRun, Outcome, finish, say, write_out};
 
 /// Measures time to train the MLPerf Training way, and judges anyone's logs.
 #[derive(Parser)]
-#[command(name = "trainmark", version, after_help = console::EXIT_STATUS_HELP)]
+#[command(name = "trainmark", version, after_help = closing_help())]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -56,6 +57,19 @@ enum Command {
         after_help = "Example: trainmark completions bash > ~/.local/share/bash-completion/completions/trainmark"
     )]
     Completions { shell: clap_complete::Shell },
+}
+
+/// What follows the commands in `--help`.
+fn closing_help() -> String {
+    let paragraphs = [
+        #[cfg(feature = "train")]
+        training::benchmarks_help(),
+        #[cfg(feature = "train")]
+        "To begin: trainmark trials dlrm --out runs/dlrm".to_owned(),
+        "`trainmark explain` says what MLPerf's terms mean.".to_owned(),
+        console::EXIT_STATUS_HELP.to_owned(),
+    ];
+    paragraphs.join("\n\n")
 }
 
 /// Runs the `trainmark` command line, with these benchmarks beside the built-in ones.
@@ -130,7 +144,11 @@ pub fn run_and_time() -> ExitCode {
     /// Trains one benchmark to its target and writes an MLLOG log.
     #[derive(Parser)]
     #[command(name = "run_and_time", version)]
-    #[command(after_help = format!("Example: run_and_time dlrm --log result_0.txt\n\n{}", console::EXIT_STATUS_HELP))]
+    #[command(after_help = format!(
+        "{}\n\nExample: run_and_time dlrm --log result_0.txt\n\n{}",
+        training::benchmarks_help(),
+        console::EXIT_STATUS_HELP
+    ))]
     struct Arguments {
         #[command(flatten)]
         run: training::Run,

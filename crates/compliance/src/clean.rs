@@ -20,6 +20,12 @@ pub struct Cleaned {
     pub first_malformed_line: Option<u64>,
 }
 
+/// Shows each record of a log to `visit`, in whichever line format the log has.
+pub fn each_record(log: &mut Log, visit: impl FnMut(&Record)) -> io::Result<()> {
+    let (_, dialect) = Outline::sniff(log)?;
+    log.scan(dialect, visit)
+}
+
 /// Writes each run to a sink of its own, which `open` gives for the run's index and the number of runs.
 pub fn clean<W: Write>(
     log: &mut Log,

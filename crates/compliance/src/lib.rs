@@ -32,7 +32,7 @@ mod run;
 mod trace;
 
 pub use check::check_log;
-pub use clean::{Cleaned, clean};
+pub use clean::{Cleaned, clean, each_record};
 pub use curve::{Curve, Evaluation};
 pub use finding::{Finding, has_errors};
 pub use infer::{Inference, infer_ruleset, ruleset_in_path};

@@ -2,10 +2,14 @@
 
 #![deny(missing_docs)]
 
+mod checked;
+pub mod ci;
 pub mod html;
 pub mod json;
 mod probe_words;
+mod rank_words;
 pub mod spreadsheet;
 pub mod terminal;
+mod terms;
 mod units;
 mod words;

@@ -4,7 +4,9 @@ use std::io;
 
 use rust_xlsxwriter::{Format, Workbook, Worksheet, XlsxError};
 use trainmark_mllog::Value;
-use trainmark_results::{Cell, Table};
+use trainmark_results::{Cell, Ranking, Table};
+
+use crate::json::RankRow;
 
 /// The most that Excel holds in a cell.
 const MAX_CELL_CHARS: usize = 32_767;
@@ -24,6 +26,24 @@ pub fn csv(tables: &[&Table]) -> io::Result<Vec<u8>> {
                 Cell::Empty => String::new(),
             }))?;
         }
+    }
+    writer.into_inner().map_err(|error| error.into_error())
+}
+
+/// A ranking as CSV, with the columns of its JSON rows.
+pub fn ranking_csv(ranking: &Ranking) -> io::Result<Vec<u8>> {
+    let fields = |row: &RankRow| match serde_json::to_value(row) {
+        Ok(serde_json::Value::Object(fields)) => fields,
+        _ => unreachable!("a row is a struct"),
+    };
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(fields(&RankRow::default()).keys())?;
+    for row in RankRow::all(ranking) {
+        writer.write_record(fields(&row).values().map(|value| match value {
+            serde_json::Value::Null => String::new(),
+            serde_json::Value::String(text) => as_text(text),
+            other => other.to_string(),
+        }))?;
     }
     writer.into_inner().map_err(|error| error.into_error())
 }

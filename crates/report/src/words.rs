@@ -2,8 +2,9 @@
 
 use trainmark_compliance::Finding;
 use trainmark_results::{Ratio, SetComparison, SetReport, Standing};
+use trainmark_rules::{About, Division};
 
-use crate::units::{bytes, percent};
+use crate::units::{TimeUnit, amount, bytes, percent};
 
 /// About five significant digits, without an exponent.
 pub(crate) fn figure(value: f64) -> String {
@@ -14,12 +15,54 @@ pub(crate) fn figure(value: f64) -> String {
     format!("{value:.decimals$}")
 }
 
-/// A time in minutes, and if it is short also in seconds.
+/// A time to train, in the unit that fits.
 pub(crate) fn duration(minutes: f64) -> String {
-    if minutes.abs() < 1.0 {
-        format!("{} min ({:.3} s)", figure(minutes), minutes * 60.0)
+    TimeUnit::fitting([minutes]).show(minutes)
+}
+
+/// Such as `1 set` or `1,204 sets`.
+pub(crate) fn plural(number: usize, noun: &str) -> String {
+    let ending = if number == 1 { "" } else { "s" };
+    format!("{} {noun}{ending}", amount(number as f64))
+}
+
+/// What a run has to reach, and from which side.
+pub(crate) fn target(about: &About, threshold: Option<f64>) -> String {
+    let metric = &about.metric;
+    let better = if about.lower_is_better { "lower" } else { "higher" };
+    let side = if about.lower_is_better { "at most" } else { "at least" };
+    match threshold {
+        Some(threshold) => format!("{metric} of {side} {threshold} ({better} is better)"),
+        None => format!("{metric} ({better} is better), with no bound in these rules"),
+    }
+}
+
+/// What is trained on what. It is left unsaid where the logs say that they are of another task.
+pub(crate) fn task_of(set: &SetReport) -> Option<String> {
+    if set.irregularity().is_some() {
+        return None;
+    }
+    let task = set.about().task?;
+    let may_differ = set.ruleset.is_mlperf() && set.division == Some(Division::Open);
+    Some(if may_differ {
+        format!("{task}; in the open division the model may be another")
     } else {
-        format!("{} min", figure(minutes))
+        task
+    })
+}
+
+pub(crate) fn target_of(set: &SetReport) -> String {
+    target(&set.about(), set.typical_run().and_then(|run| run.curve.target))
+}
+
+/// Such as `8 × NVIDIA H100`.
+pub(crate) fn hardware(set: &SetReport) -> String {
+    match (set.accelerators(), set.accelerator()) {
+        (Some(0), _) => "CPUs only".to_owned(),
+        (Some(count), model) => {
+            format!("{} × {}", amount(count as f64), model.unwrap_or("accelerator"))
+        }
+        (None, model) => model.unwrap_or("not stated").to_owned(),
     }
 }
 

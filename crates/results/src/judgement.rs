@@ -1,7 +1,9 @@
 //! Everything that one check found.
 
+use std::collections::BTreeSet;
+
 use trainmark_compliance::{Finding, has_errors};
-use trainmark_rules::Level;
+use trainmark_rules::{Code, Level};
 
 use crate::{CheckedRun, PackageReport, SetReport, System};
 
@@ -65,26 +67,40 @@ impl Judgement {
 
     /// Makes every warning an error, so that whatever has one fails. Scores stay as they are.
     pub fn treat_warnings_as_errors(&mut self) {
-        for log in &mut self.logs {
-            raise_warnings(&mut log.findings);
-        }
-        for package in &mut self.packages {
-            raise_warnings(&mut package.findings);
-        }
         for set in self.all_sets_mut() {
             set.is_strict = true;
-            raise_warnings(&mut set.findings);
-            for run in &mut set.runs {
-                raise_warnings(&mut run.findings);
-            }
         }
+        self.change_findings(|findings| {
+            for finding in findings.iter_mut().filter(|finding| finding.level == Level::Warning) {
+                finding.level = Level::Error;
+            }
+        });
     }
-}
 
-fn raise_warnings(findings: &mut [Finding]) {
-    for finding in findings {
-        if finding.level == Level::Warning {
-            finding.level = Level::Error;
+    /// Drops the warnings and notes with these codes, and returns the codes that errors have too.
+    ///
+    /// An error is never dropped, since verdicts and scores rest on it.
+    pub fn ignore(&mut self, codes: &[Code]) -> BTreeSet<Code> {
+        let mut kept = BTreeSet::new();
+        self.change_findings(|findings| {
+            findings.retain(|it| it.level == Level::Error || !codes.contains(&it.code));
+            kept.extend(findings.iter().map(|it| it.code).filter(|code| codes.contains(code)));
+        });
+        kept
+    }
+
+    fn change_findings(&mut self, mut change: impl FnMut(&mut Vec<Finding>)) {
+        for log in &mut self.logs {
+            change(&mut log.findings);
+        }
+        for package in &mut self.packages {
+            change(&mut package.findings);
+        }
+        for set in self.all_sets_mut() {
+            change(&mut set.findings);
+            for run in &mut set.runs {
+                change(&mut run.findings);
+            }
         }
     }
 }

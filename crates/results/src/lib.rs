@@ -18,6 +18,7 @@
 
 mod audit;
 mod compare;
+mod entrant;
 mod judge;
 mod judgement;
 mod load;
@@ -26,6 +27,7 @@ mod options;
 mod package;
 mod phases;
 mod private_id;
+mod rank;
 mod rcp;
 mod rcp_build;
 mod repo;
@@ -36,6 +38,7 @@ mod set;
 mod settings;
 mod system;
 mod table;
+mod work;
 
 pub use compare::{Difference, Ratio, SetComparison, compare};
 pub use judge::{judge, judge_folder, judge_log, judge_package};
@@ -46,6 +49,7 @@ pub use load::{
 pub use options::{BertWork, LooseLogs, Options};
 pub use package::PackageReport;
 pub use phases::Phases;
+pub use rank::{Board, Change, Filter, History, Placing, Ranking, Repeat, Scaling, Unranked, rank};
 pub use rcp::{RcpOutcome, RcpReport, rcp_reference};
 pub use rcp_build::{BuiltPoint, RcpBuildError, build_rcps};
 pub use repo::check_repository;
@@ -55,3 +59,4 @@ pub use selection::Selection;
 pub use set::SetReport;
 pub use system::{SYSTEM_FIELDS, System};
 pub use table::{Cell, Table, TableKind, Whose, result_table};
+pub use work::Throughput;

@@ -44,6 +44,10 @@ pub struct RcpReport {
     pub work: Vec<f64>,
     /// The benchmark's points, pruned ones included.
     pub points: Vec<Summary>,
+    /// The plural of what the work is counted in, if that is known.
+    work_unit: Option<String>,
+    /// What the logs and the points give as the work of a run that has done none.
+    work_at_start: f64,
 }
 
 impl RcpReport {
@@ -90,16 +94,26 @@ impl RcpReport {
                 "there are too few runs to take a mean".to_owned()
             }
             RcpOutcome::Compared { comparison, submission_mean: Some(mean) } => {
-                let limit = comparison.limit;
-                let margin = 100.0 * (mean / limit - 1.0).abs();
-                let side = if comparison.accepts(*mean) { "above" } else { "below" };
+                let done = mean - self.work_at_start;
+                let least = comparison.limit - self.work_at_start;
+                let decimals = decimals_to_tell_apart(done, least);
+                let unit = self.work_unit.as_deref().unwrap_or("units of work");
+                let but = if comparison.accepts(*mean) { "and" } else { "but" };
                 format!(
-                    "the runs converge at {mean:.4}, {margin:.2}% {side} the limit of {limit:.4} \
-                     for batch size {batch_size}"
+                    "the runs needed {done:.decimals$} {unit} on average, {but} at batch size \
+                     {batch_size} must need at least {least:.decimals$}"
                 )
             }
         }
     }
+}
+
+/// Enough for three digits, and more where two values would otherwise look equal.
+fn decimals_to_tell_apart(a: f64, b: f64) -> usize {
+    const MAX_DECIMALS: usize = 6;
+    let fewest = (2.0 - b.abs().log10().floor()).clamp(0.0, MAX_DECIMALS as f64) as usize;
+    let differ = |&decimals: &usize| format!("{a:.decimals$}") != format!("{b:.decimals$}");
+    (fewest..=MAX_DECIMALS).find(differ).unwrap_or(fewest)
 }
 
 /// A benchmark's points, pruned or not as the options say. `None` if it has none.
@@ -157,6 +171,8 @@ pub(crate) fn test(runs: &[NamedRun], ruleset: &Ruleset, options: &Options) -> R
         batch_size: None,
         work: Vec::new(),
         points: Vec::new(),
+        work_unit: None,
+        work_at_start: 0.0,
     })
 }
 
@@ -186,6 +202,8 @@ fn compare(runs: &[NamedRun], ruleset: &Ruleset, options: &Options) -> Result<Rc
         batch_size: Some(batch_size),
         work,
         points: reference.points().to_vec(),
+        work_unit: ruleset.about(benchmark).work_unit,
+        work_at_start: Facts::of(benchmark).map_or(0.0, |facts| facts.work_at_start),
     };
     if let Some(comparison) = reference.at(batch_size) {
         report.passes = submission_mean.is_some_and(|mean| comparison.accepts(mean));

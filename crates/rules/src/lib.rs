@@ -11,6 +11,7 @@
 
 #![deny(missing_docs)]
 
+mod about;
 mod braces;
 mod codes;
 mod definition;
@@ -24,6 +25,7 @@ mod section;
 mod spelling;
 mod target;
 
+pub use about::About;
 pub use codes::{Code, Level};
 pub use definition::{Definition, DefinitionError};
 pub use examples::Example;

@@ -86,6 +86,7 @@ pub(crate) fn verdict(exit: Exit, minutes: Result<f64, String>) -> Verdict {
             Verdict::Minutes(minutes)
         }
         (Exit::Unknown | Exit::Interrupted | Exit::NotStarted, _) => Verdict::Void(process),
+        (Exit::Status(0), Err(fault)) => Verdict::Failed(fault),
         (_, Ok(_)) => Verdict::Failed(format!("{process}, although its log converged")),
         (_, Err(fault)) => Verdict::Failed(format!("{process}; {fault}")),
     }

@@ -21,12 +21,7 @@ pub struct Clean {
 
 impl Clean {
     pub fn execute(self) -> Outcome {
-        let opened = if self.log == Path::new("-") {
-            Log::from_stream(io::stdin().lock())
-        } else {
-            Log::open(&self.log)
-        };
-        let mut log = opened.map_err(CannotRun::file("read", &self.log))?;
+        let mut log = open_log(&self.log)?;
         let mut staged = Vec::new();
         let open = |run, runs| self.open(run, runs, &mut staged).map(BufWriter::new);
         let cleaned = match trainmark_compliance::clean(&mut log, open) {
@@ -80,6 +75,13 @@ impl Clean {
         staged.push(file);
         Ok(Box::new(writer))
     }
+}
+
+/// `-` is standard input.
+pub(super) fn open_log(path: &Path) -> Result<Log, CannotRun> {
+    let opened =
+        if path == Path::new("-") { Log::from_stream(io::stdin().lock()) } else { Log::open(path) };
+    opened.map_err(CannotRun::file("read", path))
 }
 
 /// Puts a path in front of an error.

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use trainmark_report::{json, terminal};
+use trainmark_report::{html, json, terminal};
 use trainmark_results::{Judgement, LooseLogs, Options, SetComparison, SetReport, compare, judge};
 use trainmark_speed::{MaxSlowdown, Verdict};
 
 use super::compare_probes;
+use super::subject::{refuse_to_replace, refuse_to_replace_input};
 use crate::console::{CannotRun, Outcome, outcome_of, print, print_json, say};
+use crate::output::write_file;
 use crate::rules_choice::RulesChoice;
 
 #[derive(Args)]
@@ -26,15 +28,20 @@ pub struct Compare {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Write a self-contained page with charts
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
 }
 
-type ByBenchmark<'a> = BTreeMap<&'a str, Vec<&'a SetReport>>;
+type ByBenchmark<'a> = BTreeMap<String, Vec<&'a SetReport>>;
 
 /// What a comparison of either kind has found.
 #[derive(Default)]
 pub(super) struct Compared {
     pub text: String,
     pub json: serde_json::Value,
+    /// What has been said about benchmarks that could not be compared.
+    pub notes: Vec<String>,
     /// For each benchmark, the interval of A's speed over B's, if a limit can be judged by it.
     pub intervals: Vec<Option<[f64; 2]>>,
     /// Whether B has a benchmark that A lacks.
@@ -43,6 +50,11 @@ pub(super) struct Compared {
 }
 
 impl Compared {
+    pub fn note(&mut self, note: String) {
+        say(format!("note: {note}"));
+        self.notes.push(note);
+    }
+
     fn verdict(&self, limit: MaxSlowdown) -> Verdict {
         let is_whole = !self.lacks_in_a && !self.lacks_score;
         let judge =
@@ -65,10 +77,16 @@ impl Compared {
 
 impl Compare {
     pub fn execute(self) -> Outcome {
-        let mut compared = Compared::default();
         match (compare_probes::read(&self.a)?, compare_probes::read(&self.b)?) {
-            (Some(a), Some(b)) => compare_probes::compare(&mut compared, &a, &b)?,
-            (None, None) => self.compare_sets(&mut compared)?,
+            (Some(a), Some(b)) => {
+                if let Some(page) = &self.html {
+                    refuse_to_replace(page, [self.a.as_path(), &self.b].into_iter())?;
+                }
+                let mut compared = Compared::default();
+                let comparisons = compare_probes::compare(&mut compared, &a, &b)?;
+                self.conclude(compared, |notes| html::probe_comparison_page(&comparisons, notes))
+            }
+            (None, None) => self.compare_sets(),
             (of_a, _) => {
                 let other = if of_a.is_some() { &self.b } else { &self.a };
                 other.metadata().map_err(CannotRun::file("read", other))?;
@@ -76,18 +94,23 @@ impl Compare {
                     "{} is not the JSON of a probe, but the other side is",
                     other.display()
                 );
-                return Err(CannotRun::new(cause).remedy("name two probes, or two run folders"));
+                Err(CannotRun::new(cause).remedy("name two probes, or two run folders"))
             }
         }
+    }
 
+    /// Applies the limit, and prints and writes what was found.
+    fn conclude(&self, mut compared: Compared, page: impl Fn(&[String]) -> String) -> Outcome {
         let mut outcome = Ok((!compared.lacks_score).into());
         if let Some(limit) = self.max_slowdown {
             let verdict = compared.verdict(limit);
             json::add_verdict(&mut compared.json, verdict, limit);
-            compared.text += &terminal::verdict(verdict, limit);
+            let mut words = terminal::verdict(verdict, limit);
             if verdict == Verdict::Undecided {
-                compared.text += &format!("  {}\n", compared.obstacle());
+                words += &format!("  {}\n", compared.obstacle());
             }
+            compared.text += &words;
+            compared.notes.extend(words.lines().map(str::to_owned));
             outcome = outcome_of(verdict);
         }
         if self.json {
@@ -95,29 +118,35 @@ impl Compare {
         } else {
             print(&compared.text)?;
         }
+        if let Some(path) = &self.html {
+            write_file(path, page(&compared.notes).as_bytes())?;
+        }
         outcome
     }
 
-    fn compare_sets(&self, compared: &mut Compared) -> Result<(), CannotRun> {
+    fn compare_sets(&self) -> Outcome {
         let judged_a = self.judge(&self.a)?;
         let judged_b = self.judge(&self.b)?;
-        let sets_of_b = by_benchmark(&judged_b);
-        let pairs = pairs(&by_benchmark(&judged_a), &sets_of_b)?;
+        let sets_of_a = by_benchmark(&judged_a, &judged_b);
+        let sets_of_b = by_benchmark(&judged_b, &judged_a);
+        let mut compared = Compared::default();
+        let pairs = pairs(&mut compared, &sets_of_a, &sets_of_b)?;
         compared.lacks_in_a = pairs.len() < sets_of_b.len();
         let mut comparisons = Vec::new();
         for [a, b] in pairs {
             if let Some(comparison) = compare(a, b) {
                 comparisons.push(comparison);
             } else {
-                let unscored = if a.score.minutes.is_none() { a } else { b };
+                let (side, unscored) = if a.score.minutes.is_none() { ("A", a) } else { ("B", b) };
                 say(format!("error: {} has no score to compare", unscored.path.display()));
+                compared.notes.push(format!("{side} has no score for {}", unscored.benchmark));
                 compared.lacks_score = true;
             }
         }
         compared.text = comparisons.iter().map(terminal::comparison).collect();
         compared.json = json::comparisons(&comparisons);
         compared.intervals = comparisons.iter().map(SetComparison::interval_for_gate).collect();
-        Ok(())
+        self.conclude(compared, |notes| html::comparison_page(&comparisons, notes))
     }
 
     fn judge(&self, path: &Path) -> Result<Judgement, CannotRun> {
@@ -126,20 +155,28 @@ impl Compare {
         options.loose_logs = LooseLogs::Together;
         let (judgement, refusals) = judge(&[path.to_owned()], &options);
         CannotRun::if_any(refusals)?;
+        if let Some(page) = &self.html {
+            refuse_to_replace_input(page, &judgement)?;
+        }
         Ok(judgement)
     }
 }
 
-fn by_benchmark(judgement: &Judgement) -> ByBenchmark<'_> {
+/// A benchmark that the other side lacks goes by its latest name, under which a later round has it.
+fn by_benchmark<'a>(judgement: &'a Judgement, other: &Judgement) -> ByBenchmark<'a> {
     let mut sets = ByBenchmark::new();
     for set in judgement.all_sets().filter(|set| !set.is_nested) {
-        sets.entry(&set.benchmark).or_default().push(set);
+        let is_shared = other.all_sets().any(|in_other| in_other.benchmark == set.benchmark);
+        let name =
+            if is_shared { set.benchmark.clone() } else { set.about().latest_name().to_owned() };
+        sets.entry(name).or_default().push(set);
     }
     sets
 }
 
 /// The two sets of each benchmark that both sides have.
 fn pairs<'a>(
+    compared: &mut Compared,
     a: &ByBenchmark<'a>,
     b: &ByBenchmark<'a>,
 ) -> Result<Vec<[&'a SetReport; 2]>, CannotRun> {
@@ -150,13 +187,13 @@ fn pairs<'a>(
         }
     }
     if pairs.is_empty() {
-        let names = |sets: &ByBenchmark| sets.keys().copied().collect::<Vec<_>>().join(", ");
+        let names = |sets: &ByBenchmark| sets.keys().cloned().collect::<Vec<_>>().join(", ");
         let cause = format!("A has {}, and B has {}", names(a), names(b));
         return Err(CannotRun::new(cause).remedy("name runs of the same benchmark"));
     }
     for (side, own, other) in [("A", a, b), ("B", b, a)] {
         for benchmark in own.keys().filter(|benchmark| !other.contains_key(*benchmark)) {
-            say(format!("note: only {side} has {benchmark}"));
+            compared.note(format!("only {side} has {benchmark}"));
         }
     }
     Ok(pairs)

@@ -7,7 +7,7 @@ use trainmark_results::read_small_text;
 use trainmark_speed::{Probe, ProbeComparison, is_probe_json, parse_probes};
 
 use super::compare::Compared;
-use crate::console::{CannotRun, say};
+use crate::console::CannotRun;
 
 /// The probes in a file, or `None` if the path is anything else, such as a log or a folder.
 pub fn read(path: &Path) -> Result<Option<Vec<Probe>>, CannotRun> {
@@ -22,17 +22,21 @@ pub fn read(path: &Path) -> Result<Option<Vec<Probe>>, CannotRun> {
 }
 
 /// Compares each probe with that of the same benchmark, and of the same point of a sweep.
-pub fn compare(compared: &mut Compared, a: &[Probe], b: &[Probe]) -> Result<(), CannotRun> {
+pub fn compare<'a>(
+    compared: &mut Compared,
+    a: &'a [Probe],
+    b: &'a [Probe],
+) -> Result<Vec<ProbeComparison<'a>>, CannotRun> {
     let is_match = |a: &Probe, b: &Probe| a.benchmark == b.benchmark && a.sweep == b.sweep;
     let mut comparisons = Vec::new();
     for in_a in a {
         match b.iter().find(|in_b| is_match(in_a, in_b)) {
             Some(in_b) => comparisons.push(ProbeComparison::of(in_a, in_b)),
-            None => say(format!("note: only A has this probe of {}", in_a.benchmark)),
+            None => compared.note(format!("only A has this probe of {}", in_a.benchmark)),
         }
     }
     for in_b in b.iter().filter(|in_b| !a.iter().any(|in_a| is_match(in_a, in_b))) {
-        say(format!("note: only B has this probe of {}", in_b.benchmark));
+        compared.note(format!("only B has this probe of {}", in_b.benchmark));
         compared.lacks_in_a = true;
     }
     if comparisons.is_empty() {
@@ -42,5 +46,5 @@ pub fn compare(compared: &mut Compared, a: &[Probe], b: &[Probe]) -> Result<(), 
     compared.text = comparisons.iter().map(terminal::probe_comparison).collect();
     compared.json = json::probe_comparisons(&comparisons);
     compared.intervals = comparisons.iter().map(ProbeComparison::interval_for_gate).collect();
-    Ok(())
+    Ok(comparisons)
 }

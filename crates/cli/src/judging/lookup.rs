@@ -7,7 +7,7 @@ use trainmark_results::rcp_reference;
 use trainmark_rules::{Code, Division, Ruleset, nearest};
 
 use super::subject::RcpChoice;
-use crate::console::{Answer, CannotRun, Outcome, print, print_json};
+use crate::console::{Answer, CannotRun, Outcome, print, print_json, print_plain};
 use crate::rules_choice::parse_ruleset;
 
 /// The round whose benchmarks trainmark trains.
@@ -51,7 +51,11 @@ impl Show {
             let reference = json::reference(reference.points(), batch_size, comparison);
             print_json(&serde_json::json!(Shown { reference, benchmark, ruleset: ruleset.name }))?;
         } else {
-            let title = format!("RCPs of {benchmark}, ruleset {ruleset}");
+            let mut title = format!("RCPs of {benchmark}, ruleset {ruleset}");
+            title.extend(ruleset.about(benchmark).work_unit.map(|unit| format!(", in {unit}")));
+            if ruleset.facts(benchmark).is_some_and(|facts| facts.work_at_start == 1.0) {
+                title += " plus one, as its logs count them";
+            }
             print(&terminal::reference(&title, &reference, self.batch))?;
         }
         Ok((batch_size.is_none() || comparison.is_some()).into())
@@ -114,11 +118,41 @@ impl Rules {
     }
 }
 
+/// A name may be both a term and a code, as `scaling` is.
 pub fn explain(name: &str) -> Outcome {
-    let Some(code) = Code::named(name) else {
-        let remedy = suggestion(name, Code::ALL.iter().map(|code| code.name()));
-        return Err(CannotRun::new(format!("there is no code `{name}`")).remedy(remedy));
-    };
-    print(&terminal::explanation(code))?;
+    if name.is_empty() {
+        print(&terminal::glossary())?;
+        return Ok(Answer::Yes);
+    }
+    let of_code = Code::named(name).map(terminal::explanation);
+    let meanings: Vec<_> = [terminal::term(name), of_code].into_iter().flatten().collect();
+    if meanings.is_empty() {
+        let codes = Code::ALL.iter().map(|code| code.name());
+        let remedy = match nearest(name, codes.chain(terminal::term_names())) {
+            Some(similar) => format!("did you mean `{similar}`?"),
+            None => {
+                "`trainmark explain` lists the terms, and `trainmark rules` the rest".to_owned()
+            }
+        };
+        let cause = format!("there is no code, term or benchmark `{name}`");
+        return Err(CannotRun::new(cause).remedy(remedy));
+    }
+    // The example of a code is for a shell.
+    print_plain(&meanings.join("\n"))?;
     Ok(Answer::Yes)
+}
+
+pub fn parse_code(name: &str) -> Result<Code, String> {
+    Code::named(name).ok_or_else(|| {
+        format!("there is no such code; {}", suggestion(name, Code::ALL.iter().map(|it| it.name())))
+    })
+}
+
+/// Any name that a benchmark has in some round.
+pub fn parse_benchmark(name: &str) -> Result<String, String> {
+    let known = || Ruleset::all().flat_map(|round| &round.benchmarks).map(String::as_str);
+    if known().any(|benchmark| benchmark == name) {
+        return Ok(name.to_owned());
+    }
+    Err(format!("no round has this benchmark; {}", suggestion(name, known())))
 }

@@ -1,13 +1,14 @@
-//! The options that `check` and `summarize` share.
+//! What `check`, `summarize` and `rank` share: the paths to judge, and the rules to judge them by.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use trainmark_rcp::{Point, Pruning};
-use trainmark_results::{Options, read_small_text};
-use trainmark_rules::Ruleset;
+use trainmark_results::{Judgement, Options, read_small_text};
+use trainmark_rules::{Code, Ruleset};
 
-use crate::console::CannotRun;
+use crate::console::{CannotRun, say};
 use crate::rules_choice::RulesChoice;
 
 /// Each thread holds one log's records, so this bounds memory on a machine with many cores.
@@ -67,4 +68,34 @@ impl Subject {
         }
         Ok(options)
     }
+}
+
+/// Says how the rulesets were inferred, each way once.
+pub fn say_choices_of_ruleset(judgement: &Judgement) {
+    let of_packages = judgement.packages.iter().flat_map(|package| &package.findings);
+    let of_sets = judgement.sets.iter().flat_map(|set| &set.findings);
+    let choices = of_packages.chain(of_sets).filter(|it| it.code == Code::RulesetInferred);
+    for message in choices.map(|finding| &finding.message).collect::<BTreeSet<_>>() {
+        say(format!("note: {message}"));
+    }
+}
+
+/// An output must not replace a log or a description.
+pub fn refuse_to_replace_input(output: &Path, judgement: &Judgement) -> Result<(), CannotRun> {
+    let logs = judgement.all_logs().map(|log| log.path.as_path());
+    let of_sets = judgement.all_sets().filter_map(|set| set.system.as_deref());
+    let descriptions = judgement.all_systems().chain(of_sets).map(|system| system.path.as_path());
+    refuse_to_replace(output, logs.chain(descriptions))
+}
+
+pub fn refuse_to_replace<'a>(
+    output: &Path,
+    mut inputs: impl Iterator<Item = &'a Path>,
+) -> Result<(), CannotRun> {
+    let Ok(output) = output.canonicalize() else { return Ok(()) };
+    if inputs.any(|input| input.canonicalize().is_ok_and(|it| it == output)) {
+        let cause = format!("{} is one of the inputs", output.display());
+        return Err(CannotRun::new(cause).remedy("name another file"));
+    }
+    Ok(())
 }

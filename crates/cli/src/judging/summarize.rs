@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use trainmark_report::{html, json, spreadsheet, terminal};
 use trainmark_results::{Judgement, LooseLogs, SetReport, TableKind, Whose, judge, result_table};
-use trainmark_rules::{Code, Level};
+use trainmark_rules::Level;
 
-use super::subject::Subject;
+use super::subject::{Subject, refuse_to_replace_input, say_choices_of_ruleset};
 use crate::console::{CannotRun, Outcome, print, print_json, say};
 use crate::output::write_file;
 
@@ -15,6 +15,9 @@ use crate::output::write_file;
 pub struct Summarize {
     #[command(flatten)]
     subject: Subject,
+    /// Show every set's runs, with their seeds, phases, machine and convergence
+    #[arg(long, short)]
+    verbose: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -24,7 +27,7 @@ pub struct Summarize {
     /// Write the official tables as a workbook
     #[arg(long, value_name = "FILE")]
     xlsx: Option<PathBuf>,
-    /// Write a self-contained page with scores, charts and findings
+    /// Write a self-contained page with failures, leaderboards, charts and filters
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
 }
@@ -36,8 +39,14 @@ impl Summarize {
         let (judgement, refusals) = judge(&self.subject.paths, &options);
         if self.json {
             print_json(&json::summary(&judgement))?;
-        } else {
+        } else if self.verbose {
             print(&terminal::summary(judgement.all_sets()))?;
+        } else {
+            print(&terminal::summary_at_a_glance(judgement.all_sets()))?;
+        }
+        // The summary of a lone folder has its own note.
+        if !judgement.packages.is_empty() || judgement.sets.len() > 1 {
+            say_choices_of_ruleset(&judgement);
         }
         say_what_no_set_shows(&judgement);
         if judgement.all_sets().next().is_some() {
@@ -49,7 +58,7 @@ impl Summarize {
 
     fn write_files(&self, judgement: &Judgement) -> Result<(), CannotRun> {
         for path in [&self.csv, &self.xlsx, &self.html].into_iter().flatten() {
-            refuse_input(path, judgement)?;
+            refuse_to_replace_input(path, judgement)?;
         }
         let sets: Vec<_> = judgement.all_sets().collect();
         if let Some(path) = &self.html {
@@ -70,28 +79,13 @@ impl Summarize {
 
 fn say_what_no_set_shows(judgement: &Judgement) {
     for package in &judgement.packages {
-        for finding in &package.findings {
-            if finding.level == Level::Error || finding.code == Code::RulesetInferred {
-                let line = terminal::one_line(finding, &package.path);
-                say(format!("{}: {line}", finding.level.name()));
-            }
+        for finding in package.findings.iter().filter(|finding| finding.level == Level::Error) {
+            say(format!("error: {}", terminal::one_line(finding, &package.path)));
         }
     }
     for finding in &judgement.findings {
         say(format!("error: {}", finding.message));
     }
-}
-
-/// An output must not replace a log or a description.
-fn refuse_input(output: &Path, judgement: &Judgement) -> Result<(), CannotRun> {
-    let Ok(output) = output.canonicalize() else { return Ok(()) };
-    let logs = judgement.all_logs().map(|log| &log.path);
-    let descriptions = judgement.all_systems().map(|system| &system.path);
-    if logs.chain(descriptions).any(|input| input.canonicalize().is_ok_and(|it| it == output)) {
-        let cause = format!("{} is one of the inputs", output.display());
-        return Err(CannotRun::new(cause).remedy("name another file"));
-    }
-    Ok(())
 }
 
 pub fn write_workbook(path: &Path, sets: &[&SetReport], whose: Whose) -> Result<(), CannotRun> {

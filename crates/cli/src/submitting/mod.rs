@@ -11,9 +11,7 @@ use crate::console::{CannotRun, Outcome};
 #[derive(Subcommand)]
 pub enum Command {
     /// Make the runs that a score needs, then check and score them; repeat the command to resume
-    #[command(
-        after_help = "Examples:\n  trainmark trials dlrm --out runs/dlrm\n  trainmark trials bert --out runs/bert -- srun ./run_and_time.sh --seed {seed}\n  trainmark trials my_llm --define my_llm.toml --out runs/my_llm -- python train.py"
-    )]
+    #[command(after_help = trials::help())]
     Trials(Box<trials::Trials>),
     /// Describe this machine in the 33 fields of a submission, for you to amend
     #[command(

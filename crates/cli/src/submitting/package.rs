@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use trainmark_compliance::Finding;
 use trainmark_report::terminal;
+use trainmark_results::PackageReport;
 use trainmark_rules::{Division, Level, Ruleset};
 use trainmark_submission::{Description, Request, package};
 
@@ -93,12 +94,14 @@ impl Package {
         request.ruleset = self.ruleset;
         request.source = self.source;
         request.implementation = self.implementation;
-        write(&request)
+        let report = write(&request)?;
+        print_standing(&report)?;
+        Ok(report.passes().into())
     }
 }
 
-/// Writes the package, and says how it stands.
-pub fn write(request: &Request) -> Outcome {
+/// Writes the package, and says what was found in it.
+pub fn write(request: &Request) -> Result<PackageReport, CannotRun> {
     let packaged = package(request)?;
     let report = &packaged.report;
     say_findings(&report.findings, &report.path);
@@ -108,11 +111,14 @@ pub fn write(request: &Request) -> Outcome {
     for task in &packaged.remaining {
         say(format!("warning: {task}"));
     }
+    Ok(packaged.report)
+}
+
+pub fn print_standing(report: &PackageReport) -> Result<(), CannotRun> {
     print(&terminal::scores(report.sets.iter()))?;
     let verdict = if report.passes() { "passes" } else { "fails" };
     let path = terminal::printable(&report.path.to_string_lossy());
-    print(&format!("{path}: the package {verdict} ruleset {}\n", report.ruleset))?;
-    Ok(report.passes().into())
+    print(&format!("{path}: the package {verdict} ruleset {}\n", report.ruleset))
 }
 
 fn say_findings(findings: &[Finding], subject: &Path) {

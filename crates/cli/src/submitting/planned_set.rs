@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 
+use trainmark_report::json::CampaignEnd;
 use trainmark_report::terminal;
-use trainmark_results::{Options, judge_folder};
+use trainmark_results::{Options, SetReport, judge_folder};
 use trainmark_trials::{Campaign, Ending, Errors, Plan, Trial};
 
-use crate::console::{Answer, CannotRun, Outcome, print, say};
+use crate::console::{CannotRun, print_plain, say};
 use crate::trainer::Trainer;
 
 /// The runs of one benchmark.
@@ -46,27 +47,34 @@ impl PlannedSet {
     pub fn describe(&self) -> Result<(), CannotRun> {
         self.brief();
         match &self.plan.settings {
-            Some(settings) => print(settings),
-            None => print(&format!("{:?}\n", self.plan.command)),
+            Some(settings) => print_plain(settings),
+            None => print_plain(&format!("{:?}\n", self.plan.command)),
         }
     }
 
-    /// Answers whether the set ends with a valid score.
-    pub fn run(&self, mut campaign: Campaign, interrupt: &AtomicBool) -> Outcome {
+    /// Makes the runs, and judges them if all could be made.
+    pub fn run(
+        &self,
+        mut campaign: Campaign,
+        interrupt: &AtomicBool,
+    ) -> Result<CampaignEnd, CannotRun> {
         self.brief();
         let errors = if self.trainer.is_own() { Errors::Shown } else { Errors::ToLog };
         let command = |seed| self.trainer.command(seed);
-        match campaign.run(command, errors, interrupt, |trial| self.report(trial))? {
-            Ending::Complete => return self.judge(),
-            Ending::Hopeless(reason) => say(format!("no score: {reason}")),
-            _ => say("no score: interrupted; repeat the command to resume"),
+        let set = match campaign.run(command, errors, interrupt, |trial| self.report(trial))? {
+            Ending::Complete => Ok(self.judge()),
+            Ending::Hopeless(reason) => Err(reason),
+            _ => Err("interrupted; repeat the command to resume".to_owned()),
+        };
+        if let Err(reason) = &set {
+            say(format!("no score: {reason}"));
         }
-        Ok(Answer::No)
+        Ok(CampaignEnd { benchmark: self.plan.benchmark.clone(), folder: self.folder.clone(), set })
     }
 
     fn report(&self, trial: &Trial) {
         let result = match &trial.minutes {
-            Ok(minutes) => format!("{:.3} s", minutes * 60.0),
+            Ok(minutes) => terminal::time_to_train(*minutes),
             Err(reason) => format!("failed: {reason} ({})", trial.log.display()),
         };
         let earlier = if trial.is_resumed { " (made earlier)" } else { "" };
@@ -77,13 +85,9 @@ impl PlannedSet {
         }
     }
 
-    fn judge(&self) -> Outcome {
+    fn judge(&self) -> SetReport {
         let mut options = Options::default();
         options.ruleset = self.trainer.ruleset;
-        let set = judge_folder(&self.folder, &options);
-        print(&terminal::summary([&set].into_iter()))?;
-        let good = set.runs.iter().filter(|run| run.passes()).count();
-        print(&format!("check: {good} of {} logs pass ruleset {}\n", set.runs.len(), set.ruleset))?;
-        Ok(set.has_sound_score().into())
+        judge_folder(&self.folder, &options)
     }
 }

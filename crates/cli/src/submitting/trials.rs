@@ -5,18 +5,34 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 
 use clap::Args;
+use trainmark_report::json::{self, CampaignEnd};
+use trainmark_report::terminal;
 use trainmark_rules::{Definition, Facts, Ruleset};
 use trainmark_submission::{Description, Request};
 use trainmark_trials::{Campaign, Plan};
 
 use super::package;
 use super::planned_set::PlannedSet;
-use crate::console::{Answer, CannotRun, Outcome, catch_interrupts};
+use crate::console::{Answer, CannotRun, Outcome, catch_interrupts, print, print_json};
 use crate::options::{TrainerOptions, parse_seconds};
 use crate::rules_choice::RulesChoice;
 use crate::trainer::Trainer;
 
 const ALL: &str = "all";
+
+const EXAMPLES: &str = "Examples:
+  trainmark trials dlrm --out runs/dlrm
+  trainmark trials bert --out runs/bert -- srun ./run_and_time.sh --seed {seed}
+  trainmark trials my_llm --define my_llm.toml --out runs/my_llm -- python train.py";
+
+pub fn help() -> String {
+    let paragraphs = [
+        #[cfg(feature = "train")]
+        crate::training::benchmarks_help(),
+        EXAMPLES.to_owned(),
+    ];
+    paragraphs.join("\n\n")
+}
 
 #[derive(Args)]
 pub struct Trials {
@@ -49,6 +65,12 @@ pub struct Trials {
     /// Make every check, print what would run, and stop
     #[arg(long)]
     dry_run: bool,
+    /// Print the scores as JSON
+    #[arg(long, conflicts_with = "dry_run")]
+    json: bool,
+    /// Also show the model's size, the kernels, the seeds, the phases and the convergence check
+    #[arg(long, short)]
+    verbose: bool,
     #[command(flatten)]
     options: TrainerOptions,
     /// Another trainer. It gets the seed as SEED and in place of {seed}; its output is the log
@@ -90,20 +112,47 @@ impl Trials {
             campaigns.push(Campaign::open(&set.folder, set.plan.clone())?);
         }
         let interrupt = catch_interrupts()?;
-        let mut all_scored = true;
+        let mut ends = Vec::new();
         for (set, campaign) in sets.iter().zip(campaigns) {
-            all_scored &= set.run(campaign, &interrupt)? == Answer::Yes;
-            if !all_scored && interrupt.load(Ordering::Relaxed) {
+            let end = set.run(campaign, &interrupt)?;
+            self.show(&end)?;
+            ends.push(end);
+            if !ends.iter().all(CampaignEnd::is_scored) && interrupt.load(Ordering::Relaxed) {
                 break;
             }
         }
-        match packaging {
-            Some(mut request) if all_scored => {
-                request.ruleset = stated_ruleset;
-                package::write(&request)
-            }
-            _ => Ok(all_scored.into()),
+        let mut packaging = packaging.filter(|_| ends.iter().all(CampaignEnd::is_scored));
+        if let Some(request) = &mut packaging {
+            request.ruleset = stated_ruleset;
         }
+        self.conclude(&ends, packaging.as_ref())
+    }
+
+    fn show(&self, end: &CampaignEnd) -> Result<(), CannotRun> {
+        match &end.set {
+            Ok(set) if !self.json => {
+                let sets = [set].into_iter();
+                let summary = if self.verbose {
+                    terminal::summary(sets)
+                } else {
+                    terminal::summary_at_a_glance(sets)
+                };
+                print(&format!("\n{summary}"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Writes the package, if there is to be one, and gives the answer.
+    fn conclude(&self, ends: &[CampaignEnd], packaging: Option<&Request>) -> Outcome {
+        let package = packaging.map(package::write).transpose()?;
+        if self.json {
+            print_json(&json::trials(ends, package.as_ref()))?;
+        } else if let Some(report) = &package {
+            package::print_standing(report)?;
+        }
+        let all_scored = ends.iter().all(CampaignEnd::is_scored);
+        Ok((all_scored && package.is_none_or(|report| report.passes())).into())
     }
 
     fn trainers(&self, ruleset: Option<&'static Ruleset>) -> Result<Vec<Trainer>, CannotRun> {
@@ -124,7 +173,13 @@ impl Trials {
     #[cfg(feature = "train")]
     fn own_trainers(&self, ruleset: Option<&'static Ruleset>) -> Result<Vec<Trainer>, CannotRun> {
         let named = if self.benchmark == ALL { None } else { Some(self.benchmark.as_str()) };
-        crate::training::trainers(named, &self.options, ruleset, self.seed)
+        crate::training::trainers(
+            named,
+            &self.options,
+            ruleset,
+            self.seed,
+            self.verbose || self.dry_run,
+        )
     }
 
     #[cfg(not(feature = "train"))]

@@ -91,7 +91,7 @@ impl Prepare {
             return Ok(Answer::Yes);
         }
         let meter = Meter::new();
-        let progress = |task: &str, done, total| meter.show(done, total, || task.to_owned());
+        let progress = |task: &str, done, total| meter.show(done, total, |_| task.to_owned());
         let summary = (self.benchmark.prepare_data)(&request, &progress)?;
         drop(meter);
         print(&format!("{}: {summary}\n", request.out.display()))?;
@@ -102,7 +102,7 @@ impl Prepare {
 fn verify(benchmark: &Entry, folder: &Path) -> Outcome {
     folder.read_dir().map_err(CannotRun::file("read", folder))?;
     let meter = Meter::new();
-    let progress = |task: &str, done, total| meter.show(done, total, || task.to_owned());
+    let progress = |task: &str, done, total| meter.show(done, total, |_| task.to_owned());
     let summary =
         Output::check_finished(folder).and_then(|()| (benchmark.verify_data)(folder, &progress));
     drop(meter);

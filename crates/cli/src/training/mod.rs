@@ -1,5 +1,6 @@
 //! The commands that train.
 
+mod briefing;
 mod data;
 mod options;
 mod probe;
@@ -12,9 +13,11 @@ use std::ffi::OsString;
 use std::sync::OnceLock;
 
 use clap::Subcommand;
-use trainmark_harness::{Benchmark, Briefing, Entry, Ranks, Refusal};
+use trainmark_harness::{Benchmark, Entry, Ranks, Refusal};
 use trainmark_rules::Ruleset;
 
+pub use self::briefing::benchmarks_help;
+use self::briefing::{briefing_lines, resources};
 pub use self::ranks::share_usage_error;
 pub use self::run::Run;
 use crate::console::{CannotRun, Outcome};
@@ -54,7 +57,7 @@ fn benchmarks() -> &'static [Entry] {
 #[derive(Subcommand)]
 pub enum Command {
     /// Train one benchmark to its target, and write an MLLOG log
-    #[command(after_help = "Example: trainmark run dlrm --log result_0.txt")]
+    #[command(after_help = format!("{}\n\nExample: trainmark run dlrm --log result_0.txt", benchmarks_help()))]
     Run(Run),
     /// Qualify a machine by timing updates at the reference's width; never yields a score
     #[command(
@@ -90,38 +93,13 @@ impl From<Refusal> for CannotRun {
     }
 }
 
-fn resources(Briefing { kernels, threads, ranks, .. }: &Briefing) -> String {
-    let each = if *ranks > 1 { format!(" in each of {ranks} ranks") } else { String::new() };
-    format!("{kernels} kernels on {threads} threads{each}")
-}
-
-fn briefing_lines(briefing: &Briefing) -> Vec<String> {
-    let Briefing { benchmark, preset, target, parameters, total_steps, .. } = briefing;
-    let standing = match briefing.ruleset.definition() {
-        Some(_) => "not an MLPerf benchmark".to_owned(),
-        None => format!("{} division", briefing.division.name()),
-    };
-    let mut lines = vec![format!(
-        "{benchmark} {preset}, {standing}: target {target} within {total_steps} steps; \
-         {parameters} parameters, about {:.2} GB; {}",
-        briefing.memory_bytes / 1e9,
-        resources(briefing)
-    )];
-    lines.extend(remark_lines(&briefing.notes, &briefing.warnings));
-    lines
-}
-
-fn remark_lines(notes: &[String], warnings: &[String]) -> Vec<String> {
-    let notes = notes.iter().map(|note| format!("note: {note}"));
-    notes.chain(warnings.iter().map(|warning| format!("warning: {warning}"))).collect()
-}
-
 /// The commands with which `trials` starts one benchmark, or each, once it has passed preflight.
 pub fn trainers(
     benchmark: Option<&str>,
     options: &TrainerOptions,
     ruleset: Option<&'static Ruleset>,
     first_seed: Option<u64>,
+    is_verbose: bool,
 ) -> Result<Vec<Trainer>, CannotRun> {
     if Ranks::launched() > 1 {
         let remedy = "start it once, with the launcher after `--`: \
@@ -132,14 +110,14 @@ pub fn trainers(
         let entry = parse_benchmark(name).map_err(|cause| {
             CannotRun::new(cause).remedy("name one of these, or give a trainer after `--`")
         })?;
-        return Ok(vec![trainer(&entry, options, ruleset, first_seed)?]);
+        return Ok(vec![trainer(&entry, options, ruleset, first_seed, is_verbose)?]);
     }
     let mut trainers = Vec::new();
     for entry in benchmarks().iter().filter(|entry| entry.name != NOT_IN_SUITE) {
         // The suite keeps each benchmark's data in a folder of its name.
         let mut options = options.clone();
         options.data = options.data.map(|folder| folder.join(entry.name));
-        trainers.push(trainer(entry, &options, ruleset, first_seed)?);
+        trainers.push(trainer(entry, &options, ruleset, first_seed, is_verbose)?);
     }
     Ok(trainers)
 }
@@ -149,6 +127,7 @@ fn trainer(
     options: &TrainerOptions,
     ruleset: Option<&'static Ruleset>,
     first_seed: Option<u64>,
+    is_verbose: bool,
 ) -> Result<Trainer, CannotRun> {
     let program = std::env::current_exe()
         .map_err(|error| CannotRun::new(format!("cannot find this program: {error}")))?;
@@ -170,7 +149,7 @@ fn trainer(
         settings: briefing.settings.clone(),
         resources: resources(briefing),
         division: briefing.division,
-        briefing: briefing_lines(briefing),
+        briefing: briefing_lines(briefing, is_verbose),
     };
     Ok(Trainer {
         benchmark: entry.name.to_owned(),

@@ -10,6 +10,7 @@ use trainmark_harness::{
 use trainmark_report::{html, json, terminal};
 use trainmark_speed::SweepPoint;
 
+use super::briefing::remark_lines;
 use super::options::RunOptions;
 use super::ranks::together;
 use super::sweep::{self, Sweep};
@@ -227,7 +228,7 @@ impl Probe {
         let job = entry.preflight_probe(request).map_err(CannotRun::from)?;
         let briefing = job.briefing().clone();
         if request.nvidia_variables.is_some() {
-            for line in super::remark_lines(&briefing.notes, &briefing.warnings) {
+            for line in remark_lines(&briefing.notes, &briefing.warnings) {
                 say(line);
             }
         }

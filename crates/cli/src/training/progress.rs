@@ -4,10 +4,14 @@ use std::io::{self, IsTerminal};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use ::console::Term;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::console::say;
 
+const TEMPLATE: &str = "{bar:10} {percent:>3}% {wide_msg}";
+/// What the template leaves of 80 columns for its message.
+const MESSAGE_COLUMNS: usize = 64;
 const BAR_INTERVAL: Duration = Duration::from_millis(100);
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -18,7 +22,7 @@ pub struct Meter {
 
 impl Meter {
     pub fn new() -> Self {
-        let style = ProgressStyle::with_template("{bar:24} {percent:>3}% {wide_msg}").ok();
+        let style = ProgressStyle::with_template(TEMPLATE).ok();
         let bar = style
             .filter(|_| io::stderr().is_terminal())
             .map(|style| ProgressBar::new(1).with_style(style));
@@ -26,10 +30,11 @@ impl Meter {
         Self { bar, next: Mutex::new(first) }
     }
 
-    /// Cheap enough to call at every step: `describe` runs only when something is shown.
-    pub fn show(&self, done: u64, total: u64, describe: impl FnOnce() -> String) {
-        let (now, mut next) =
-            (Instant::now(), self.next.lock().unwrap_or_else(PoisonError::into_inner));
+    /// Cheap enough to call at every step: `describe` runs only when something is shown, and is
+    /// given the columns that it may fill.
+    pub fn show(&self, done: u64, total: u64, describe: impl FnOnce(usize) -> String) {
+        let now = Instant::now();
+        let mut next = self.next.lock().unwrap_or_else(PoisonError::into_inner);
         if now < *next {
             return;
         }
@@ -38,10 +43,12 @@ impl Meter {
             Some(bar) => {
                 bar.set_length(total);
                 bar.set_position(done);
-                bar.set_message(describe());
+                let extra_columns = usize::from(Term::stderr().size().1).saturating_sub(80);
+                bar.set_message(describe(MESSAGE_COLUMNS + extra_columns));
             }
             None => {
-                say(format!("{:3.0}% {}", 100.0 * done as f64 / total.max(1) as f64, describe()))
+                let percent = 100.0 * done as f64 / total.max(1) as f64;
+                say(format!("{percent:3.0}% {}", describe(usize::MAX)));
             }
         }
     }
@@ -57,6 +64,8 @@ impl Meter {
 
 impl Drop for Meter {
     fn drop(&mut self) {
-        self.bar.iter().for_each(ProgressBar::finish_and_clear);
+        if let Some(bar) = &self.bar {
+            bar.finish_and_clear();
+        }
     }
 }

@@ -9,15 +9,18 @@ use clap::Args;
 use trainmark_harness::{
     Briefing, Entry, Interrupt, Job, Preview, Progress, Ranks, check_new_file,
 };
+use trainmark_report::terminal::RunState;
+use trainmark_rules::About;
 
+use super::briefing::{briefing_lines, remark_lines};
 use super::options::RunOptions;
 use super::progress::Meter;
 use super::ranks::together;
-use super::{briefing_lines, remark_lines};
-use crate::console::{Answer, CannotRun, Outcome, catch_interrupts, print, say};
+use crate::console::{Answer, CannotRun, Outcome, catch_interrupts, print, print_plain, say};
 
 #[derive(Args)]
 pub struct Run {
+    /// One of the benchmarks below
     #[arg(value_name = "BENCH", value_parser = super::parse_benchmark)]
     benchmark: Entry,
     #[command(flatten)]
@@ -34,6 +37,9 @@ pub struct Run {
     /// Print the quality of the starting weights on the evaluation set, and train nothing
     #[arg(long, conflicts_with_all = ["log", "save", "dry_run"])]
     evaluate_only: bool,
+    /// Also show the limit of steps, the model's size and the kernels
+    #[arg(long, short)]
+    verbose: bool,
     /// Leave the briefing and the outcome to the parent process
     #[arg(long, hide = true)]
     as_trial: bool,
@@ -75,11 +81,17 @@ fn local_time() -> String {
     chrono::Local::now().format("%Y-%m-%d %I:%M:%S %p").to_string()
 }
 
-fn describe(progress: &Progress) -> String {
-    let rate = progress.samples as f64 / progress.elapsed.as_secs_f64().max(1e-3);
-    let quality =
-        progress.quality.map_or(String::new(), |quality| format!(", quality {quality:.4}"));
-    format!("step {}, {rate:.0} samples/s, loss {:.4}{quality}", progress.steps, progress.loss)
+fn state_of<'a>(progress: &Progress, briefing: &Briefing, about: &'a About) -> RunState<'a> {
+    RunState {
+        about,
+        target: briefing.target,
+        quality: progress.quality,
+        steps: progress.steps,
+        samples: progress.samples,
+        elapsed: progress.elapsed,
+        expected_steps: briefing.expected_steps,
+        total_steps: briefing.total_steps,
+    }
 }
 
 fn show_preview(benchmark: &str, preview: &Preview) -> Outcome {
@@ -91,7 +103,7 @@ fn show_preview(benchmark: &str, preview: &Preview) -> Outcome {
     say(format!(
         "warning: only the settings were checked, not the data or the machine: {obstacle}"
     ));
-    print(&preview.settings)?;
+    print_plain(&preview.settings)?;
     Ok(Answer::Yes)
 }
 
@@ -152,12 +164,12 @@ impl Run {
         let job = self.benchmark.preflight(&request)?;
         let briefing = job.briefing().clone();
         if !self.as_trial {
-            for line in briefing_lines(&briefing) {
+            for line in briefing_lines(&briefing, self.verbose || self.dry_run) {
                 say(line);
             }
         }
         if self.dry_run {
-            return print(&briefing.settings).map(|()| Answer::Yes);
+            return print_plain(&briefing.settings).map(|()| Answer::Yes);
         }
         if self.evaluate_only {
             return evaluate(job, interrupt, ranks);
@@ -170,13 +182,14 @@ impl Run {
         let meter = Meter::new();
         let mut sink = Sink { file, meter: &meter, is_kept: ranks.is_first() };
         sink.banner(&format!("STARTING TIMING RUN AT {start}"))?;
+        let about = briefing.ruleset.about(briefing.benchmark);
+        let mut latest = Progress::default();
         let mut observer = |progress: &Progress| {
-            if !ranks.is_first() {
-                return;
+            latest = *progress;
+            if ranks.is_first() {
+                let state = state_of(progress, &briefing, &about);
+                meter.show(state.steps, state.horizon(), |columns| state.progress(columns));
             }
-            meter.show(progress.steps, briefing.total_steps, || {
-                format!("{} (target {})", describe(progress), briefing.target)
-            });
         };
         let outcome = job.run(&mut sink, &mut observer, interrupt);
         let ending = sink.banner(&format!("ENDING TIMING RUN AT {}", local_time()));
@@ -199,11 +212,10 @@ impl Run {
             }
         };
         ending?;
-        tell(format!(
-            "reached {quality:.5} in {:.3} s, with seed {}",
-            outcome.time_to_train.as_secs_f64(),
-            briefing.seed
-        ));
+        latest.quality = Some(quality);
+        latest.elapsed = outcome.time_to_train;
+        let achieved = state_of(&latest, &briefing, &about).outcome();
+        tell(format!("{achieved}, with seed {}", briefing.seed));
         if let Some(error) = outcome.save_error {
             return Err(CannotRun::new(error));
         }

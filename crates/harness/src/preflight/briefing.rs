@@ -30,6 +30,10 @@ pub struct Briefing {
     pub batch_size: u64,
     /// The updates after which the run gives up.
     pub total_steps: u64,
+    /// The updates that the reference's runs need on average, if they are known for this task.
+    pub expected_steps: Option<u64>,
+    /// Whether the run differs from its task, in a way that the warnings name.
+    pub is_irregular: bool,
     /// The number of the model's parameters.
     pub parameters: u64,
     /// An estimate of one rank's peak memory.

@@ -107,6 +107,8 @@ pub(crate) fn check<B: Benchmark>(
         target: standing.task.goal().threshold(),
         batch_size: workload.schedule.batch_size,
         total_steps: workload.schedule.total_steps,
+        expected_steps: standing.expected_steps(&workload.schedule),
+        is_irregular: !standing.remarks.irregularities.is_empty(),
         parameters: workload.parameters,
         memory_bytes: workload.memory_bytes,
         settings: resolved.settings.to_string(),

@@ -9,6 +9,7 @@ use crate::benchmark::Benchmark;
 use crate::config::{Preset, Presets, Resolved};
 use crate::refusal::Refusal;
 use crate::request::{Purpose, SeedChoice};
+use crate::schedule::Schedule;
 use crate::workload::Workload;
 
 pub(super) struct Standing<'a> {
@@ -160,6 +161,23 @@ impl<'a> Standing<'a> {
         }
     }
 
+    /// The updates that an RCP leads one to expect. Another task than the RCP's has no such figure.
+    pub fn expected_steps(&self, schedule: &Schedule) -> Option<u64> {
+        let is_rcps_task = self.is_mini_task() || self.division == Division::Closed;
+        if !is_rcps_task || !self.remarks.irregularities.is_empty() {
+            return None;
+        }
+        let Preset { ruleset, benchmark, .. } = *self.preset;
+        let rcp = rcp_at(ruleset, benchmark, schedule.batch_size)?;
+        let work = rcp.mean - ruleset.facts(benchmark)?.work_at_start;
+        let steps = match ruleset.about(benchmark).work_unit?.as_str() {
+            "epochs" => work * schedule.steps_per_epoch as f64,
+            "samples" => work / schedule.batch_size as f64,
+            _ => return None,
+        };
+        Some((steps.ceil() as u64).min(schedule.total_steps))
+    }
+
     /// Closed runs must converge no sooner than a reference convergence point (RCP) allows.
     pub fn describe_rcp_coverage(&mut self, batch_size: u64) {
         if self.division != Division::Closed {
@@ -208,8 +226,12 @@ fn rcp_at(ruleset: &Ruleset, benchmark: &str, batch_size: u64) -> Option<Compari
     let facts = ruleset.facts(benchmark)?;
     let sampling =
         Sampling { runs: facts.runs, trim: facts.dropped, allowance: facts.rcp_allowance };
-    let points = trainmark_rcp::official(ruleset.name, benchmark);
-    Reference::new(&points, sampling, Pruning::Pruned).at(batch_size as f64)
+    let reference = if ruleset.is_mlperf() {
+        Reference::new(&trainmark_rcp::official(ruleset.name, benchmark), sampling, Pruning::Pruned)
+    } else {
+        Reference::new(&trainmark_rcp::mini(benchmark), sampling, Pruning::Full)
+    };
+    reference.at(batch_size as f64)
 }
 
 /// The samples that the reference needs on average, if an RCP covers this batch size.

@@ -1,6 +1,8 @@
-//! Axes, and marks on them.
+//! Marks on two axes, as SVG.
 
 use maud::{Markup, html};
+
+use super::axis::Axis;
 
 const WIDTH: f64 = 360.0;
 const HEIGHT: f64 = 220.0;
@@ -9,75 +11,12 @@ const LEFT: f64 = 48.0;
 const RIGHT: f64 = 346.0;
 const TOP: f64 = 8.0;
 const BOTTOM: f64 = 184.0;
-/// About how many ticks an axis has, and how many at most.
-const TICKS: f64 = 4.0;
-const MAX_TICKS: u32 = 12;
-/// Larger values are no measurements, and their differences could overflow.
-const MAX_MAGNITUDE: f64 = 1e100;
 
 /// A place in the units of the data.
 #[derive(Clone, Copy)]
 pub(super) struct Point {
     pub x: f64,
     pub y: f64,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Axis<'a> {
-    title: &'a str,
-    low: f64,
-    high: f64,
-    step: f64,
-}
-
-struct Tick {
-    value: f64,
-    label: String,
-}
-
-impl<'a> Axis<'a> {
-    /// Covers the values, with ticks at 1, 2 or 5 times a power of ten. An empty title hides them.
-    pub fn over(title: &'a str, values: impl IntoIterator<Item = f64>) -> Self {
-        let values: Vec<_> = values.into_iter().filter(|it| it.abs() < MAX_MAGNITUDE).collect();
-        let lowest = values.iter().copied().reduce(f64::min).unwrap_or(0.0);
-        let highest = values.iter().copied().reduce(f64::max).unwrap_or(1.0);
-        let margin = (0.04 * (highest - lowest)).max(1e-3 * highest.abs()).max(1e-9);
-        let low = if lowest == 0.0 { 0.0 } else { lowest - margin };
-        let high = highest + margin;
-
-        let rough_step = (high - low) / TICKS;
-        let power = 10_f64.powf(rough_step.log10().floor());
-        let mut steps = [1.0, 2.0, 5.0].into_iter().map(|digit| digit * power);
-        let step = steps.find(|&step| step >= 0.8 * rough_step).unwrap_or(10.0 * power);
-        Self { title, low, high, step }
-    }
-
-    fn ticks(self) -> Vec<Tick> {
-        if self.title.is_empty() {
-            return Vec::new();
-        }
-        let first = (self.low / self.step).ceil();
-        let values = (0..MAX_TICKS).map(|index| (first + f64::from(index)) * self.step);
-        let shown = values.filter(|&value| value <= self.high);
-        shown.map(|value| Tick { value, label: self.label(value) }).collect()
-    }
-
-    fn label(self, value: f64) -> String {
-        if value == 0.0 {
-            return "0".to_owned();
-        }
-        let mut prefixes = [(1e9, "G"), (1e6, "M"), (1e3, "k")].into_iter();
-        let (unit, suffix) =
-            prefixes.find(|(unit, _)| self.high >= 2.0 * unit).unwrap_or((1.0, ""));
-        let decimals = (-(self.step / unit).log10().floor()).clamp(0.0, 9.0) as usize;
-        format!("{:.decimals$}{suffix}", value / unit)
-    }
-
-    /// Where a value lies between two edges, to a tenth of a unit.
-    fn place(self, value: f64, from: f64, to: f64) -> f64 {
-        let share = ((value - self.low) / (self.high - self.low)).clamp(0.0, 1.0);
-        (10.0 * (from + (to - from) * share)).round() / 10.0
-    }
 }
 
 pub(super) struct Chart<'a> {
@@ -139,6 +78,11 @@ impl Chart<'_> {
             line class=(class) x1=(LEFT) x2=(RIGHT) y1=(y) y2=(y) {}
             text.label x=(LEFT + 4.0) y=(format!("{label_y:.1}")) { (name) }
         }
+    }
+
+    /// Words at the left edge, just above a height.
+    pub fn caption_above(&self, text: &str, value: f64) -> Markup {
+        html! { text.label x=(LEFT + 4.0) y=(format!("{:.1}", self.down(value) - 9.0)) { (text) } }
     }
 
     pub fn figure(&self, caption: &str, remark: &str, marks: Markup) -> Markup {

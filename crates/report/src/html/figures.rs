@@ -4,29 +4,10 @@ use maud::{Markup, html};
 use trainmark_compliance::{Evaluation, UNCONVERGED};
 use trainmark_results::{CheckedRun, RcpReport, SetReport, Standing};
 
-use super::chart::{Axis, Chart, Point};
-use crate::words::{figure, standing_name};
-
-/// Logs do not name their unit of work, but no benchmark takes this many epochs or steps.
-const MAX_EPOCHS: f64 = 20_000.0;
-/// Runs that are shorter than this are drawn in seconds.
-const SHORT_MINUTES: f64 = 2.0;
-
-#[derive(Clone, Copy)]
-struct TimeUnit {
-    name: &'static str,
-    per_minute: f64,
-}
-
-impl TimeUnit {
-    fn for_set(set: &SetReport) -> Self {
-        if set.score.spread.is_some_and(|spread| spread.slowest < SHORT_MINUTES) {
-            Self { name: "seconds", per_minute: 60.0 }
-        } else {
-            Self { name: "minutes", per_minute: 1.0 }
-        }
-    }
-}
+use super::axis::Axis;
+use super::chart::{Chart, Point};
+use crate::units::{TimeUnit, amount};
+use crate::words::standing_name;
 
 fn name(run: &CheckedRun, standing: Standing) -> String {
     format!("{}: {}", run.path.file_name().unwrap_or_default().display(), standing_name(standing))
@@ -41,25 +22,19 @@ fn evaluations(set: &SetReport) -> impl Iterator<Item = &Evaluation> {
 }
 
 pub(super) fn all(set: &SetReport) -> Markup {
-    let unit = TimeUnit::for_set(set);
+    let unit = TimeUnit::fitting(set.runs.iter().filter_map(|run| run.minutes.clone().ok()));
     html! {
         (quality_against_time(set, unit))
         (quality_against_work(set))
         (times(set, unit))
         @if let Some(rcp) = &set.rcp {
-            (convergence(rcp, work_unit(set)))
+            (convergence(set, rcp))
         }
     }
 }
 
-fn work_unit(set: &SetReport) -> &str {
-    if let Some(unit) = set.ruleset.definition().and_then(|definition| definition.work.as_ref()) {
-        unit
-    } else if evaluations(set).any(|evaluation| evaluation.work > Some(MAX_EPOCHS)) {
-        "samples or tokens"
-    } else {
-        "work, as logged"
-    }
+fn work_unit(set: &SetReport) -> String {
+    set.about().work_unit.unwrap_or_else(|| "work, as logged".to_owned())
 }
 
 fn quality_against_time(set: &SetReport, unit: TimeUnit) -> Markup {
@@ -79,7 +54,8 @@ fn quality_against_work(set: &SetReport) -> Markup {
     if pairs.peek().is_some() && pairs.all(|pair| pair[0].work == pair[1].work) {
         quality(set, caption, "evaluation", |index, _| Some(index as f64 + 1.0))
     } else {
-        quality(set, caption, work_unit(set), |_, evaluation| evaluation.work)
+        let at_start = set.work_at_start();
+        quality(set, caption, &work_unit(set), |_, it| Some(it.work? - at_start))
     }
 }
 
@@ -105,11 +81,11 @@ fn quality(
         curves.push(Curve { name: name(run, standing), standing, points });
     }
     let target = set.typical_run().and_then(|run| run.curve.target);
-    let metric = set.ruleset.definition().map_or("quality", |definition| &definition.metric);
+    let metric = set.about().metric;
     let points = || curves.iter().flat_map(|curve| &curve.points);
     let chart = Chart {
         x: Axis::over(axis_title, points().map(|point| point.x)),
-        y: Axis::over(metric, points().map(|point| point.y).chain(target)),
+        y: Axis::over(&metric, points().map(|point| point.y).chain(target)),
     };
     let marks = html! {
         @for curve in &curves {
@@ -134,7 +110,7 @@ fn times(set: &SetReport, unit: TimeUnit) -> Markup {
     };
     let bar = |index: usize, run: &CheckedRun, standing| {
         let outcome = match &run.minutes {
-            Ok(minutes) => format!("{} {}", figure(unit.per_minute * minutes), unit.name),
+            Ok(minutes) => unit.show(*minutes),
             Err(failure) => failure.clone(),
         };
         let bottom_left = Point { x: index as f64 + 0.15, y: 0.0 };
@@ -146,26 +122,31 @@ fn times(set: &SetReport, unit: TimeUnit) -> Markup {
         @for (index, (run, standing)) in runs(set).enumerate() {
             (bar(index, run, standing))
         }
-        @if let Some(score) = score {
-            (chart.level("target", &format!("score {}", figure(score)), score))
+        @if let Some(minutes) = mean {
+            (chart.level("target", &format!("score {}", unit.show(minutes)), unit.per_minute * minutes))
         }
     };
     chart.figure("Time of each run, in order", "", marks)
 }
 
-fn convergence(rcp: &RcpReport, unit: &str) -> Markup {
-    let caption = "Convergence against the RCP";
+fn convergence(set: &SetReport, rcp: &RcpReport) -> Markup {
+    let caption = "Work beside the reference's (RCP)";
     let Some((reference, mean)) = rcp.comparison() else {
         return html! { figure { figcaption { (caption) } p { (rcp.explanation()) } } };
     };
-    let band_bottom = reference.mean - reference.deviation;
-    let band_top = reference.mean + reference.deviation;
-    let work: Vec<_> = rcp.work.iter().copied().filter(|&work| work != UNCONVERGED).collect();
-    let in_view = [band_bottom, band_top, 1.02 * reference.mean, 0.98 * reference.limit];
+    let unit = work_unit(set);
+    let done = |work: f64| work - set.work_at_start();
+    let expected = done(reference.mean);
+    let limit = done(reference.limit);
+    let band_bottom = expected - reference.deviation;
+    let band_top = expected + reference.deviation;
+    let converged = rcp.work.iter().copied().filter(|&work| work != UNCONVERGED);
+    let work: Vec<_> = converged.map(done).collect();
+    let in_view = [band_bottom, band_top, 1.02 * expected, 0.98 * limit];
     let chart = Chart {
         // The left part is kept free for the lines' names.
         x: Axis::over("", [-0.6, 1.0]),
-        y: Axis::over(unit, work.iter().copied().chain(in_view)),
+        y: Axis::over(&unit, work.iter().copied().chain(in_view)),
     };
     let stripe = |class, name, bottom, top| {
         let bottom_left = Point { x: f64::NEG_INFINITY, y: bottom };
@@ -173,15 +154,15 @@ fn convergence(rcp: &RcpReport, unit: &str) -> Markup {
     };
     let marks = html! {
         (stripe("band", "the reference's mean, plus and minus one deviation", band_bottom, band_top))
-        (stripe("forbidden", "a set whose mean lies here fails", f64::NEG_INFINITY, reference.limit))
-        (chart.level("reference", &format!("RCP mean {}", figure(reference.mean)), reference.mean))
-        (chart.level("limit", "", reference.limit))
+        (stripe("forbidden", "a set whose mean lies here fails", f64::NEG_INFINITY, limit))
+        (chart.level("reference", &format!("reference {}", amount(expected)), expected))
+        (chart.level("limit", "", limit))
         @for (index, &value) in work.iter().enumerate() {
             @let x = 0.8 * (index as f64 + 0.5) / work.len() as f64;
-            (chart.dot("counted", &figure(value), Point { x, y: value }, 2.5))
+            (chart.dot("counted", &amount(value), Point { x, y: value }, 2.5))
         }
-        @if let Some(mean) = mean {
-            @let name = format!("the set's mean: {}", figure(mean));
+        @if let Some(mean) = mean.map(done) {
+            @let name = format!("the set's mean: {}", amount(mean));
             (chart.dot("mean", &name, Point { x: 0.95, y: mean }, 5.0))
         }
     };

@@ -1,52 +1,47 @@
 //! A list of findings.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use maud::{Markup, html};
-use trainmark_compliance::Finding;
+use trainmark_rules::{Code, Level};
 
-use crate::words::message_with_count;
+use super::paths::Paths;
+use crate::checked::{Checked, Located};
 
-/// A finding, and the file that it is about unless it names another.
-#[derive(Clone, Copy)]
-pub(super) struct Placed<'a> {
-    pub finding: &'a Finding,
-    pub subject: Option<&'a Path>,
-}
-
-/// A finding that recurs in other logs is listed once.
-pub(super) fn list(findings: &[Placed]) -> Markup {
-    let mut by_kind = BTreeMap::<_, Vec<Placed>>::new();
-    for &placed in findings {
-        let Finding { level, code, key, path, .. } = placed.finding;
-        by_kind.entry((level, code, key, path)).or_default().push(placed);
-    }
+/// Why something fails.
+pub(super) fn reasons(checked: &Checked, paths: &Paths) -> Markup {
     html! {
-        @if by_kind.is_empty() {
-            p { "No findings." }
-        }
-        ul.findings {
-            @for alike in by_kind.values() {
-                (item(alike[0], alike.len() - 1))
-            }
+        @for reason in &checked.reasons {
+            (item(Level::Error, reason.code(), &paths.scrub(&reason.message_within(checked.path))))
         }
     }
 }
 
-fn item(Placed { finding, subject }: Placed, others: usize) -> Markup {
-    let level = finding.level.name();
-    let file = finding.path.as_deref().or(subject).and_then(Path::file_name);
+/// Its reasons to fail, and then its other findings. How the ruleset was chosen is left out, as
+/// that names a folder of this machine.
+pub(super) fn list(checked: &Checked, paths: &Paths) -> Markup {
+    let is_shown = |located: &&Located| located.finding.code != Code::RulesetInferred;
+    let remarks: Vec<_> = checked.remarks.iter().filter(is_shown).collect();
+    html! {
+        ul.findings {
+            @if checked.passes() && remarks.is_empty() { li { "No findings." } }
+            (reasons(checked, paths))
+            @for located in remarks { (remark(located, checked.path, paths)) }
+        }
+    }
+}
+
+fn remark(located: &Located, whole: &Path, paths: &Paths) -> Markup {
+    let message = paths.scrub(&located.message_within(whole));
+    item(located.finding.level, Some(located.finding.code), &message)
+}
+
+fn item(level: Level, code: Option<Code>, message: &str) -> Markup {
     html! {
         li {
-            span class=(level) { (level) } " " code { (finding.code.name()) } " "
-            @if let Some(file) = file {
-                (file.display())
-                @if let Some(line) = finding.line { ":" (line) }
-                @if others > 0 { " and " (others) " more" }
-                ": "
-            }
-            (message_with_count(finding))
+            span class=(level.name()) { (level.name()) } " "
+            @if let Some(code) = code { code title=(code.meaning()) { (code.name()) } " " }
+            (message)
         }
     }
 }

@@ -3,7 +3,8 @@
 use maud::{Markup, html};
 use trainmark_speed::{Probe, ProfileRow};
 
-use super::chart::{Axis, Chart, Point};
+use super::axis::Axis;
+use super::chart::{Chart, Point};
 use super::document;
 use crate::probe_words::{
     OVERVIEW_COLUMNS, caveats, facts, machine, name, overview_row, phase_seconds, resources,
@@ -106,7 +107,7 @@ fn section(probe: &Probe) -> Markup {
     html! {
         section.probe {
             h2 { (name(probe)) }
-            p.path { (probe.preset) " preset, " (count(probe.parameters as f64)) " parameters, " (resources(probe)) }
+            p.faint { (probe.preset) " preset, " (count(probe.parameters as f64)) " parameters, " (resources(probe)) }
             div.halves {
                 dl { @for (label, text) in facts(probe) { dt { (label) } dd { (text) } } }
                 @if !probe.profile.is_empty() { div { (profile(probe)) } }

@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 
 use serde::Serialize;
-use trainmark_compliance::Official;
+use trainmark_compliance::{Official, has_errors};
 use trainmark_results::{CheckedRun, Judgement, PackageReport, SetReport};
 
 use super::rcp::RcpTest;
-use super::{FORMAT_VERSION, JsonFinding, Verdict, text_of};
+use super::{Entrant, FORMAT_VERSION, JsonFinding, Verdict, reason_of, text_of};
+use crate::checked::Checked;
 
 #[derive(Serialize)]
 pub(super) struct Check<'a> {
@@ -22,10 +23,14 @@ pub(super) struct Check<'a> {
 
 impl<'a> Check<'a> {
     pub fn of(judgement: &'a Judgement) -> Self {
+        let mut logs: Vec<_> = judgement.logs.iter().map(|log| Log::of(log, None)).collect();
+        for set in judgement.all_sets() {
+            logs.extend(set.runs.iter().map(|log| Log::of(log, Some(set))));
+        }
         Self {
             version: FORMAT_VERSION,
             verdict: Verdict::of(judgement.passes()),
-            logs: judgement.all_logs().map(Log::of).collect(),
+            logs,
             sets: judgement.all_sets().map(Set::of).collect(),
             packages: judgement.packages.iter().map(Package::of).collect(),
             systems: judgement.all_systems().map(System::of).collect(),
@@ -41,17 +46,20 @@ struct Log<'a> {
     official: Verdict,
     official_crashes: bool,
     verdict: Verdict,
+    /// The path of its set, unless it was named by itself.
+    set: Option<Cow<'a, str>>,
     findings: Vec<JsonFinding<'a>>,
 }
 
 impl<'a> Log<'a> {
-    fn of(log: &'a CheckedRun) -> Self {
+    fn of(log: &'a CheckedRun, set: Option<&'a SetReport>) -> Self {
         Self {
             path: text_of(&log.path),
             ruleset: log.ruleset.name,
             official: Verdict::of(log.official == Official::Pass),
             official_crashes: log.official == Official::Crash,
             verdict: Verdict::of(log.passes()),
+            set: set.map(|set| text_of(&set.path)),
             findings: JsonFinding::of_all(&log.findings),
         }
     }
@@ -65,6 +73,9 @@ struct Set<'a> {
     official: Verdict,
     official_failure: Option<&'a str>,
     verdict: Verdict,
+    reason: Option<String>,
+    #[serde(flatten)]
+    entrant: Entrant<'a>,
     mlperf: bool,
     irregularity: Option<&'a str>,
     findings: Vec<JsonFinding<'a>>,
@@ -80,6 +91,8 @@ impl<'a> Set<'a> {
             official: Verdict::of(set.passes_officially),
             official_failure: set.official_failure.as_deref(),
             verdict: Verdict::of(set.passes()),
+            reason: reason_of(&Checked::set(set)),
+            entrant: Entrant::of(set),
             mlperf: set.non_mlperf_preset.is_none(),
             irregularity: set.irregularity(),
             findings: JsonFinding::of_all(&set.findings),
@@ -94,6 +107,8 @@ struct Package<'a> {
     ruleset: &'static str,
     official: Verdict,
     verdict: Verdict,
+    /// It leaves out the reasons of its sets.
+    reason: Option<String>,
     findings: Vec<JsonFinding<'a>>,
 }
 
@@ -104,6 +119,7 @@ impl<'a> Package<'a> {
             ruleset: package.ruleset.name,
             official: Verdict::of(package.passes_officially),
             verdict: Verdict::of(package.passes()),
+            reason: reason_of(&Checked::package(package)),
             findings: JsonFinding::of_all(&package.findings),
         }
     }
@@ -113,6 +129,7 @@ impl<'a> Package<'a> {
 struct System<'a> {
     path: Cow<'a, str>,
     official: Verdict,
+    verdict: Verdict,
     findings: Vec<JsonFinding<'a>>,
 }
 
@@ -121,6 +138,7 @@ impl<'a> System<'a> {
         Self {
             path: text_of(&system.path),
             official: Verdict::of(system.official == Official::Pass),
+            verdict: Verdict::of(!has_errors(&system.findings)),
             findings: JsonFinding::of_all(&system.findings),
         }
     }

@@ -1,12 +1,14 @@
-//! The JSON of `check`, `summarize`, `compare` and `rcp`.
+//! The JSON of `check`, `summarize`, `compare`, `rank`, `trials` and `rcp`.
 //!
 //! The types in this module are the contract: a field may be added, but none may change.
 
 mod check;
 mod compare;
 mod probes;
+mod rank;
 mod rcp;
 mod summary;
+mod trials;
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -15,9 +17,14 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use trainmark_compliance::Finding;
 use trainmark_rcp::{Comparison, Summary};
-use trainmark_results::{BuiltPoint, Cell, Judgement, SetComparison, SetReport, Table};
+use trainmark_results::{
+    BuiltPoint, Cell, Judgement, PackageReport, Ranking, SetComparison, SetReport, Table,
+};
 use trainmark_speed::{MaxSlowdown, Probe, ProbeComparison};
 
+pub(crate) use self::rank::Row as RankRow;
+pub use self::trials::CampaignEnd;
+use crate::checked::Checked;
 use crate::terminal::is_unprintable;
 use crate::words::message_with_count;
 
@@ -31,6 +38,16 @@ pub fn check(judgement: &Judgement) -> Value {
 /// The output of `summarize --json`.
 pub fn summary(judgement: &Judgement) -> Value {
     to_value(summary::Summary::of(judgement))
+}
+
+/// The output of `rank --json`.
+pub fn ranking(ranking: &Ranking) -> Value {
+    to_value(rank::Rank::of(ranking))
+}
+
+/// The output of `trials --json`.
+pub fn trials(campaigns: &[CampaignEnd], package: Option<&PackageReport>) -> Value {
+    to_value(trials::Trials::of(campaigns, package))
 }
 
 /// The output of `compare --json`.
@@ -129,6 +146,38 @@ impl Verdict {
     fn of(passes: bool) -> Self {
         if passes { Self::Pass } else { Self::Fail }
     }
+}
+
+/// Who made a set's runs, and on what.
+#[derive(Serialize)]
+struct Entrant<'a> {
+    org: &'a str,
+    system: &'a str,
+    accelerator: Option<&'a str>,
+    accelerators: Option<u64>,
+    batch_size: Option<u64>,
+    division: Option<&'static str>,
+    round: String,
+}
+
+impl<'a> Entrant<'a> {
+    fn of(set: &'a SetReport) -> Self {
+        Self {
+            org: set.organisation(),
+            system: set.system_name(),
+            accelerator: set.accelerator(),
+            accelerators: set.accelerators(),
+            batch_size: set.batch_size(),
+            division: set.division_entered().map(|division| division.name()),
+            round: set.ruleset.title(),
+        }
+    }
+}
+
+/// Why something fails, as one text. It is `None` if it passes.
+fn reason_of(checked: &Checked) -> Option<String> {
+    let reasons = checked.reasons.iter().map(|reason| reason.message_within(checked.path));
+    (!checked.passes()).then(|| reasons.collect::<Vec<_>>().join("; "))
 }
 
 /// The mean seconds of a set's converged runs.

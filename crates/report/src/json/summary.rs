@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use serde::Serialize;
 use trainmark_results::{CheckedRun, Judgement, SetReport, Standing};
 
-use super::{FORMAT_VERSION, JsonFinding, Phases, Verdict, text_of};
+use super::{Entrant, FORMAT_VERSION, JsonFinding, Phases, Verdict, reason_of, text_of};
+use crate::checked::Checked;
 use crate::words::{preset_note, standing_name};
 
 #[derive(Serialize)]
@@ -21,11 +22,19 @@ impl<'a> Summary<'a> {
 }
 
 #[derive(Serialize)]
-struct Set<'a> {
+pub(super) struct Set<'a> {
     path: Cow<'a, str>,
     benchmark: &'a str,
     ruleset: &'static str,
     verdict: Verdict,
+    reason: Option<String>,
+    #[serde(flatten)]
+    entrant: Entrant<'a>,
+    metric: String,
+    lower_is_better: bool,
+    target: Option<f64>,
+    work_unit: Option<String>,
+    throughput_unit: Option<String>,
     official_minutes: Option<f64>,
     minutes: Option<f64>,
     normalised_minutes: Option<f64>,
@@ -56,7 +65,8 @@ struct WeakScaling {
 }
 
 impl<'a> Set<'a> {
-    fn of(set: &'a SetReport) -> Self {
+    pub fn of(set: &'a SetReport) -> Self {
+        let about = set.about();
         let score = &set.score;
         let runs = set.runs.iter().zip(&score.standings);
         Self {
@@ -64,6 +74,13 @@ impl<'a> Set<'a> {
             benchmark: &set.benchmark,
             ruleset: set.ruleset.name,
             verdict: Verdict::of(set.passes()),
+            reason: reason_of(&Checked::set(set)),
+            entrant: Entrant::of(set),
+            metric: about.metric,
+            lower_is_better: about.lower_is_better,
+            target: set.typical_run().and_then(|run| run.curve.target),
+            work_unit: about.work_unit,
+            throughput_unit: set.runs.iter().find_map(|run| Some(set.throughput(run)?.unit)),
             official_minutes: score.official_minutes,
             minutes: score.minutes,
             normalised_minutes: score.normalised_minutes,
@@ -83,7 +100,7 @@ impl<'a> Set<'a> {
                 instance_scale: weak.instance_scale.map(|scale| scale as f64),
             }),
             phase_seconds: Phases::of(set),
-            runs: runs.map(|(run, &standing)| Run::of(run, standing)).collect(),
+            runs: runs.map(|(run, &standing)| Run::of(set, run, standing)).collect(),
             findings: JsonFinding::of_all(&set.findings),
         }
     }
@@ -95,17 +112,26 @@ struct Run<'a> {
     minutes: Option<f64>,
     failure: Option<&'a String>,
     standing: &'static str,
+    /// As logged, so DLRM's is one more than its epochs.
     work: Option<f64>,
+    work_done: Option<f64>,
+    quality: Option<f64>,
+    throughput: Option<f64>,
+    seed: Option<u64>,
 }
 
 impl<'a> Run<'a> {
-    fn of(run: &'a CheckedRun, standing: Standing) -> Self {
+    fn of(set: &SetReport, run: &'a CheckedRun, standing: Standing) -> Self {
         Self {
             path: text_of(&run.path),
             minutes: run.minutes.as_ref().ok().copied(),
             failure: run.minutes.as_ref().err(),
             standing: standing_name(standing),
             work: run.work,
+            work_done: set.work_done(run),
+            quality: run.quality(),
+            throughput: set.throughput(run).map(|throughput| throughput.per_second),
+            seed: run.seed.and_then(|seed| u64::try_from(seed).ok()),
         }
     }
 }

@@ -1,6 +1,5 @@
 //! Findings in the manner of a compiler.
 
-use std::collections::HashMap;
 use std::path::Path;
 
 use trainmark_compliance::{Finding, Official};
@@ -9,6 +8,7 @@ use trainmark_rules::{Level, Ruleset};
 
 use super::lines::{Lines, printable};
 use super::rcp;
+use crate::checked::Located;
 use crate::words::message_with_count;
 
 fn location(finding: &Finding, subject: &Path) -> String {
@@ -80,30 +80,9 @@ fn describe_all(lines: &mut Lines, findings: &[Finding], subject: &Path) {
     }
 }
 
-/// A finding, and how many other logs of its set have one like it.
-struct Shared<'a> {
-    finding: &'a Finding,
-    log: &'a Path,
-    other_logs: usize,
-}
-
-/// The logs of a set come from one program, so a fault that they share is shown once.
 fn describe_runs(lines: &mut Lines, runs: &[CheckedRun]) {
-    let mut shown: Vec<Shared> = Vec::new();
-    let mut places = HashMap::new();
-    for run in runs {
-        for finding in &run.findings {
-            let kind = (finding.code, finding.level.name(), &finding.key);
-            let place = *places.entry(kind).or_insert(shown.len());
-            match shown.get_mut(place) {
-                Some(first) if first.log != run.path => first.other_logs += 1,
-                _ => shown.push(Shared { finding, log: &run.path, other_logs: 0 }),
-            }
-        }
-    }
-    shown.sort_by_key(|shared| shared.finding.level);
-    for Shared { finding, log, other_logs } in shown {
-        describe(lines, finding, log, other_logs);
+    for Located { finding, subject, other_logs } in Located::in_runs(runs) {
+        describe(lines, finding, subject, other_logs);
     }
 }
 
@@ -157,6 +136,7 @@ fn describe_set(lines: &mut Lines, set: &SetReport) {
     lines.push(verdict_line(set.passes(), &set.path, &detail, aside_under(set.ruleset, &official)));
     if let Some(report) = &set.rcp {
         rcp::verdict(lines, report);
+        rcp::basis_of_verdict(lines, set, report);
     }
     lines.push("");
 }

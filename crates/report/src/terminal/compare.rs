@@ -2,7 +2,7 @@
 
 use trainmark_results::{Difference, Ratio, SetComparison, SetReport};
 
-use super::lines::{Lines, row};
+use super::lines::{Lines, row, shortened};
 use super::speed::times_row;
 use crate::words::{conclusion, duration, failure_note, preset_note};
 
@@ -78,9 +78,5 @@ fn differences(lines: &mut Lines, title: &str, differences: &[Difference]) {
 }
 
 pub(super) fn brief(value: Option<&str>) -> String {
-    let text = value.unwrap_or("-");
-    match text.char_indices().nth(MAX_VALUE_CHARS) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
+    shortened(value.unwrap_or("-"), MAX_VALUE_CHARS)
 }

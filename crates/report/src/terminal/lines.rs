@@ -39,14 +39,51 @@ impl Lines {
         }
     }
 
+    /// A table by its columns. One without any value is left out, and a missing value is `gap`.
+    pub fn columns(&mut self, mut columns: Vec<Column>, gap: &str) {
+        columns.retain(|column| column.cells.iter().any(Option::is_some));
+        let mut rows = vec![columns.iter().map(|column| column.title.clone()).collect()];
+        for index in 0..columns.first().map_or(0, |column| column.cells.len()) {
+            let cell = |column: &Column| column.cells[index].as_deref().unwrap_or(gap).to_owned();
+            rows.push(columns.iter().map(cell).collect());
+        }
+        let right: Vec<_> = (0..columns.len()).filter(|&index| columns[index].is_number).collect();
+        self.table(&rows, &right);
+    }
+
     pub fn into_text(self) -> String {
         self.0
+    }
+}
+
+/// A column of a table, with a cell for each item.
+pub(super) struct Column {
+    title: String,
+    is_number: bool,
+    cells: Vec<Option<String>>,
+}
+
+impl Column {
+    pub fn text<T>(title: &str, items: &[T], cell: impl Fn(&T) -> Option<String>) -> Self {
+        Self { title: title.to_owned(), is_number: false, cells: items.iter().map(cell).collect() }
+    }
+
+    pub fn number<T>(title: &str, items: &[T], cell: impl Fn(&T) -> Option<String>) -> Self {
+        Self { is_number: true, ..Self::text(title, items, cell) }
     }
 }
 
 /// A row of a table.
 pub(super) fn row<const N: usize>(cells: [&str; N]) -> Vec<String> {
     cells.map(str::to_owned).to_vec()
+}
+
+/// Text that ends in `…` where it was too long.
+pub(super) fn shortened(text: &str, max_chars: usize) -> String {
+    match text.char_indices().nth(max_chars) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
 }
 
 /// Writes control characters, and those that change the direction of text, as escapes.
@@ -62,13 +99,15 @@ pub fn printable(text: &str) -> String {
     printable
 }
 
-/// The controls, the separators of lines and paragraphs, and Unicode's `Bidi_Control` characters.
+/// The controls, the separators of lines and paragraphs, Unicode's `Bidi_Control` characters, and
+/// the two that XML forbids besides.
 pub(crate) fn is_unprintable(character: char) -> bool {
     character.is_control()
         || matches!(
             character,
             '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
         )
+        || matches!(character, '\u{fffe}' | '\u{ffff}')
 }
 
 #[test]

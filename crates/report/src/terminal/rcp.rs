@@ -1,18 +1,19 @@
 //! Reference convergence points, and a set's verdict against them.
 
 use trainmark_rcp::{Basis, Comparison, Reference, Summary};
-use trainmark_results::RcpReport;
+use trainmark_results::{RcpReport, SetReport};
 
 use super::lines::{Lines, row};
 use crate::words::figure;
 
-fn basis(comparison: &Comparison) -> String {
+/// `at_start` is what the points give as the work of a run that has done none.
+fn basis(comparison: &Comparison, at_start: f64) -> String {
     let points = match comparison.basis {
         Basis::Exact => "the point at this batch size".to_owned(),
         Basis::Interpolated { low, high } => format!("interpolated between {low} and {high}"),
         Basis::Smallest(size) => format!("the smallest point in use, at {size}"),
     };
-    let mean = figure(comparison.mean);
+    let mean = figure(comparison.mean - at_start);
     format!("{points}: mean {mean}, deviation {}", figure(comparison.deviation))
 }
 
@@ -22,11 +23,15 @@ fn batch_sizes<'a>(points: impl Iterator<Item = &'a Summary>) -> String {
 }
 
 pub(super) fn verdict(lines: &mut Lines, report: &RcpReport) {
-    let word = if report.passes { "pass" } else { "fail" };
-    lines.push(format!("  RCP {word}: {}", report.explanation()));
+    let word = if report.passes { "passed" } else { "failed" };
+    lines.push(format!("  convergence check {word}: {}", report.explanation()));
+}
+
+pub(super) fn basis_of_verdict(lines: &mut Lines, set: &SetReport, report: &RcpReport) {
     if let Some((comparison, _)) = report.comparison() {
+        let basis = basis(&comparison, set.work_at_start());
         let factor = report.norm_factor();
-        lines.push(format!("    {}; normalisation factor {factor:.4}", basis(&comparison)));
+        lines.push(format!("    reference runs (RCP), {basis}; normalisation factor {factor:.4}"));
         let in_use = batch_sizes(report.points.iter().filter(|point| !point.pruned));
         let pruned = batch_sizes(report.points.iter().filter(|point| point.pruned));
         lines.push(format!("    points in use: {in_use}; pruned: {pruned}"));
@@ -65,7 +70,7 @@ fn describe_limit(lines: &mut Lines, size: u64, comparison: Option<Comparison>) 
         return;
     };
     let Comparison { limit, mean, .. } = comparison;
-    lines.push(format!("Batch size {size}, {}.", basis(&comparison)));
+    lines.push(format!("Batch size {size}, {}.", basis(&comparison, 0.0)));
     lines.push(format!("The limit is {}: a set whose trimmed mean is lower fails.", figure(limit)));
     lines.push(format!(
         "That leaves a margin of {:.2}%, in which the score is multiplied by a factor of up to {:.4}.",

@@ -4,12 +4,19 @@ use trainmark_compliance::Finding;
 use trainmark_results::{CheckedRun, SetReport, Standing};
 use trainmark_rules::{Code, Level};
 
-use super::lines::{Lines, row};
-use super::rcp;
+use super::lines::{Column, Lines};
+use super::{overview, rcp};
+use crate::units::{TimeUnit, amount, four_digits, percent, rate};
 use crate::words::{
-    duration, failure_note, figure, machine_note, message_with_count, normalised_note, phases_note,
-    preset_note, score_or_none, standing_name,
+    duration, failure_note, figure, hardware, machine_note, message_with_count, normalised_note,
+    phases_note, plural, preset_note, score_or_none, standing_name, target_of, task_of,
 };
+
+#[derive(Clone, Copy, PartialEq)]
+enum Detail {
+    Brief,
+    Full,
+}
 
 /// These warnings bear on the score itself, so a summary shows them too.
 const WARNINGS_ABOUT_SCORE: [Code; 8] = [
@@ -23,18 +30,31 @@ const WARNINGS_ABOUT_SCORE: [Code; 8] = [
     Code::OfficialCrash,
 ];
 
-/// Each set's runs and score, and for several sets a table of the scores.
+/// Each set's runs and score in full, and for several sets a line for each at the end.
 pub fn summary<'a>(sets: impl Iterator<Item = &'a SetReport>) -> String {
     let sets: Vec<_> = sets.collect();
     let mut lines = Lines::default();
     for set in &sets {
-        describe(&mut lines, set);
+        describe(&mut lines, set, Detail::Full);
+        lines.push("");
     }
     let mut text = lines.into_text();
     if sets.len() > 1 {
-        text += &scores(sets.into_iter());
+        text += &overview::one_line_each(&sets);
     }
     text
+}
+
+/// One set's runs and score without the detail, or for several sets one line each.
+pub fn summary_at_a_glance<'a>(sets: impl Iterator<Item = &'a SetReport>) -> String {
+    let sets: Vec<_> = sets.collect();
+    let mut lines = Lines::default();
+    match sets[..] {
+        [] => {}
+        [set] => describe(&mut lines, set, Detail::Brief),
+        _ => return overview::one_line_each(&sets),
+    }
+    lines.into_text()
 }
 
 /// One line for each set.
@@ -57,32 +77,59 @@ pub fn scores<'a>(sets: impl Iterator<Item = &'a SetReport>) -> String {
     lines.into_text()
 }
 
-fn describe(lines: &mut Lines, set: &SetReport) {
+fn describe(lines: &mut Lines, set: &SetReport, detail: Detail) {
     describe_task(lines, set);
-    let mut rows = vec![row(["run", "seed", "minutes", "seconds", "work to converge", ""])];
-    for (run, &standing) in set.runs.iter().zip(&set.score.standings) {
-        rows.push(run_row(run, standing));
-    }
-    lines.table(&rows, &[1, 2, 3, 4]);
+    describe_runs(lines, set, detail);
     describe_score(lines, set);
-    for note in [phases_note(set), machine_note(set)].into_iter().flatten() {
-        lines.push(format!("  {note}"));
-    }
-    if let Some(report) = &set.rcp {
-        rcp::verdict(lines, report);
-        if !report.passes && set.non_mlperf_preset.is_some() {
-            let reading = match set.irregularity() {
-                Some(_) => "the points are those of the mini task, so this task is easier",
-                None => "about one honest set in twenty misses too, so the score stands",
-            };
-            lines.push(format!("  warning[rcp-failed]: {reading}"));
+    if detail == Detail::Full {
+        for note in [phases_note(set), machine_note(set)].into_iter().flatten() {
+            lines.push(format!("  {note}"));
         }
     }
+    describe_convergence(lines, set, detail);
     for finding in set.findings.iter().filter(|finding| is_news(finding, set)) {
         push_finding(lines, finding, "");
     }
     describe_doubtful_times(lines, set);
-    lines.push("");
+    lines.push(verdict(set));
+}
+
+/// No rule holds a mini preset to the test, so a pass is only a detail there.
+fn describe_convergence(lines: &mut Lines, set: &SetReport, detail: Detail) {
+    let Some(report) = &set.rcp else { return };
+    let is_mini = set.non_mlperf_preset.is_some();
+    if detail == Detail::Brief && is_mini && report.passes {
+        return;
+    }
+    if is_mini && !report.passes {
+        let reading = match set.irregularity() {
+            Some(_) => "The figure is that of the mini task, so this task is easier.",
+            None => "About one honest set in twenty is this lucky, so the score stands.",
+        };
+        lines.push(format!("  warning[rcp-failed]: {}. {reading}", report.explanation()));
+    } else {
+        rcp::verdict(lines, report);
+    }
+    if detail == Detail::Full {
+        rcp::basis_of_verdict(lines, set, report);
+    }
+}
+
+/// Whether it went well, in a sentence.
+fn verdict(set: &SetReport) -> String {
+    let all = set.runs.len();
+    let converged = set.runs.iter().filter(|run| run.minutes.is_ok()).count();
+    let runs = format!("{converged} of {} reached the target", plural(all, "run"));
+    match set.first_error() {
+        None => format!("PASS: {runs}, and the set follows the rules."),
+        Some(_) if set.has_sound_score() && set.score.provisional => {
+            format!("PROVISIONAL: {runs}, but the rules ask for more runs.")
+        }
+        Some(error) => format!(
+            "FAIL: {runs}; the set has the error {}. `trainmark check` gives the details.",
+            error.code.name()
+        ),
+    }
 }
 
 fn push_finding(lines: &mut Lines, finding: &Finding, prefix: &str) {
@@ -118,13 +165,18 @@ fn describe_doubtful_times(lines: &mut Lines, set: &SetReport) {
 
 fn describe_task(lines: &mut Lines, set: &SetReport) {
     let mut task = vec![set.benchmark.clone()];
-    task.extend(set.division.map(|division| format!("{} division", division.name())));
+    if set.ruleset.is_mlperf() {
+        task.extend(set.division.map(|division| format!("{} division", division.name())));
+    }
     task.push(format!("ruleset {}", set.ruleset));
     lines.push(format!("{}: {}", set.path.display(), task.join(", ")));
-    if let Some(definition) = set.ruleset.definition() {
-        let side = if definition.goal.lower_is_better() { "at most" } else { "at least" };
-        let threshold = definition.goal.threshold();
-        lines.push(format!("  target: {} of {side} {threshold}", definition.metric));
+    if let Some(task) = task_of(set) {
+        lines.push(format!("  task: {task}"));
+    }
+    lines.push(format!("  target: {}", target_of(set)));
+    if set.system.is_some() {
+        let name = format!("{}, {}", set.organisation(), set.system_name());
+        lines.push(format!("  system: {name}; {}", hardware(set)));
     }
 }
 
@@ -132,22 +184,35 @@ fn name_of(run: &CheckedRun) -> String {
     run.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-fn run_row(run: &CheckedRun, standing: Standing) -> Vec<String> {
-    let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".to_owned());
-    let minutes = run.minutes.as_ref().ok();
-    let fate = match (&run.minutes, standing) {
+fn describe_runs(lines: &mut Lines, set: &SetReport, detail: Detail) {
+    let runs = &set.runs;
+    let about = set.about();
+    let unit = TimeUnit::fitting(runs.iter().filter_map(|run| run.minutes.clone().ok()));
+    let work_unit = about.work_unit.as_deref().unwrap_or("work");
+    let rate_unit = runs.iter().find_map(|run| Some(format!("{}/s", set.throughput(run)?.unit)));
+    let mut columns = vec![
+        Column::text("run", runs, |run| Some(name_of(run))),
+        Column::number(unit.name, runs, |run| Some(unit.number(*run.minutes.as_ref().ok()?))),
+        Column::number(&about.metric, runs, |run| run.quality().map(four_digits)),
+        Column::number(work_unit, runs, |run| set.work_done(run).map(amount)),
+        Column::number(&rate_unit.unwrap_or_default(), runs, |run| {
+            Some(rate(set.throughput(run)?.per_second))
+        }),
+    ];
+    if detail == Detail::Full {
+        columns.push(Column::number("seed", runs, |run| Some(run.seed?.to_string())));
+    }
+    let standings: Vec<_> = runs.iter().zip(&set.score.standings).collect();
+    columns.push(Column::text("", &standings, |(run, standing)| Some(fate(run, **standing))));
+    lines.columns(columns, "-");
+}
+
+fn fate(run: &CheckedRun, standing: Standing) -> String {
+    match (&run.minutes, standing) {
         (Err(failure), _) => format!("dropped: {failure}"),
         (_, Standing::Counted) => String::new(),
         _ => format!("dropped: {}", standing_name(standing)),
-    };
-    vec![
-        name_of(run),
-        or_dash(run.seed.map(|seed| seed.to_string())),
-        or_dash(minutes.map(|minutes| format!("{minutes:.4}"))),
-        or_dash(minutes.map(|minutes| format!("{:.3}", minutes * 60.0))),
-        or_dash(run.work.map(figure)),
-        fate,
-    ]
+    }
 }
 
 fn headline(set: &SetReport) -> String {
@@ -155,8 +220,12 @@ fn headline(set: &SetReport) -> String {
     let Some(minutes) = score.minutes.map(duration) else { return "no score".to_owned() };
     let counted = score.standings.iter().filter(|&&standing| standing == Standing::Counted).count();
     match score.weak_scaling {
+        None if counted == set.runs.len() => {
+            format!("score: {minutes} to train, the mean of {}", plural(counted, "run"))
+        }
         None => {
-            format!("score: {minutes}, the olympic mean of {counted} of {} runs", set.runs.len())
+            let all = set.runs.len();
+            format!("score: {minutes} to train, the mean of the middle {counted} of {all} runs")
         }
         Some(weak) => {
             let scale = weak.instance_scale.unwrap_or_default();
@@ -178,8 +247,10 @@ fn describe_score(lines: &mut Lines, set: &SetReport) {
     if score.minutes.is_some() && !(score.provisional && set.has_sound_score()) {
         remarks.extend(failure_note(set));
     }
-    remarks.extend(preset_note(set));
     lines.push(format!("  {}", remarks.join("; ")));
+    if let Some(note) = preset_note(set) {
+        lines.push(format!("  {note}"));
+    }
 
     if let Some(note) = normalised_note(set) {
         lines.push(format!("  {note}, as the runs converge sooner than the reference's"));
@@ -193,10 +264,10 @@ fn describe_score(lines: &mut Lines, set: &SetReport) {
     }
     if let Some(spread) = score.spread {
         lines.push(format!(
-            "  spread: {} to {}; standard deviation {:.1}% of the mean",
+            "  spread: {} to {}; standard deviation {} of the mean",
             duration(spread.fastest),
             duration(spread.slowest),
-            100.0 * spread.variation
+            percent(spread.variation)
         ));
     }
     if let Some(joules) = score.joules {

@@ -5,7 +5,7 @@ use trainmark_mllog::Value;
 use trainmark_rules::{Code, Division};
 
 use crate::System;
-use crate::load::RunSet;
+use crate::load::{LoadedRun, RunSet};
 use crate::settings::simplified;
 
 pub(super) fn check(set: &RunSet) -> Vec<Finding> {
@@ -37,7 +37,7 @@ fn division_mismatch(set: &RunSet, system: &System) -> Option<Finding> {
 fn other_submitter(set: &RunSet, system: &System) -> Option<Finding> {
     let submitter = system.text("submitter")?;
     let described = simplified(submitter);
-    set.runs.iter().find_map(|run| {
+    set.runs.iter().filter(|run| !has_placeholder_name(run)).find_map(|run| {
         let logged = run.report.run.setting("submission_org")?;
         let name = simplified(logged.as_str()?);
         if name.contains(&described) || described.contains(&name) {
@@ -46,5 +46,12 @@ fn other_submitter(set: &RunSet, system: &System) -> Option<Finding> {
         let message =
             format!("the logs name {logged}, but the submitter is {}", Value::from(submitter));
         Some(Finding::new(Code::OtherSubmitter, message).key("submission_org"))
+    })
+}
+
+/// Such a log has a finding of its own, which explains this one.
+fn has_placeholder_name(run: &LoadedRun) -> bool {
+    run.report.findings.iter().any(|finding| {
+        finding.code == Code::Placeholder && finding.key.as_deref() == Some("submission_org")
     })
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use trainmark_mllog::Value;
 
-use super::work_done;
+use super::comparable_work;
 use crate::settings::{agree, as_text, is_hyperparameter};
 use crate::{SYSTEM_FIELDS, SetReport};
 
@@ -82,7 +82,8 @@ fn training_set_size(set: &SetReport) -> Option<TrainingSetSize> {
     let counted = || set.runs.iter().filter(|run| run.minutes.is_ok());
     let is_constant =
         counted().all(|run| run.settings.get("train_samples") == set.setting("train_samples"));
-    let is_work = counted().all(|run| work_done(set, run).is_some_and(|it| is_near(it, logged)));
+    let is_work =
+        counted().all(|run| comparable_work(set, run).is_some_and(|it| is_near(it, logged)));
     let batch_size = set.setting("global_batch_size").and_then(Value::as_f64).unwrap_or(1.0);
     (is_constant && !is_work).then_some(TrainingSetSize { logged, batch_size })
 }

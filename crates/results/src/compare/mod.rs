@@ -73,20 +73,19 @@ fn sample_of(set: &SetReport) -> Option<Sample> {
     set.score.minutes?;
     Some(Sample {
         minutes: set.runs.iter().map(|run| run.minutes.as_ref().ok().copied()).collect(),
-        work: set.runs.iter().map(|run| work_done(set, run)).collect(),
+        work: set.runs.iter().map(|run| comparable_work(set, run)).collect(),
         seeds: set.runs.iter().map(|run| run.seed).collect(),
         dropped: set.ruleset.facts(&set.benchmark)?.dropped,
     })
 }
 
 /// A run's work from its start. It is counted in samples where epochs can differ in size.
-fn work_done(set: &SetReport, run: &CheckedRun) -> Option<f64> {
+fn comparable_work(set: &SetReport, run: &CheckedRun) -> Option<f64> {
     let facts = set.ruleset.facts(&set.benchmark)?;
     let positive = |key| set.setting(key).and_then(Value::as_f64).filter(|&value| value > 0.0);
     let unit = match facts.samples_in_epoch(positive("global_batch_size").unwrap_or(1.0)) {
         Some(official) => positive("samples_per_epoch").unwrap_or(official),
         None => 1.0,
     };
-    let done = unit * (run.work? - facts.work_at_start);
-    (done > 0.0).then_some(done)
+    Some(unit * set.work_done(run)?)
 }

@@ -34,6 +34,15 @@ pub enum NothingToCheck {
     NoLogs(PathBuf),
 }
 
+impl NothingToCheck {
+    /// The path concerned.
+    pub fn path(&self) -> &Path {
+        match self {
+            Self::Unreadable { path, .. } | Self::NoLogs(path) => path,
+        }
+    }
+}
+
 pub(crate) enum Found {
     Package(PathBuf),
     Set(PathBuf),
