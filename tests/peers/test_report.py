@@ -126,7 +126,7 @@ def test_the_filters_show_what_rank_selects(trainmark, tmp_path, large_rounds):
         const count = (selector) => all(selector).filter(isShown).length;
         const state = () => ({
           rows: count("tr[data-row]"), boards: count(".board"), sets: count("details.set"),
-          failures: count("#failures > ul > li"), dots: count(".scaling circle"),
+          failures: count("#failures > ul > li"), dots: all(".scaling g:has(circle)").filter((dot) => page.defaultView.getComputedStyle(dot).display !== "none" && isShown(dot.closest(".board"))).length,
         });
         const isInView = (cell) => isShown(cell) && cell.getBoundingClientRect().right <= page.documentElement.clientWidth;
         return {

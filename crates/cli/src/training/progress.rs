@@ -41,10 +41,10 @@ impl Meter {
         *next = now + if self.bar.is_some() { BAR_INTERVAL } else { LINE_INTERVAL };
         match &self.bar {
             Some(bar) => {
-                bar.set_length(total);
-                bar.set_position(done);
                 let extra_columns = usize::from(Term::stderr().size().1).saturating_sub(80);
                 bar.set_message(describe(MESSAGE_COLUMNS + extra_columns));
+                bar.set_length(total);
+                bar.set_position(done);
             }
             None => {
                 let percent = 100.0 * done as f64 / total.max(1) as f64;
