@@ -112,7 +112,7 @@ def rank(
     accelerators: int | None = None,
     org: str | None = None,
     system: str | None = None,
-    mine: StrPath | Iterable[StrPath] = (),
+    mine: StrPath | Iterable[StrPath] | None = None,
     ruleset: str | None = None,
 ) -> list[RankRow]:
     """Ranks the sets of each benchmark and division, and places those in `mine` among them."""
@@ -122,7 +122,7 @@ def rank(
         "accelerators": accelerators,
         "org": org,
         "system": system,
-        "mine": as_paths(mine),
+        "mine": as_paths(mine or []),
         "ruleset": ruleset,
         "json": True,
     }

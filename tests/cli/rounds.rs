@@ -96,7 +96,11 @@ fn a_check_of_many_sets_shows_failures_first_and_counts_the_rest() {
 fn a_run_that_the_rules_tolerate_is_no_failure_in_any_format() {
     let scratch = round();
     BOX.write_edited(&scratch, |run, log| missing_the_target_twice(run + 1, log));
-    scratch.run("check v1.0").exits(0).says("they fail nothing").says("PASS: no failure in 3 sets");
+    scratch
+        .run("check v1.0")
+        .exits(0)
+        .says("tolerated  target-missed")
+        .says("PASS: no failure in 3 sets");
     assert!(!scratch.run("check v1.0 --format github").exits(0).out.contains("::error"));
     scratch.run("check v1.0 --format junit").exits(0).says("failures=\"0\"");
     scratch.run("check v1.0 --format markdown").exits(0).says("**PASS");
@@ -211,6 +215,7 @@ fn rank_orders_by_time_and_relates_each_system_to_its_smallest() {
         ranked(&scratch, "v1.0 --org ACME --system rack", &["scaling_baseline"]),
         json!([[8]])
     );
+    scratch.run("rank v1.0 --accelerator hip").exits(1);
     scratch.run("rank v1.0 --org nobody").exits(1).says("no result matches");
     scratch.run("rank v1.0 --benchmark dlmr").exits(2).says("did you mean `dlrm`?");
 }
@@ -259,6 +264,8 @@ fn my_runs_are_placed_without_moving_the_others() {
     );
     scratch.run("rank v1.0 --mine mine").exits(0).says("would be number 2 of 4, unverified");
     scratch.run("rank v1.0 --mine mine --org rival").exits(0).says("number 1 of 2");
+    scratch.run("rank v1.0 --mine mine --org nobody").exits(1).says("no other result");
+    scratch.run("rank v1.0 --mine mine/result_0.txt").exits(1).says("the rules ask for 5 runs");
     scratch.run("rank v1.0 --mine mine --benchmark bert").exits(2).says("no runs to place");
 }
 
@@ -355,4 +362,27 @@ fn records_gives_each_record_as_json_and_names_a_malformed_one() {
     assert_eq!(ran.out.lines().count(), 24);
     scratch.write("empty.txt", "");
     scratch.run("records empty.txt").exits(2).says("no MLLOG record");
+}
+
+#[test]
+fn a_rank_is_by_the_time_that_the_rules_would_publish() {
+    let scratch = round();
+    let unscaled = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/logs/rcp-factor-unapplied");
+    let minutes = &ranked(&scratch, &format!("{unscaled} --ruleset 5.0"), &["minutes"])[0][0];
+    assert_eq!(format!("{:.3}", minutes.as_f64().unwrap()), "10.347");
+
+    scratch.write(&format!("{}/scaling.json", BOX.folder()), r#"{"scaling_factor": 0.1}"#);
+    assert_eq!(ranked(&scratch, "v1.0", &["minutes", "rank"])[2], json!([0.8, null]));
+}
+
+#[test]
+fn a_count_of_nodes_that_cannot_be_true_gives_no_accelerators() {
+    let scratch = round();
+    let file = "v1.0/Rival/systems/box.json";
+    let description = scratch.read(file);
+    for nodes in ["\"0\"", "1.5", "\"two\"", "-2"] {
+        let edited = format!("\"number_of_nodes\":{nodes}");
+        scratch.write(file, description.replace("\"number_of_nodes\":\"1\"", &edited));
+        assert_eq!(ranked(&scratch, "v1.0/Rival", &["accelerators"]), json!([[null]]), "{nodes}");
+    }
 }

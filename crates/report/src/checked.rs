@@ -60,7 +60,7 @@ impl<'a> Located<'a> {
             place += &format!(":{line}");
         }
         if self.other_logs > 0 {
-            place += &format!(" and {} more", self.other_logs);
+            place += &format!(" and {} more with this code", self.other_logs);
         }
         if place.is_empty() { message } else { format!("{place}: {message}") }
     }
@@ -199,19 +199,40 @@ impl<'a> Checked<'a> {
     fn unreadable(path: &'a Path, reason: Reason<'a>) -> Self {
         Self { kind: Kind::Unreadable, path, reasons: vec![reason], remarks: Vec::new() }
     }
+}
 
-    fn findings(&self) -> impl Iterator<Item = &Located<'a>> {
-        let reasons = self.reasons.iter().filter_map(|reason| match reason {
-            Reason::Finding(located) => Some(located),
-            Reason::Other(_) => None,
-        });
-        reasons.chain(&self.remarks)
+/// How much a finding weighs in the verdict, from most to least.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Weight {
+    Error,
+    /// An error in a run that the score drops.
+    Tolerated,
+    Warning,
+    Note,
+}
+
+impl Weight {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Tolerated => "tolerated",
+            Self::Warning => "warning",
+            Self::Note => "note",
+        }
+    }
+
+    fn of_remark(level: Level) -> Self {
+        match level {
+            Level::Error => Self::Tolerated,
+            Level::Warning => Self::Warning,
+            Level::Note => Self::Note,
+        }
     }
 }
 
-/// How often one code was found at one level.
+/// How often one code was found with one weight.
 pub(crate) struct Tally {
-    pub level: Level,
+    pub weight: Weight,
     pub code: Code,
     /// In how many sets, packages and single files.
     pub places: usize,
@@ -220,26 +241,33 @@ pub(crate) struct Tally {
 impl Tally {
     /// The most serious first, and of those the most frequent.
     pub fn of(all: &[Checked]) -> Vec<Self> {
-        let mut places = BTreeMap::<(Level, Code), usize>::new();
+        let mut places = BTreeMap::<(Weight, Code), usize>::new();
         for checked in all {
-            let kinds: BTreeSet<_> =
-                checked.findings().map(|it| (it.finding.level, it.finding.code)).collect();
+            let mut kinds = BTreeSet::new();
+            for reason in &checked.reasons {
+                kinds.extend(reason.code().map(|code| (Weight::Error, code)));
+            }
+            for Located { finding, .. } in &checked.remarks {
+                kinds.insert((Weight::of_remark(finding.level), finding.code));
+            }
             for kind in kinds {
                 *places.entry(kind).or_default() += 1;
             }
         }
-        let mut tallies: Vec<_> = places
-            .into_iter()
-            .map(|((level, code), places)| Self { level, code, places })
-            .collect();
-        tallies.sort_by_key(|tally| (tally.level, std::cmp::Reverse(tally.places)));
+        let tally = |((weight, code), places)| Self { weight, code, places };
+        let mut tallies: Vec<_> = places.into_iter().map(tally).collect();
+        tallies.sort_by_key(|tally| (tally.weight, std::cmp::Reverse(tally.places)));
         tallies
     }
 
-    /// The first sentence of what the code means.
+    /// The first sentence of what the code means. Where an error is only a warning, the rest says why.
     pub fn meaning(&self) -> &'static str {
         let meaning = self.code.meaning();
-        meaning.find(". ").map_or(meaning, |stop| &meaning[..=stop])
+        let is_lowered = self.weight == Weight::Warning && self.code.level() == Level::Error;
+        match meaning.find(". ") {
+            Some(stop) if !is_lowered => &meaning[..=stop],
+            _ => meaning,
+        }
     }
 }
 
@@ -250,7 +278,7 @@ pub(crate) fn tolerated_note(all: &[Checked]) -> Option<String> {
     let sets = all.iter().filter(tolerates).count();
     (sets > 0).then(|| {
         format!(
-            "In {} the errors are those of a failed run that the rules tolerate, so they fail nothing.",
+            "In {} a run failed, but the score can drop it, so its errors are tolerated and fail nothing.",
             plural(sets, "set")
         )
     })

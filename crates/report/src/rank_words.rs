@@ -1,10 +1,10 @@
 //! The phrases that the views of a ranking share.
 
 use trainmark_results::{Board, Change, Placing, Ranking, Unranked};
-use trainmark_rules::Ruleset;
+use trainmark_rules::{Code, Level, Ruleset};
 
 use crate::units::{TimeUnit, amount, percent};
-use crate::words::{normalised_note, target};
+use crate::words::{duration, target};
 
 /// The rounds that the sets are of, from the earliest.
 pub(crate) fn rounds<'a>(placings: impl Iterator<Item = &'a Placing<'a>>) -> Vec<&'static Ruleset> {
@@ -62,7 +62,7 @@ pub(crate) fn board_task(board: &Board) -> String {
 }
 
 pub(crate) fn time_unit(board: &Board) -> TimeUnit {
-    TimeUnit::fitting(board.placings.iter().filter_map(|placing| placing.set.score.minutes))
+    TimeUnit::fitting(board.placings.iter().filter_map(|placing| placing.minutes()))
 }
 
 pub(crate) fn why_unranked(placing: &Placing) -> Option<String> {
@@ -72,10 +72,21 @@ pub(crate) fn why_unranked(placing: &Placing) -> Option<String> {
         Unranked::NotMlperf => "not an MLPerf result".to_owned(),
         Unranked::Irregular => set.caveat().unwrap_or_default().to_owned(),
         Unranked::Nested => "inside another run folder".to_owned(),
-        _ => match set.first_error() {
-            Some(error) => format!("fails `check` [{}]", error.code.name()),
-            None => "no score".to_owned(),
+        Unranked::NoScore => match set.ruleset.facts(&set.benchmark) {
+            Some(facts) if set.score.provisional => {
+                format!("no score: the rules ask for {} runs", facts.runs)
+            }
+            _ => "no score: too many runs failed, or they are not of one task".to_owned(),
         },
+        Unranked::ScaledDown => {
+            format!("its scaling.json shortens it by {}", set.score.scaling_factor)
+        }
+        _ => {
+            // Too few runs are no obstacle to one's own set, so any other error says more.
+            let mut errors = set.findings.iter().filter(|finding| finding.level == Level::Error);
+            let error = errors.find(|error| error.code != Code::RunCount).or(set.first_error())?;
+            format!("fails `check` [{}]", error.code.name())
+        }
     })
 }
 
@@ -100,7 +111,18 @@ pub(crate) fn remarks(placing: &Placing) -> Vec<String> {
         Some(_) => remarks.push("the same runs as another entry".to_owned()),
         None => {}
     }
-    remarks.extend(normalised_note(set));
+    if let (Some(measured), Some(published)) = (set.score.minutes, set.score.normalised_minutes) {
+        let [measured, published] = [measured, published].map(duration);
+        remarks.push(format!("took {measured}, but the rules would publish {published}"));
+    }
+    for finding in set.findings.iter().filter(|finding| finding.level == Level::Warning) {
+        if matches!(finding.code, Code::Scaling | Code::LogsShared) {
+            remarks.push(format!("`check` warns [{}]", finding.code.name()));
+        }
+    }
+    if set.system.as_ref().is_some_and(|system| !system.findings.is_empty()) {
+        remarks.push("its system description fails `check`".to_owned());
+    }
     remarks
 }
 
@@ -111,9 +133,10 @@ pub(crate) fn scaling(placing: &Placing) -> Option<String> {
     Some(format!("{} from {baseline}", percent(scaling.efficiency)))
 }
 
-pub(crate) const SCALING_NOTE: &str = "Accelerator-minutes are the time multiplied by the number of \
-    accelerators. Scaling is the share of the ideal speed-up, from the same submitter's smallest \
-    system with that accelerator.";
+pub(crate) const COST_NOTE: &str =
+    "Accelerator-minutes are the time multiplied by the number of accelerators.";
+pub(crate) const SCALING_NOTE: &str = "Scaling of \"80% from 8\" is 80% of the ideal speed-up over \
+    the submitter's smallest system with that accelerator, which has 8.";
 
 pub(crate) fn change(change: &Change) -> String {
     match change.time_ratio() {

@@ -131,6 +131,12 @@ pub(crate) fn normalised_note(set: &SetReport) -> Option<String> {
     Some(format!("the rules would publish {}", duration(set.score.normalised_minutes?)))
 }
 
+/// A comparison takes the times as they were measured, so it says if the score is another.
+pub(crate) fn unscaled_note(set: &SetReport) -> Option<String> {
+    let score = set.score.minutes.filter(|_| set.score.scaling_factor != 1.0)?;
+    Some(format!("its score is {} with scaling.json, which is left out here", duration(score)))
+}
+
 /// What a comparison shows, in a sentence or two.
 pub(crate) fn conclusion(comparison: &SetComparison) -> String {
     if !comparison.is_same_task {

@@ -58,10 +58,13 @@ impl SetReport {
 }
 
 fn over_all_nodes<'a>(stated: impl Fn(&str) -> Option<&'a Value>) -> Option<u64> {
-    let nodes = whole_number(stated("number_of_nodes")?)?;
+    let nodes = whole_number(stated("number_of_nodes")?).filter(|&nodes| nodes > 0)?;
     nodes.checked_mul(whole_number(stated("accelerators_per_node")?)?)
 }
 
 fn whole_number(value: &Value) -> Option<u64> {
+    if value.as_f64().is_some_and(|number| number.fract() != 0.0) {
+        return None;
+    }
     u64::try_from(value.to_integer()?).ok()
 }

@@ -75,7 +75,7 @@ impl Rank {
             print(&terminal::ranking(&ranking))?;
         }
         if ranking.boards.is_empty() {
-            say(format!("no result matches: none of the {} sets passes every filter", sets.len()));
+            say(format!("no result matches: the filters leave none of the {} sets", sets.len()));
         }
         self.write_files(&ranking, [&published, &own])?;
         Ok(ranking.is_answered().into())
@@ -113,7 +113,10 @@ impl Rank {
 
 /// A rank among only some of the sets would be wrong, so whatever cannot be read ends the command.
 fn judge_whole(paths: &[PathBuf], options: &Options) -> Result<Judgement, CannotRun> {
-    let (judgement, refusals) = judge(paths, options);
+    let mut distinct = paths.to_vec();
+    distinct.sort();
+    distinct.dedup();
+    let (judgement, refusals) = judge(&distinct, options);
     CannotRun::if_any(refusals)?;
     CannotRun::if_any(judgement.findings.iter().map(|finding| &finding.message).collect())?;
     Ok(judgement)

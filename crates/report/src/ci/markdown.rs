@@ -27,9 +27,9 @@ pub fn markdown(judgement: &Judgement, refusals: &[NothingToCheck]) -> String {
             "\n### Findings\n\n| Level | Code | Sets or packages | Meaning |\n|---|---|--:|---|\n";
     }
     for tally in &tallies {
-        let Tally { level, code, places } = tally;
+        let Tally { weight, code, places } = tally;
         let meaning = tally.meaning();
-        text += &format!("| {} | `{}` | {places} | {meaning} |\n", level.name(), code.name());
+        text += &format!("| {} | `{}` | {places} | {meaning} |\n", weight.name(), code.name());
     }
     if let Some(note) = tolerated_note(&all) {
         text += &format!("\n{note}\n");

@@ -79,7 +79,7 @@ struct Columns<'a> {
 
 fn table(index: usize, board: &Board, page: &Page) -> Markup {
     let unit = time_unit(board);
-    let minutes = board.placings.iter().filter_map(|placing| placing.set.score.minutes);
+    let minutes = board.placings.iter().filter_map(|placing| placing.minutes());
     let times: Vec<_> = minutes.map(|minutes| minutes * unit.per_minute).collect();
     let columns = Columns {
         unit,
@@ -112,7 +112,7 @@ fn table(index: usize, board: &Board, page: &Page) -> Markup {
 
 fn row(id: &str, board: &Board, placing: &Placing, columns: &Columns, page: &Page) -> Markup {
     let set = placing.set;
-    let minutes = set.score.minutes;
+    let minutes = placing.minutes();
     let cost = placing.accelerator_minutes();
     html! {
         tr class=(page.class_of(placing)) data-row=(id) data-benchmark=(board.benchmark)
@@ -159,7 +159,7 @@ fn scaling_chart(index: usize, board: &Board, page: &Page) -> Markup {
     let mut marks = Vec::new();
     for (position, placing) in board.placings.iter().enumerate() {
         if let (Ok(_), Some(accelerators @ 1..), Some(minutes)) =
-            (placing.rank, placing.set.accelerators(), placing.set.score.minutes)
+            (placing.rank, placing.set.accelerators(), placing.minutes())
         {
             let point = Point { x: accelerators as f64, y: minutes * unit.per_minute };
             marks.push(Mark { id: set_id(index, position), placing, point });

@@ -10,7 +10,7 @@ use super::paths::Paths;
 use super::{document, tag, verdict};
 use crate::probe_words::{name, probe_conclusion, resources};
 use crate::units::{TimeUnit, rate, time};
-use crate::words::{conclusion, hardware, preset_note, target_of};
+use crate::words::{conclusion, hardware, preset_note, target_of, unscaled_note};
 
 /// Each side's name, and the class that gives it its colour.
 const SIDES: [(&str, &str); 2] = [("A", "colour-0"), ("B", "colour-1")];
@@ -86,6 +86,7 @@ fn system(set: &SetReport, paths: &Paths) -> Markup {
         (set.organisation()) ", " (set.system_name())
         small {
             (hardware(set)) " · " (set.ruleset.title()) " · " (paths.short(&set.path))
+            @if let Some(note) = unscaled_note(set) { (tag(&note)) }
             @if set.score.provisional { (tag("provisional")) }
             @if let Some(note) = preset_note(set) { (tag(&note)) }
         }

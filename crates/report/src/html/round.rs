@@ -11,8 +11,8 @@ use super::board::{self, Page};
 use super::paths::Paths;
 use super::{document, findings};
 use crate::checked::{Checked, Kind};
-use crate::rank_words::{SCALING_NOTE, board_title, change, rounds, standing_of_mine};
-use crate::words::{duration, hardware, plural, score_or_none};
+use crate::rank_words::{COST_NOTE, SCALING_NOTE, board_title, change, rounds, standing_of_mine};
+use crate::words::{hardware, plural, score_or_none};
 
 /// So many accelerator models have a colour of their own, as page.css defines them.
 const COLOURS: usize = 7;
@@ -43,7 +43,7 @@ pub(super) fn page(ranking: &Ranking, judgement: Option<&Judgement>) -> String {
         (package_findings(&general, &page))
         footer {
             "A time is the mean of a set's runs without the fastest and the slowest, from the first "
-            "touch of the data to the target. " (SCALING_NOTE) " Made from the logs by trainmark "
+            "touch of the data to the target. " (COST_NOTE) " " (SCALING_NOTE) " Made from the logs by trainmark "
             (env!("CARGO_PKG_VERSION")) ", and not verified by MLCommons."
         }
         script { (PreEscaped(include_str!("page.js"))) }
@@ -186,11 +186,12 @@ fn winners(ranking: &Ranking) -> Markup {
     let mut rows = Vec::new();
     for (index, board) in ranking.boards.iter().enumerate() {
         let mut ranked = board.placings.iter().filter(|it| it.rank.is_ok() && !it.is_mine);
-        let (Some(Placing { set, .. }), Some(_)) = (ranked.next(), ranked.next()) else { continue };
+        let (Some(winner), Some(_)) = (ranked.next(), ranked.next()) else { continue };
+        let set = winner.set;
         rows.push(html! {
             tr {
                 td { a href={ "#board-" (index) } { (board_title(board)) } }
-                td.number { (score_or_none(set.score.minutes)) }
+                td.number { (score_or_none(winner.minutes())) }
                 td { (set.organisation()) ", " (set.system_name()) small { (hardware(set)) } }
             }
         });
@@ -218,8 +219,8 @@ fn histories(histories: &[History]) -> Markup {
                             tr data-benchmark=(step.benchmark) data-org=(set.organisation())
                                 data-accelerator=[set.accelerator()] data-count=[set.accelerators()] {
                                 td { (set.organisation()) ", " (set.system_name()) small { (step.benchmark) " · " (hardware(set)) } }
-                                @for set in [step.before, step.after] {
-                                    td.number { (set.score.minutes.map(duration).unwrap_or_default()) small { (set.ruleset.title()) } }
+                                @for (set, minutes) in [step.before, step.after].into_iter().zip(step.minutes) {
+                                    td.number { (score_or_none(minutes)) small { (set.ruleset.title()) } }
                                 }
                                 td { (change(step)) }
                             }

@@ -89,7 +89,7 @@ impl<'a> Row<'a> {
             system: set.system_name(),
             accelerator: set.accelerator(),
             accelerators: set.accelerators(),
-            minutes: set.score.minutes,
+            minutes: placing.minutes(),
             accelerator_minutes: placing.accelerator_minutes(),
             rank: placing.rank.ok(),
             verdict: Some(Verdict::of(set.passes())),
@@ -119,7 +119,7 @@ impl<'a> Change<'a> {
             benchmark: &change.benchmark,
             rounds: sets.map(|set| set.ruleset.title()),
             paths: sets.map(|set| text_of(&set.path)),
-            minutes: sets.map(|set| set.score.minutes),
+            minutes: change.minutes,
             time_ratio: change.time_ratio(),
             carried_over: change.is_carried_over,
         }

@@ -4,7 +4,7 @@ use trainmark_results::{Difference, Ratio, SetComparison, SetReport};
 
 use super::lines::{Lines, row, shortened};
 use super::speed::times_row;
-use crate::words::{conclusion, duration, failure_note, preset_note};
+use crate::words::{conclusion, duration, failure_note, preset_note, unscaled_note};
 
 const MAX_VALUE_CHARS: usize = 48;
 
@@ -48,6 +48,7 @@ fn side(set: &SetReport, minutes: f64) -> String {
     if let Some(spread) = set.score.spread {
         remarks.push(format!("runs vary by {:.1}%", 100.0 * spread.variation));
     }
+    remarks.extend(unscaled_note(set));
     if set.score.provisional {
         remarks.push("provisional".to_owned());
     }

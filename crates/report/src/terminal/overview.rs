@@ -27,7 +27,7 @@ pub fn check_at_a_glance(judgement: &Judgement, refusals: &[NothingToCheck]) -> 
         let mut rows = Vec::new();
         for tally in &tallies {
             let places = tally.places.to_string();
-            rows.push(row([tally.level.name(), tally.code.name(), &places, tally.meaning()]));
+            rows.push(row([tally.weight.name(), tally.code.name(), &places, tally.meaning()]));
         }
         lines.table(&rows, &[2]);
         if let Some(note) = tolerated_note(&all) {

@@ -4,11 +4,11 @@ use trainmark_results::{Board, History, Ranking};
 
 use super::lines::{Column, Lines, row, shortened};
 use crate::rank_words::{
-    SCALING_NOTE, board_task, board_title, change, has_several_rounds, remarks, scaling,
+    COST_NOTE, SCALING_NOTE, board_task, board_title, change, has_several_rounds, remarks, scaling,
     standing_of_mine, time_unit,
 };
 use crate::units::count;
-use crate::words::{duration, hardware};
+use crate::words::{hardware, score_or_none};
 
 const MAX_NAME_CHARS: usize = 44;
 
@@ -22,12 +22,7 @@ pub fn ranking(ranking: &Ranking) -> String {
     for board in &shown {
         describe_board(&mut lines, board, has_several_rounds(ranking));
     }
-    let mut placings = shown.iter().flat_map(|board| &board.placings);
-    if placings.any(|placing| placing.accelerator_minutes().is_some()) {
-        for sentence in SCALING_NOTE.split_inclusive(". ") {
-            lines.push(sentence);
-        }
-    }
+    describe_columns(&mut lines, &shown);
     if places_mine {
         describe_mine(&mut lines, &shown);
     } else if !ranking.histories.is_empty() {
@@ -50,7 +45,7 @@ fn describe_board(lines: &mut Lines, board: &Board, shows_round: bool) {
         Column::number("overall", rows, |it| {
             Some(it.overall_rank.filter(|_| is_filtered)?.to_string())
         }),
-        Column::number(unit.name, rows, |it| Some(unit.number(it.set.score.minutes?))),
+        Column::number(unit.name, rows, |it| Some(unit.number(it.minutes()?))),
         Column::number("accel.-min", rows, |it| it.accelerator_minutes().map(count)),
         Column::number("scaling", rows, scaling),
         Column::text("round", rows, |it| {
@@ -65,6 +60,21 @@ fn describe_board(lines: &mut Lines, board: &Board, shows_round: bool) {
     lines.push(board_task(board));
     lines.columns(columns, "");
     lines.push("");
+}
+
+fn describe_columns(lines: &mut Lines, boards: &[&Board]) {
+    let placings = || boards.iter().flat_map(|board| &board.placings);
+    if placings().any(|placing| placing.overall_rank != placing.rank.ok()) {
+        lines.push(
+            "Rank is the place among these rows, and overall is the place without the filters.",
+        );
+    }
+    if placings().any(|placing| placing.accelerator_minutes().is_some()) {
+        lines.push(COST_NOTE);
+    }
+    if placings().any(|placing| placing.scaling.is_some()) {
+        lines.push(SCALING_NOTE);
+    }
 }
 
 fn describe_mine(lines: &mut Lines, boards: &[&Board]) {
@@ -87,13 +97,8 @@ fn describe_history(lines: &mut Lines, history: &History) {
     ));
     let mut rows = Vec::new();
     for step in &history.changes {
-        let [before, after] = [step.before, step.after].map(|set| {
-            format!(
-                "{} in {}",
-                set.score.minutes.map(duration).unwrap_or_default(),
-                set.ruleset.title()
-            )
-        });
+        let [before, after] = [(step.before, step.minutes[0]), (step.after, step.minutes[1])]
+            .map(|(set, minutes)| format!("{} in {}", score_or_none(minutes), set.ruleset.title()));
         let mut cells = row([&step.benchmark, &before, "->", &after, &change(step)]);
         if step.before.accelerator() != step.after.accelerator() {
             cells.push(format!("(before: {})", hardware(step.before)));

@@ -55,6 +55,8 @@ pub enum Unranked {
     Nested,
     /// It has too few runs that converged.
     NoScore,
+    /// Its `scaling.json` shortens its time, which no rule does.
+    ScaledDown,
     /// It has an error.
     Fails,
 }
@@ -163,6 +165,8 @@ fn obstacle(set: &SetReport, is_mine: bool) -> Option<Unranked> {
         Some(Unranked::Nested)
     } else if set.score.minutes.is_none() {
         Some(Unranked::NoScore)
+    } else if set.score.scaling_factor < 1.0 {
+        Some(Unranked::ScaledDown)
     } else if !is_sound {
         Some(Unranked::Fails)
     } else {
@@ -171,11 +175,17 @@ fn obstacle(set: &SetReport, is_mine: bool) -> Option<Unranked> {
 }
 
 impl<'a> Placing<'a> {
-    /// The score times the accelerators: what the run cost. A system of CPUs has none.
+    /// The time that the rules would publish. It is the score, unless the runs converged sooner than
+    /// the reference's and no `scaling.json` makes up for that yet.
+    pub fn minutes(&self) -> Option<f64> {
+        self.set.score.normalised_minutes.or(self.set.score.minutes)
+    }
+
+    /// The time multiplied by the accelerators: what the run cost. A system of CPUs has none.
     pub fn accelerator_minutes(&self) -> Option<f64> {
         let accelerators = self.set.accelerators().filter(|&count| count > 0)?;
         let is_one_model = self.set.score.weak_scaling.is_none();
-        is_one_model.then_some(self.set.score.minutes? * accelerators as f64)
+        is_one_model.then_some(self.minutes()? * accelerators as f64)
     }
 
     /// What the sets of a scaling curve share: the round, the submitter and the accelerator.
@@ -188,7 +198,7 @@ impl<'a> Placing<'a> {
     }
 
     fn minutes_or_last(&self) -> f64 {
-        self.set.score.minutes.unwrap_or(f64::INFINITY)
+        self.minutes().unwrap_or(f64::INFINITY)
     }
 
     /// The set that its runs were first entered for.

@@ -27,6 +27,8 @@ pub struct Change<'a> {
     pub before: &'a SetReport,
     /// The set of the later round.
     pub after: &'a SetReport,
+    /// Their times, as they are ranked by.
+    pub minutes: [Option<f64>; 2],
     /// Whether the later set has the runs of an earlier round, so that nothing was measured anew.
     pub is_carried_over: bool,
 }
@@ -34,7 +36,8 @@ pub struct Change<'a> {
 impl Change<'_> {
     /// The later time over the earlier.
     pub fn time_ratio(&self) -> Option<f64> {
-        Some(self.after.score.minutes? / self.before.score.minutes?).filter(|it| it.is_finite())
+        let [before, after] = self.minutes;
+        Some(after? / before?).filter(|it| it.is_finite())
     }
 }
 
@@ -69,6 +72,7 @@ pub(super) fn find<'a>(boards: &[Board<'a>]) -> Vec<History<'a>> {
                     benchmark: board.benchmark.clone(),
                     before: pair[0].set,
                     after: pair[1].set,
+                    minutes: [pair[0].minutes(), pair[1].minutes()],
                     is_carried_over: pair[1].repeat.is_some_and(|repeat| repeat.is_carried_over),
                 });
             }

@@ -26,11 +26,16 @@ impl<'a> Ranking<'a> {
         self.boards.iter().flat_map(|board| &board.placings)
     }
 
-    /// The answer of `rank`: some set has a rank, and each of the user's own has one.
+    /// The answer of `rank`: some set has a rank, and each of the user's own has one among others.
     pub fn is_answered(&self) -> bool {
-        let mut own = self.placings().filter(|placing| placing.is_mine);
-        self.placings().any(|placing| placing.rank.is_ok())
-            && own.all(|placing| placing.rank.is_ok())
+        let has_contest = |board: &Board| {
+            board.placings.iter().any(|placing| placing.rank.is_ok() && !placing.is_mine)
+        };
+        let places_mine = |board: &Board| {
+            let mut own = board.placings.iter().filter(|placing| placing.is_mine);
+            own.all(|placing| placing.rank.is_ok() && has_contest(board))
+        };
+        self.boards.iter().any(has_contest) && self.boards.iter().all(places_mine)
     }
 }
 

@@ -1,5 +1,7 @@
 //! Which boards and sets a user asks for.
 
+use trainmark_rules::Ruleset;
+
 use super::Board;
 use crate::SetReport;
 use crate::settings::simplified;
@@ -15,7 +17,7 @@ pub struct Filter {
     pub organisation: Option<String>,
     /// Part of the system's name, or of its description's.
     pub system: Option<String>,
-    /// Part of the accelerator's model.
+    /// Part of the accelerator's model, from the start of a word: `B200` is not in `GB200`.
     pub accelerator: Option<String>,
     /// The number of accelerators.
     pub accelerators: Option<u64>,
@@ -24,8 +26,7 @@ pub struct Filter {
 impl Filter {
     pub(super) fn keeps_board(&self, board: &Board) -> bool {
         let Some(wanted) = &self.benchmark else { return true };
-        board.benchmark == *wanted
-            || board.placings.iter().any(|placing| placing.set.benchmark == *wanted)
+        Ruleset::all().any(|round| round.about(wanted).latest_name() == board.benchmark)
     }
 
     pub(super) fn keeps_set(&self, set: &SetReport) -> bool {
@@ -34,11 +35,21 @@ impl Filter {
             || description.is_some_and(|name| matches(&self.system, name));
         is_system
             && matches(&self.organisation, set.organisation())
-            && matches(&self.accelerator, set.accelerator().unwrap_or_default())
+            && self
+                .accelerator
+                .as_ref()
+                .is_none_or(|wanted| starts_a_word(wanted, set.accelerator()))
             && self.accelerators.is_none_or(|wanted| set.accelerators() == Some(wanted))
     }
 }
 
 fn matches(wanted: &Option<String>, name: &str) -> bool {
     wanted.as_ref().is_none_or(|wanted| simplified(name).contains(&simplified(wanted)))
+}
+
+fn starts_a_word(wanted: &str, name: Option<&str>) -> bool {
+    let name = name.unwrap_or_default();
+    let breaks = name.match_indices(|letter: char| !letter.is_alphanumeric());
+    let mut starts = [0].into_iter().chain(breaks.map(|(index, _)| index));
+    starts.any(|start| simplified(&name[start..]).starts_with(&simplified(wanted)))
 }
