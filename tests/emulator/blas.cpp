@@ -5,8 +5,16 @@
 
 struct cublasContext {
     CUstream stream = nullptr;
+    cublasMath_t math = CUBLAS_DEFAULT_MATH;
 };
 
+cublasStatus_t cublasGetProperty(libraryPropertyType property, int *value) {
+    *value = property == MAJOR_VERSION ? MAJOR : property == MINOR_VERSION;
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+const char *cublasGetStatusName(cublasStatus_t) { return "CUBLAS_STATUS_NOT_SUPPORTED"; }
+cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t math) { return handle->math = math, CUBLAS_STATUS_SUCCESS; }
 cublasStatus_t cublasCreate(cublasHandle_t *handle) { return *handle = new cublasContext, CUBLAS_STATUS_SUCCESS; }
 cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) { return handle->stream = stream, CUBLAS_STATUS_SUCCESS; }
 
@@ -16,6 +24,10 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
                                           long long stride_b, const void *beta, void *c, cudaDataType type_c, int ldc,
                                           long long stride_c, int batches, cublasComputeType_t arithmetic,
                                           cublasGemmAlgo_t) {
+    LOCKED;
+    count(PRODUCTS);
+    if (batches > 65535) return CUBLAS_STATUS_NOT_SUPPORTED;
+    REQUIRE(handle->math == CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
     bool turns_a = op_a == CUBLAS_OP_T, turns_b = op_b == CUBLAS_OP_T;
     bool takes_bf16 = type_a == CUDA_R_16BF, gives_bf16 = type_c == CUDA_R_16BF;
     bool is_tf32 = arithmetic == CUBLAS_COMPUTE_32F_FAST_TF32;
@@ -26,7 +38,7 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
     size_t len_c = (batches - 1) * stride_c + (size_t)ldc * n;
     require_allocated(a, len_a * (takes_bf16 ? 2 : 4)), require_allocated(b, len_b * (takes_bf16 ? 2 : 4));
     require_allocated(c, len_c * (gives_bf16 ? 2 : 4));
-    handle->stream->queue.push_back([=, times = *(const float *)alpha, kept = *(const float *)beta] {
+    queue(handle->stream, [=, times = *(const float *)alpha, kept = *(const float *)beta] {
         auto left = widened(a, len_a, takes_bf16, is_tf32), right = widened(b, len_b, takes_bf16, is_tf32);
         auto old = widened(c, kept ? len_c : 0, gives_bf16, false);
         std::vector<float> columns((size_t)m * k), sums(m);

@@ -29,28 +29,46 @@ constexpr auto OK = CUDNN_STATUS_SUCCESS;
 constexpr size_t WORKSPACE = 1000;
 enum { X, FILTER, Y };
 
-// Algorithm 0 fails, and algorithm 1 needs a workspace.
-template <class Trial> cudnnStatus_t find(int room, int *count, Trial *trials) {
-    REQUIRE(room >= 2);
-    *count = 2, trials[0] = trials[1] = {};
-    trials[0].status = CUDNN_STATUS_NOT_SUPPORTED, trials[1].algo = (decltype(trials->algo))1;
-    return OK;
+// The algorithms, in the order in which a search ranks them.
+enum { FAILS_IN_SEARCH, FAILS_LATER, ON_TENSOR_CORES, PLAIN, ALGORITHMS };
+
+// With EMULATOR_CUDNN_REFUSES, no algorithm works for a convolution with that stride.
+template <class Trial>
+cudnnStatus_t find(cudnnConvolutionStruct *how, int room, int *found, Trial *trials, void *workspace, size_t bytes) {
+    LOCKED;
+    count(SEARCHES);
+    REQUIRE(room >= ALGORITHMS && bytes >= WORKSPACE);
+    require_allocated(workspace, bytes);
+    if (how->strides[0] == setting("CUDNN_REFUSES", 0)) return CUDNN_STATUS_NOT_SUPPORTED;
+    for (int i = 0; i < ALGORITHMS; i++) {
+        trials[i] = {};
+        trials[i].algo = (decltype(trials->algo))i;
+        trials[i].status = i == FAILS_IN_SEARCH ? CUDNN_STATUS_NOT_SUPPORTED : OK;
+        trials[i].memory = WORKSPACE;
+        trials[i].mathType = i == ON_TENSOR_CORES ? CUDNN_TENSOR_OP_MATH : CUDNN_DEFAULT_MATH;
+    }
+    return *found = ALGORITHMS, OK;
 }
 
 cudnnStatus_t convolve(cudnnHandle_t handle, cudnnConvolutionStruct how, int sought, std::array<cudnnTensorStruct, 3> shapes,
                        std::array<const void *, 3> arrays, int algorithm, void *workspace, size_t bytes,
                        const void *alpha, const void *beta) {
+    LOCKED;
+    if (algorithm == FAILS_LATER) return CUDNN_STATUS_EXECUTION_FAILED;
+    count(CONVOLUTIONS);
+    REQUIRE(algorithm != FAILS_IN_SEARCH && (algorithm == ON_TENSOR_CORES) == (how.math == CUDNN_TENSOR_OP_MATH));
     auto [x, filter, y] = std::array{shapes[X].sizes, shapes[FILTER].sizes, shapes[Y].sizes};
     bool is_bf16 = shapes[X].type == CUDNN_DATA_BFLOAT16, is_tf32 = !is_bf16 && how.math != CUDNN_FMA_MATH;
-    REQUIRE(*(const float *)alpha == 1 && *(const float *)beta == 0 && algorithm == 1 && bytes >= WORKSPACE);
+    REQUIRE(*(const float *)alpha == 1 && *(const float *)beta == 0 && bytes >= WORKSPACE);
     REQUIRE(x[0] == y[0] && x[1] == filter[1] && y[1] == filter[0]);
+    REQUIRE(how.math == CUDNN_FMA_MATH || (x[1] % 8 == 0 && y[1] % 8 == 0));
     for (int i = 0; i < 3; i++) {
         REQUIRE(shapes[i].type == shapes[X].type);
         REQUIRE(y[2 + i] == 1 + (x[2 + i] + 2 * how.padding[i] - filter[2 + i]) / how.strides[i]);
         require_allocated(arrays[i], shapes[i].len() * (is_bf16 ? 2 : 4));
     }
     require_allocated(workspace, bytes);
-    handle->stream->queue.push_back([=, x = x, filter = filter, y = y] {
+    queue(handle->stream, [=, x = x, filter = filter, y = y] {
         std::vector<float> values[3];
         for (int i = 0; i < 3; i++)
             values[i] = i == sought ? std::vector<float>(shapes[i].len()) : widened(arrays[i], shapes[i].len(), is_bf16, is_tf32);
@@ -91,6 +109,10 @@ using Tensor = cudnnTensorDescriptor_t;
 using Filter = cudnnFilterDescriptor_t;
 using How = cudnnConvolutionDescriptor_t;
 
+size_t cudnnGetVersion() { return setting("CUDNN", 91000); }
+size_t cudnnGetCudartVersion() { return setting("CUDNN_CUDA", 12090); }
+const char *cudnnGetErrorString(cudnnStatus_t) { return "CUDNN_STATUS_NOT_SUPPORTED"; }
+void cudnnGetLastErrorString(char *message, size_t room) { snprintf(message, room, "emulated reason"); }
 cudnnStatus_t cudnnCreate(cudnnHandle_t *handle) { return *handle = new cudnnContext, OK; }
 cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) { return handle->stream = stream, OK; }
 cudnnStatus_t cudnnCreateTensorDescriptor(Tensor *tensor) { return *tensor = new cudnnTensorStruct, OK; }
@@ -116,34 +138,22 @@ cudnnStatus_t cudnnSetConvolutionNdDescriptor(How how, int axes, const int paddi
     return OK;
 }
 
-cudnnStatus_t cudnnFindConvolutionForwardAlgorithm(cudnnHandle_t, Tensor, Filter, How, Tensor, int room, int *count,
-                                                   cudnnConvolutionFwdAlgoPerf_t *trials) {
-    return find(room, count, trials);
+cudnnStatus_t cudnnFindConvolutionForwardAlgorithmEx(cudnnHandle_t, Tensor, const void *, Filter, const void *, How how, Tensor,
+                                                     void *, int room, int *found, cudnnConvolutionFwdAlgoPerf_t *trials,
+                                                     void *workspace, size_t bytes) {
+    return find(how, room, found, trials, workspace, bytes);
 }
 
-cudnnStatus_t cudnnFindConvolutionBackwardDataAlgorithm(cudnnHandle_t, Filter, Tensor, How, Tensor, int room, int *count,
-                                                        cudnnConvolutionBwdDataAlgoPerf_t *trials) {
-    return find(room, count, trials);
+cudnnStatus_t cudnnFindConvolutionBackwardDataAlgorithmEx(cudnnHandle_t, Filter, const void *, Tensor, const void *, How how,
+                                                          Tensor, void *, int room, int *found,
+                                                          cudnnConvolutionBwdDataAlgoPerf_t *trials, void *workspace, size_t bytes) {
+    return find(how, room, found, trials, workspace, bytes);
 }
 
-cudnnStatus_t cudnnFindConvolutionBackwardFilterAlgorithm(cudnnHandle_t, Tensor, Tensor, How, Filter, int room, int *count,
-                                                          cudnnConvolutionBwdFilterAlgoPerf_t *trials) {
-    return find(room, count, trials);
-}
-
-cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(cudnnHandle_t, Tensor, Filter, How, Tensor, cudnnConvolutionFwdAlgo_t,
-                                                      size_t *bytes) {
-    return *bytes = WORKSPACE, OK;
-}
-
-cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(cudnnHandle_t, Filter, Tensor, How, Tensor,
-                                                           cudnnConvolutionBwdDataAlgo_t, size_t *bytes) {
-    return *bytes = WORKSPACE, OK;
-}
-
-cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(cudnnHandle_t, Tensor, Tensor, How, Filter,
-                                                             cudnnConvolutionBwdFilterAlgo_t, size_t *bytes) {
-    return *bytes = WORKSPACE, OK;
+cudnnStatus_t cudnnFindConvolutionBackwardFilterAlgorithmEx(cudnnHandle_t, Tensor, const void *, Tensor, const void *, How how,
+                                                            Filter, void *, int room, int *found,
+                                                            cudnnConvolutionBwdFilterAlgoPerf_t *trials, void *workspace, size_t bytes) {
+    return find(how, room, found, trials, workspace, bytes);
 }
 
 cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void *alpha, Tensor of_x, const void *x, Filter of_filter,

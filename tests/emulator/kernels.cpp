@@ -3,7 +3,8 @@
 
 #define __global__
 #define __device__
-#define __forceinline__ inline
+#define __shared__ static
+#define __expf expf
 #define __launch_bounds__(threads)
 
 namespace {
@@ -29,9 +30,12 @@ template <class T> T __shfl_xor_sync(unsigned lanes, T value, int distance) {
 #if BF16
 namespace bf16 {
 #define ENROL(name) const bool name##_is_enrolled = enrol(#name "_bf16", name##_bf16);
+#define BF16_ENROL ENROL
 #else
 namespace f32 {
 #define ENROL(name) const bool name##_is_enrolled = enrol(#name "_f32", name##_f32);
+#define BF16_ENROL(name)
 #endif
+#include "instructions.h"
 #include "kernels.inc"
 }

@@ -3,21 +3,36 @@
 
 #include <cuda.h>
 
+#include <atomic>
 #include <deque>
+#include <mutex>
 
+#include "counting.h"
 #include "threads.h"
+
+// Any thread may call the libraries, so each call that touches streams or memory holds this lock.
+std::recursive_mutex &emulator_lock();
+#define LOCKED std::lock_guard<std::recursive_mutex> guard(emulator_lock())
 
 struct CUstream_st {
     std::deque<std::function<void()>> queue;
-    size_t done = 0;
+    // A watchdog reads this while the thread that holds the lock is stuck in a collective.
+    std::atomic<size_t> done = 0;
+    size_t started = 0;
 
-    size_t queued() const { return done + queue.size(); }
+    size_t queued() const { return started + queue.size(); }
+
+    void push(std::function<void()> work) {
+        if (!is_counting()) queue.push_back(std::move(work));
+    }
 
     void run_until(size_t count) {
-        while (done < count) {
+        while (started < count) {
             auto work = std::move(queue.front());
-            queue.pop_front(), done++;
+            queue.pop_front();
+            started++;
             work();
+            done++;
         }
     }
 };
@@ -26,6 +41,14 @@ struct CUstream_st {
 inline double setting(const std::string &name, double otherwise) {
     const char *text = getenv(("EMULATOR_" + name).c_str());
     return text ? atof(text) : otherwise;
+}
+
+// Aborts unless this thread has bound the context.
+CUresult queue(CUstream stream, std::function<void()> work);
+
+template <class T, class Value> CUresult answer(T *target, Value value) {
+    *target = (T)value;
+    return CUDA_SUCCESS;
 }
 
 // Aborts unless the bytes lie within one allocation that has not been freed.

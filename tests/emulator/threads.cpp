@@ -60,13 +60,14 @@ std::map<std::string, Kernel> &kernels() {
 }
 
 // Every other launch runs backwards, so that a kernel that relies on an order goes wrong.
-void run_grid(unsigned blocks, unsigned threads, const std::function<void()> &thread) {
+void run_grid(unsigned blocks, unsigned repeats, unsigned threads, const std::function<void()> &thread) {
     static bool is_reversed;
     is_reversed = !is_reversed;
     REQUIRE(blocks > 0 && threads <= MAX_THREADS && threads % 32 == 0);
     body = &thread, gridDim.x = blocks, blockDim.x = threads;
-    for (unsigned turn = 0; turn < blocks; turn++) {
-        blockIdx.x = is_reversed ? blocks - 1 - turn : turn;
+    for (unsigned turn = 0; turn < blocks * repeats; turn++) {
+        unsigned place = is_reversed ? blocks * repeats - 1 - turn : turn;
+        blockIdx = {place % blocks, place / blocks};
         for (unsigned i = 0; i < threads; i++) fibres[i].is_done = false;
         for (unsigned left = threads; left;) {
             has_advanced = false;

@@ -22,14 +22,14 @@
 }
 
 struct Index {
-    unsigned x;
+    unsigned x, y;
 };
 inline Index threadIdx, blockIdx, blockDim, gridDim;
 
 // Waits until so many threads have come.
 void meet_warp();
 void meet_block();
-void run_grid(unsigned blocks, unsigned threads, const std::function<void()> &thread);
+void run_grid(unsigned blocks, unsigned repeats, unsigned threads, const std::function<void()> &thread);
 
 // Copies a launch's arguments, and returns what each thread is to run.
 using Kernel = std::function<std::function<void()>(void **)>;

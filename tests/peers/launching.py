@@ -69,7 +69,10 @@ SHORT_RUNS = {
 
 
 def assert_same_update(benchmark, *others):
-    """Sets each of the others, a number of ranks and options, beside one process on the CPU."""
+    """Sets each of the others, a number of ranks and options, beside one process on the CPU.
+
+    Returns the last of their runs.
+    """
     options = [benchmark, "--seed=1", "--threads=1", *SHORT_RUNS[benchmark]]
     launch(OPEN_MPI, [*options[:3], "--max-steps=0", "--save=start"])
     log = launch(OPEN_MPI, [*options, "--save=alone"]).stdout
@@ -88,3 +91,4 @@ def assert_same_update(benchmark, *others):
             error, change = (np.linalg.norm(alone[name] - other) for other in (values, start[name]))
             # A key's bias has no true gradient, so LAMB scales up its rounding errors.
             assert error <= 2e-3 * change or name.endswith("key.bias"), name
+    return done

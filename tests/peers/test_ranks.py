@@ -91,6 +91,63 @@ def test_the_death_of_a_rank_is_no_success(launcher):
     )
 
 
+@pytest.mark.parametrize("launcher", [OPEN_MPI, MPICH])
+def test_a_stopped_rank_ends_the_job_and_is_named(launcher):
+    endless = ["dlrm", *settings(target=0.99, epochs=9999), "--threads=1", "--rank-timeout=3"]
+    second = ["sh", "-c", 'echo $$ > pid; exec "$@"', "sh", PROGRAM, "run", *endless]
+    with subprocess.Popen(
+        [*command(launcher, endless), ":", "-n", "1", *second],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ) as job:
+        assert any("eval_accuracy" in line for line in job.stdout)
+        # Ranks that are at work outlast the timeout.
+        with pytest.raises(subprocess.TimeoutExpired):
+            job.communicate(timeout=5)
+        os.kill(int(Path("pid").read_text()), signal.SIGSTOP)
+        rest = job.communicate(timeout=60)[0]
+    assert job.returncode != 0 and '"success"' not in rest
+    assert "aborted: rank 1 has stopped or is cut off" in rest
+
+
+@pytest.mark.parametrize(
+    ("variables", "status", "words"),
+    [
+        ({"PALS_RANKID": "3"}, 2, "launched as rank 3, but MPI made it rank 0 of 1"),
+        ({"PALS_RANKID": "0"}, 1, "warning: a launcher started this process, but MPI found no"),
+        ({"TORCHELASTIC_RUN_ID": "a", "WORLD_SIZE": "8"}, 2, "8 processes were launched"),
+        ({"SLURM_STEP_NUM_TASKS": "8"}, 2, "set TRAINMARK_ALONE=1"),
+        ({"SLURM_STEP_NUM_TASKS": "8", "TRAINMARK_ALONE": "1"}, 1, "this process trains alone"),
+    ],
+)
+def test_a_launched_process_never_trains_alone_in_silence(variables, status, words):
+    library = {"TRAINMARK_MPI_LIBRARY": str(Path(MPICH).parents[1] / "lib/libmpi.so.12")}
+    done = subprocess.run(
+        [PROGRAM, "run", "dlrm", "--max-steps=1"],
+        env=os.environ | library | variables,
+        capture_output=True,
+        text=True,
+        check=False,
+        timeout=60,
+    )
+    assert done.returncode == status and words in done.stderr, done.stderr
+
+
+def test_a_library_that_does_not_load_gives_its_reason(monkeypatch):
+    Path("libmpi.so").write_text("not a library\n" * 10)
+    monkeypatch.setenv("TRAINMARK_MPI_LIBRARY", str(Path("libmpi.so").resolve()))
+    assert "invalid ELF header" in launch(MPICH, ["dlrm"], ["dlrm"]).stderr
+
+
+@pytest.mark.skipif(os.cpu_count() < 2, reason="one core is all of this machine")
+def test_ranks_that_are_bound_to_few_cores_are_warned():
+    bound = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+    job = [*bound, *command(MPICH, *[["dlrm", "--max-steps=0"]] * 2)]
+    done = subprocess.run(job, capture_output=True, text=True, check=False, timeout=60)
+    assert "warning: the ranks are bound to 1 of this node's" in done.stderr
+
+
 def test_trials_pass_their_drawn_seeds_through_a_launcher(trainmark):
     trainmark(
         "trials",

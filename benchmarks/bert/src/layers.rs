@@ -160,9 +160,12 @@ impl EncoderLayer {
             packing = packing.with_query_lengths(tokens.sequences().iter().map(count_in));
             asking = some_rows(x, wanted)?;
         }
-        let value = self.value.forward(params, x)?;
-        let key = self.key.forward(params, x)?;
-        let query = self.query.forward(params, &asking)?;
+        let [value, key, query] = if wanted.is_none() {
+            Linear::forward_each([self.value, self.key, self.query], params, x)?
+        } else {
+            let [value, key] = Linear::forward_each([self.value, self.key], params, x)?;
+            [value, key, self.query.forward(params, &asking)?]
+        };
         let context =
             self.attention.forward(params, [&query, &key, &value], &packing, dropout.at(0))?;
         let attended = self.after_attention.forward(params, &context, &asking, dropout.at(1))?;

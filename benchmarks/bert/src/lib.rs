@@ -93,6 +93,14 @@ impl Benchmark for Bert {
         Ok(Self { model, params, optimiser, rates: config.rates(), dropout })
     }
 
+    fn warm_up(&mut self, config: &BertConfig, context: &Context) -> Result<(), Failure> {
+        let own_examples = context.ranks.share(config.batch_size as usize).len();
+        let examples = own_examples.clamp(1, config.micro_batch_size as usize);
+        let micro_batch = data::generated_batch(config, examples);
+        self.params.backward(self.model.loss(&self.params, &micro_batch, self.dropout)?)?;
+        Ok(self.params.discard_gradients()?)
+    }
+
     fn open(source: Source, context: &Context, _: &Running) -> Result<Loader, Failure> {
         Loader::new(source, context.seed.named("order"), &context.ranks)
     }

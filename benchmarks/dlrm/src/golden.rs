@@ -7,7 +7,7 @@ use trainmark_harness::{Benchmark, Context, preset_config};
 use trainmark_nn::{Layout, Params, Seed, Sgd};
 
 use crate::config::DlrmConfig;
-use crate::data::{Batch, DENSE_COLUMNS};
+use crate::data::{Batch, DENSE_COLUMNS, StagedBatch};
 use crate::rate::RateSchedule;
 use crate::{Dlrm, Model};
 
@@ -46,6 +46,10 @@ fn batch(golden: &Json, index: usize) -> Batch {
     Batch { dense: formula(&batch["dense"]), rows: integers(&batch["sparse"]), labels }
 }
 
+fn staged(golden: &Json, index: usize, model: &Model, form: Form) -> StagedBatch {
+    model.stager(&form.backend()).stage(batch(golden, index)).unwrap()
+}
+
 #[test]
 fn outputs_and_every_gradient_match() {
     let golden = golden();
@@ -54,15 +58,16 @@ fn outputs_and_every_gradient_match() {
         let Dlrm { model, mut params, .. } = build(&golden, form);
         let Batch { dense, rows, labels } = batch(&golden, 0);
 
-        let input = params.input(dense.clone(), (labels.len(), DENSE_COLUMNS)).unwrap();
+        let input = params.input(dense, (labels.len(), DENSE_COLUMNS)).unwrap();
         let bottom = model.bottom.forward(&params, &input).unwrap();
         case.assert_output("bottom_mlp", &bottom.to_tensor().unwrap());
         let interaction = model.interaction.forward(&params, &bottom, &rows).unwrap();
         case.assert_output("interaction", &interaction.to_tensor().unwrap());
-        let logits = model.logits(&params, dense, &rows).unwrap();
+        let StagedBatch { dense, rows, .. } = staged(&golden, 0, &model, form);
+        let logits = model.logits(&params, dense, rows).unwrap();
         case.assert_output("logits", &logits.to_tensor().unwrap());
 
-        let objective = model.loss(&params, batch(&golden, 0)).unwrap();
+        let objective = model.loss(&params, staged(&golden, 0, &model, form)).unwrap();
         case.assert_loss("loss", params.backward(objective).unwrap(), &golden["expected"]["loss"]);
         case.assert_gradients(&params);
     }
@@ -77,12 +82,14 @@ fn five_updates_match() {
         let mut dlrm = build(&golden, form);
 
         for (step, index) in integers(&training["batch_order"]).into_iter().enumerate() {
-            let update = dlrm.train(batch(&golden, index as usize), step as u64).unwrap();
+            let update = dlrm
+                .train(staged(&golden, index as usize, &dlrm.model, form), step as u64)
+                .unwrap();
             case.assert_loss("losses", update.loss, &training["expected"]["losses"][step]);
         }
         case.assert_deltas(&dlrm.params, &golden["parameters"]);
 
-        let last = dlrm.train(batch(&golden, 0), 5).unwrap();
+        let last = dlrm.train(staged(&golden, 0, &dlrm.model, form), 5).unwrap();
         case.assert_loss("losses", last.loss, &training["expected"]["final_loss"]);
     }
 }

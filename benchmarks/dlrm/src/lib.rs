@@ -23,10 +23,10 @@ use trainmark_harness::{
 use trainmark_nn::{Optimiser, Params, Sgd};
 
 use crate::config::DlrmConfig;
-use crate::data::{Batch, Loader, Source};
+use crate::data::{Batch, Loader, StagedBatch};
 use crate::metric::Scores;
 use crate::model::Model;
-use crate::plan::Blueprint;
+use crate::plan::{Blueprint, Supply};
 use crate::rate::RateSchedule;
 
 /// The DLRM benchmark: the model and its weights, trained by plain SGD.
@@ -55,9 +55,9 @@ impl Benchmark for Dlrm {
 
     type Config = DlrmConfig;
     type Blueprint = Blueprint;
-    type Source = Source;
+    type Source = Supply;
     type Data = Loader;
-    type Batch = Batch;
+    type Batch = StagedBatch;
 
     fn plan(
         config: &DlrmConfig,
@@ -73,22 +73,31 @@ impl Benchmark for Dlrm {
         Ok(Self { model, params, optimiser: Sgd::default(), rates })
     }
 
-    fn open(source: Source, context: &Context, _: &Running) -> Result<Loader, Failure> {
-        Loader::new(source, context.seed.named("order"), &context.ranks)
+    fn warm_up(&mut self, config: &DlrmConfig, context: &Context) -> Result<(), Failure> {
+        let samples = context.ranks.share(config.batch_size as usize).len();
+        let stager = self.model.stager(&context.backend);
+        let batch = stager.stage(Batch::zeros(samples, self.model.tables))?;
+        self.params.last_backward(self.model.loss(&self.params, batch)?)?;
+        Ok(self.params.discard_gradients()?)
     }
 
-    fn next_batch(data: &mut Loader) -> Result<Batch, Failure> {
+    fn open(supply: Supply, context: &Context, _: &Running) -> Result<Loader, Failure> {
+        let Supply { source, stager } = supply;
+        Loader::new(source, stager, context.seed.named("order"), &context.ranks)
+    }
+
+    fn next_batch(data: &mut Loader) -> Result<StagedBatch, Failure> {
         data.next_training_batch()
     }
 
-    fn train(&mut self, batch: Batch, step: u64) -> Result<Update, Failure> {
+    fn train(&mut self, batch: StagedBatch, step: u64) -> Result<Update, Failure> {
         // The mean loss of this rank is weighted by its share of the global batch.
-        let samples = batch.samples();
+        let samples = batch.samples;
         let [global_samples] = self.params.ranks().all_reduce([samples as f64])?;
         let share = samples as f64 / global_samples;
 
-        let mean_loss = self.model.loss(&self.params, batch.or_filler(self.model.tables))?;
-        let loss = self.params.backward(mean_loss.times(share)?)?;
+        let mean_loss = self.model.loss(&self.params, batch)?;
+        let loss = self.params.last_backward(mean_loss.times(share)?)?;
         // The objective has already been weighed by this rank's share of the batch.
         self.optimiser.update(&mut self.params, 1.0, self.rates.at(step))?;
         Ok(Update { loss, samples: samples as u64 })
@@ -98,12 +107,10 @@ impl Benchmark for Dlrm {
         let mut scores = Scores::default();
         for batch in data.evaluation_batches()? {
             clock.check()?;
-            let batch = batch?;
-            let real_samples = batch.samples();
-            let Batch { dense, rows, labels } = batch.or_filler(self.model.tables);
+            let StagedBatch { dense, rows, labels, samples } = batch?;
             // Logits have the same order as probabilities, and do not saturate into ties.
-            let logits = self.model.logits(&self.params, dense, &rows)?;
-            scores.add(&logits.to_vec()?, &labels[..real_samples]);
+            let logits = self.model.logits(&self.params, dense, rows)?;
+            scores.add(&logits.to_vec()?, &labels[..samples]);
         }
         scores.area_under_curve(self.params.ranks())
     }

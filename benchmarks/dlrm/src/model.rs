@@ -1,10 +1,12 @@
 //! The network, with the reference's parameter names and initialisation.
 
-use trainmark_nn::ops::{DotInteraction, LastActivation, Linear, Mlp, binary_cross_entropy};
-use trainmark_nn::{Activation, Backend, Init, Layout, Objective, Params, Result};
+use trainmark_nn::ops::{
+    CheckedRows, DotInteraction, LastActivation, Linear, Mlp, binary_cross_entropy,
+};
+use trainmark_nn::{Activation, Backend, Init, Layout, Objective, Params, Result, Staged};
 
 use crate::config::DlrmConfig;
-use crate::data::{Batch, DENSE_COLUMNS};
+use crate::data::{DENSE_COLUMNS, StagedBatch, Stager};
 
 /// The copies of a hidden or pairwise activation that exist at once: its value and its gradient.
 const VALUE_AND_GRADIENT: f64 = 2.0;
@@ -48,24 +50,27 @@ impl Model {
         }
     }
 
+    /// What readies batches for this model.
+    pub(crate) fn stager(&self, backend: &Backend) -> Stager {
+        let interaction = self.interaction.clone();
+        Stager { backend: backend.clone(), interaction, tables: self.tables }
+    }
+
     /// The logit of a click for each sample, as `[batch, 1]`.
-    /// `dense` is `[batch, 13]`, and `rows` is `[batch, tables]`.
     pub(crate) fn logits(
         &self,
         params: &Params,
-        dense: Vec<f32>,
-        rows: &[u32],
+        dense: Staged,
+        rows: CheckedRows,
     ) -> Result<Activation> {
-        let samples = dense.len() / DENSE_COLUMNS;
-        let embedded =
-            self.bottom.forward(params, &params.input(dense, (samples, DENSE_COLUMNS))?)?;
-        let interactions = self.interaction.forward(params, &embedded, rows)?;
+        let embedded = self.bottom.forward(params, &params.staged_input(dense)?)?;
+        let interactions = self.interaction.forward_checked(params, &embedded, rows)?;
         self.top.forward(params, &interactions)
     }
 
     /// The mean binary cross-entropy of a batch.
-    pub(crate) fn loss(&self, params: &Params, batch: Batch) -> Result<Objective> {
-        let logits = self.logits(params, batch.dense, &batch.rows)?;
+    pub(crate) fn loss(&self, params: &Params, batch: StagedBatch) -> Result<Objective> {
+        let logits = self.logits(params, batch.dense, batch.rows)?;
         binary_cross_entropy(params, &logits, batch.labels)
     }
 }

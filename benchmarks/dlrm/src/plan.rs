@@ -7,7 +7,7 @@ use trainmark_nn::Layout;
 
 use crate::Dlrm;
 use crate::config::DlrmConfig;
-use crate::data::Source;
+use crate::data::{BATCHES_AHEAD, Source, Stager};
 use crate::model::{Model, bytes_per_sample};
 use crate::rate::RateSchedule;
 
@@ -20,12 +20,21 @@ const BYTES_PER_SCORE: u64 = 8;
 /// The memory for one batch in the shuffled order of an epoch, which is a list of `u64`.
 const BYTES_PER_BATCH_INDEX: u64 = 8;
 
+/// A sample as it is read, decoded, sorted and pinned.
+const HOST_BYTES_PER_SAMPLE: f64 = 1024.0;
+
 /// What is needed to build the model.
 pub struct Blueprint {
     pub(crate) model: Model,
     /// The names and shapes of the model's parameters.
     pub(crate) layout: Layout,
     pub(crate) rates: RateSchedule,
+}
+
+/// What is needed to load batches.
+pub struct Supply {
+    pub(crate) source: Source,
+    pub(crate) stager: Stager,
 }
 
 /// Checks the data against the model, and describes the run to the harness.
@@ -51,6 +60,10 @@ pub fn plan(
     workload.parameters = layout.parameter_count();
     workload.memory_bytes = memory_bytes(config, &source, &layout, context);
 
+    if context.backend.gpu().is_some() {
+        workload.host_bytes = host_bytes(config, &source, context);
+    }
+    let source = Supply { source, stager: model.stager(&context.backend) };
     let blueprint = Blueprint { model, layout, rates: config.rates() };
     Ok(Plan { blueprint, source, workload })
 }
@@ -88,4 +101,11 @@ fn memory_bytes(config: &DlrmConfig, source: &Source, layout: &Layout, context: 
     let batch_order = BYTES_PER_BATCH_INDEX * batches_per_epoch;
 
     parameters + activations + (scores + batch_order) as f64
+}
+
+/// What a rank with a GPU keeps on the host: the scores, and the batches that are on their way.
+fn host_bytes(config: &DlrmConfig, source: &Source, context: &Context) -> f64 {
+    let scores = BYTES_PER_SCORE * (source.eval_samples() / context.ranks.count() as u64);
+    let own_samples = context.ranks.share(config.batch_size.max(config.eval_batch_size) as usize);
+    scores as f64 + ((BATCHES_AHEAD + 2) * own_samples.len()) as f64 * HOST_BYTES_PER_SAMPLE
 }

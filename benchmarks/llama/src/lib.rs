@@ -86,6 +86,18 @@ impl Benchmark for Llama {
         Ok(Self { model, params, optimiser, rates: config.rates(), batch_tokens })
     }
 
+    fn warm_up(&mut self, config: &LlamaConfig, context: &Context) -> Result<(), Failure> {
+        let length = config.sequence_length as usize;
+        let own_sequences = context.ranks.share(config.batch_size as usize).len();
+        let mut micro_batch = MicroBatch::new(length);
+        for _ in 0..own_sequences.clamp(1, config.micro_batch_size as usize) {
+            micro_batch.push(&vec![0; length + 1]);
+        }
+        let objective = self.model.loss(&self.params, &micro_batch, 1.0, Pass::Training)?;
+        self.params.last_backward(objective)?;
+        Ok(self.params.discard_gradients()?)
+    }
+
     fn open(source: Source, context: &Context, _: &Running) -> Result<Loader, Failure> {
         Loader::new(source, &context.ranks)
     }
@@ -99,10 +111,14 @@ impl Benchmark for Llama {
         // simply add up where they are, and their sum needs no memory of its own.
         let mut loss = Loss::default();
         let mut samples = 0;
-        for micro_batch in &batch {
+        for (index, micro_batch) in batch.iter().enumerate() {
             let objective =
                 self.model.loss(&self.params, micro_batch, self.batch_tokens, Pass::Training)?;
-            loss += self.params.backward(objective)?;
+            loss += if index + 1 < batch.len() {
+                self.params.backward(objective)?
+            } else {
+                self.params.last_backward(objective)?
+            };
             samples += micro_batch.sequences() as u64;
         }
         self.optimiser.update(&mut self.params, 1.0, self.rates.at(step))?;

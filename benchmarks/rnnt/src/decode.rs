@@ -3,7 +3,7 @@
 use trainmark_nn::ops::{Dropout, LstmState};
 use trainmark_nn::{Activation, Error, Params, Result};
 
-use crate::data::MicroBatch;
+use crate::data::StagedFeatures;
 use crate::model::Model;
 
 /// How many labels the decoder may emit, so that an untrained model comes to an end.
@@ -119,19 +119,20 @@ fn scatter_rows(matrix: &Activation, rows: &[usize], new: &Activation) -> Result
 pub fn greedy(
     model: &Model,
     params: &Params,
-    batch: &MicroBatch,
+    features: StagedFeatures,
     limits: Limits,
 ) -> Result<Vec<Vec<u32>>> {
-    let encoder = model.encode(params, batch, Dropout::OFF)?;
+    let utterances = features.sequences.lengths().len();
+    let encoder = model.encode(params, features, Dropout::OFF)?;
     let encoded = model.encoder_projection.forward(params, &encoder.values)?.detach();
     if !encoded.is_finite()? {
         return Err(Error::Message("the encoder's output is not finite".to_owned()));
     }
     let joint_width = encoded.shape().dims()[1];
-    let mut predictor = Predictor::new(model, params, batch.utterances(), joint_width)?;
-    let mut hypotheses = vec![Hypothesis::default(); batch.utterances()];
+    let mut predictor = Predictor::new(model, params, utterances, joint_width)?;
+    let mut hypotheses = vec![Hypothesis::default(); utterances];
     // Every utterance needs a first prediction.
-    let mut to_predict: Vec<usize> = (0..batch.utterances()).collect();
+    let mut to_predict: Vec<usize> = (0..utterances).collect();
 
     loop {
         if !to_predict.is_empty() {

@@ -8,7 +8,7 @@ use trainmark_nn::{Activation, Device, Init, Layout, Params, Seed, Tensor};
 use crate::Rnnt;
 use crate::audio::{Features, LogMel, without_silence};
 use crate::config::RnntConfig;
-use crate::data::MicroBatch;
+use crate::data::{MicroBatch, StagedBatch};
 use crate::decode::{Limits, greedy};
 use crate::model::{Dropouts, Model, Packed};
 use crate::wer::WordErrors;
@@ -39,7 +39,7 @@ fn labels(json: &Json) -> Vec<Vec<u32>> {
 }
 
 /// The golden inputs. The reference holds their features as `[frame, utterance, width]`.
-fn micro_batch(inputs: &Json) -> MicroBatch {
+fn micro_batch(inputs: &Json, form: Form) -> StagedBatch {
     let values = formula(&inputs["features"]);
     let lengths = sizes(&inputs["feature_lengths"]);
     let width = reference_config().input_width();
@@ -49,6 +49,8 @@ fn micro_batch(inputs: &Json) -> MicroBatch {
         features.push(frames.flatten().copied().collect());
     }
     MicroBatch::padded_together(features, labels(inputs), width)
+        .staged(&form.backend(), width)
+        .unwrap()
 }
 
 /// Packed sequences as `[sequence, step, width]`, with zeros past each sequence's end.
@@ -76,7 +78,6 @@ fn limits(json: &Json) -> Limits {
 #[test]
 fn outputs_gradients_and_greedy_tokens_match() {
     let golden = golden();
-    let batch = micro_batch(&golden["inputs"]);
     for form in Form::tested() {
         let case = Case::new(&golden, form);
         let mut layout = Layout::default();
@@ -84,17 +85,18 @@ fn outputs_gradients_and_greedy_tokens_match() {
         let mut params = Params::new(layout, &form.backend(), Seed::new(0)).unwrap();
         trainmark_golden::load(&mut params, &golden["parameters"]);
 
-        let encoded = padded(&model.encode(&params, &batch, Dropout::OFF).unwrap());
+        let batch = || micro_batch(&golden["inputs"], form);
+        let encoded = padded(&model.encode(&params, batch().features, Dropout::OFF).unwrap());
         case.assert_output("encoder", &encoded);
-        let predicted = padded(&model.predict(&params, &batch.labels, Dropout::OFF).unwrap());
+        let predicted = padded(&model.predict(&params, &batch().labels, Dropout::OFF).unwrap());
         case.assert_output("prediction", &predicted);
 
-        let loss = model.loss(&params, &batch, Dropouts::OFF).unwrap();
+        let loss = model.loss(&params, batch(), Dropouts::OFF).unwrap();
         case.assert_loss("loss", params.backward(loss).unwrap(), &golden["expected"]["loss"]);
         case.assert_gradients(&params);
 
         for json in items(&golden["greedy_cases"]) {
-            let found = greedy(&model, &params, &batch, limits(json)).unwrap();
+            let found = greedy(&model, &params, batch().features, limits(json)).unwrap();
             let expected: Vec<Vec<u32>> = items(&json["tokens"]).iter().map(integers).collect();
             assert_eq!(found, expected);
         }

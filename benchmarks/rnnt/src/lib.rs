@@ -25,7 +25,7 @@ use trainmark_harness::{
 use trainmark_nn::{Lamb, Layout, Loss, Optimiser, Params, Seed};
 
 use crate::config::RnntConfig;
-use crate::data::{Corpus, Loader, MicroBatch};
+use crate::data::{Corpus, Loader, StagedBatch};
 use crate::decode::{Limits, greedy};
 use crate::model::{Dropouts, Model};
 use crate::plan::{Blueprint, Source};
@@ -42,16 +42,6 @@ pub struct Rnnt {
     ema_params: Params,
     optimiser: Lamb,
     dropout_seed: Seed,
-}
-
-impl Rnnt {
-    /// Runs a micro-batch forward and backward, and returns its mean loss. The gradients are left
-    /// in `trained_params`.
-    fn forward_backward(&mut self, micro_batch: &MicroBatch, seed: Seed) -> Result<Loss, Failure> {
-        let dropouts = Dropouts::new(&self.config, seed);
-        let objective = self.model.loss(&self.trained_params, micro_batch, dropouts)?;
-        Ok(self.trained_params.backward(objective)?)
-    }
 }
 
 impl Benchmark for Rnnt {
@@ -74,7 +64,7 @@ impl Benchmark for Rnnt {
     type Blueprint = Blueprint;
     type Source = Source;
     type Data = Loader;
-    type Batch = Vec<MicroBatch>;
+    type Batch = Vec<StagedBatch>;
 
     fn plan(
         config: &RnntConfig,
@@ -105,43 +95,52 @@ impl Benchmark for Rnnt {
         })
     }
 
+    fn warm_up(&mut self, config: &RnntConfig, context: &Context) -> Result<(), Failure> {
+        let own_utterances = context.ranks.share(config.batch_size as usize).len();
+        let positions = Vec::from_iter(0..own_utterances.clamp(1, config.utterances_per_pass()));
+        let batch = data::generated_batch(config, &positions, self.dropout_seed);
+        let batch = batch.staged(&context.backend, config.input_width())?;
+        let dropouts = Dropouts::new(config, self.dropout_seed);
+        let objective = self.model.loss(&self.trained_params, batch, dropouts)?;
+        self.trained_params.last_backward(objective)?;
+        Ok(self.trained_params.discard_gradients()?)
+    }
+
     fn open(source: Source, context: &Context, _: &Running) -> Result<Loader, Failure> {
         let seed = context.seed.named("data");
         let Source { config, folder, train_count } = source;
-        let Some(folder) = folder else { return Loader::generated(config, seed, &context.ranks) };
+        let Some(folder) = folder else { return Loader::generated(config, seed, context) };
         let corpus = Corpus::open(&config, &folder, &context.ranks)?;
         if corpus.sets.train.len() as u64 != train_count {
             return Err(format!("{} has changed since preflight", folder.display()).into());
         }
-        Loader::from_corpus(config, corpus, seed, &context.ranks)
+        Loader::from_corpus(config, corpus, seed, context)
     }
 
-    fn next_batch(data: &mut Loader) -> Result<Vec<MicroBatch>, Failure> {
+    fn next_batch(data: &mut Loader) -> Result<Vec<StagedBatch>, Failure> {
         data.next_training_batch()
     }
 
-    fn train(&mut self, batch: Vec<MicroBatch>, step: u64) -> Result<Update, Failure> {
+    fn train(&mut self, batch: Vec<StagedBatch>, step: u64) -> Result<Update, Failure> {
         let mut loss = Loss::default();
         let mut samples = 0;
-        // Stays zero on a rank that has no part of this batch.
-        let mut last_share = 0.0;
-        for (index, micro_batch) in batch.iter().enumerate() {
-            // A micro-batch is weighted by its share of the global batch.
-            let share = micro_batch.utterances() as f64 / f64::from(self.config.batch_size);
-            let dropout_seed = self.dropout_seed.at(step).at(index as u64);
-            loss += self.forward_backward(micro_batch, dropout_seed)? * share;
-            samples += micro_batch.utterances() as u64;
-
-            // The optimiser's step takes in the gradients of the last micro-batch itself.
-            let is_last = index + 1 == batch.len();
-            if is_last {
-                last_share = share;
+        let micro_batches = batch.len();
+        for (index, micro_batch) in batch.into_iter().enumerate() {
+            // A micro-batch is weighted by its share of the global batch, so the gradients simply
+            // add up where they are.
+            let share = micro_batch.labels.len() as f64 / f64::from(self.config.batch_size);
+            samples += micro_batch.labels.len() as u64;
+            let dropouts = Dropouts::new(&self.config, self.dropout_seed.at(step).at(index as u64));
+            let objective =
+                self.model.loss(&self.trained_params, micro_batch, dropouts)?.times(share)?;
+            loss += if index + 1 < micro_batches {
+                self.trained_params.backward(objective)?
             } else {
-                self.optimiser.accumulate(&mut self.trained_params, share)?;
-            }
+                self.trained_params.last_backward(objective)?
+            };
         }
         let learning_rate = self.config.learning_rate_at(step, self.steps_per_epoch);
-        self.optimiser.update(&mut self.trained_params, last_share, learning_rate)?;
+        self.optimiser.update(&mut self.trained_params, 1.0, learning_rate)?;
         self.ema_params.update_ema(&self.trained_params, self.config.ema_factor)?;
         Ok(Update { loss, samples })
     }
@@ -153,7 +152,8 @@ impl Benchmark for Rnnt {
         for batch in data.evaluation_batches()? {
             clock.check()?;
             let batch = batch?;
-            let hypotheses = greedy(&self.model, &self.ema_params, &batch, Limits::REFERENCE)?;
+            let hypotheses =
+                greedy(&self.model, &self.ema_params, batch.features, Limits::REFERENCE)?;
             for (hypothesis, reference) in hypotheses.iter().zip(&batch.labels) {
                 total += WordErrors::between(&pieces.decode(hypothesis), &pieces.decode(reference));
             }

@@ -12,6 +12,10 @@ use crate::model::TIME_REDUCTION;
 const STATE_ARRAYS: usize = 3;
 /// The batches in memory: those that wait, the one being loaded and the one being trained on.
 const BATCHES_HELD: usize = BATCHES_AHEAD + 2;
+/// The most of a GPU's memory in which the joint keeps its logits for the backward pass.
+const KEPT_BLOCKS_SHARE: f64 = 1.0 / 32.0;
+/// The copies that the host has of a batch for a GPU: as loaded, as packed, and up to two pinned.
+pub const HOST_COPIES: f64 = 4.0;
 /// A low guess at the length of a word piece, so that the number of labels is guessed high.
 const BYTES_PER_LABEL: f64 = 2.0;
 
@@ -33,6 +37,13 @@ struct UtteranceSize {
 }
 
 impl UtteranceSize {
+    fn longest_train(config: &RnntConfig, survey: Option<&Survey>) -> Self {
+        match survey {
+            Some(survey) => Self::slowed(survey.longest_train, config),
+            None => Self::longest_generated(config),
+        }
+    }
+
     /// The size of the longest generated utterance.
     fn longest_generated(config: &RnntConfig) -> Self {
         let frames = config.generated_lengths.iter().copied().max().unwrap_or(0);
@@ -60,18 +71,13 @@ pub fn peak_bytes(
     context: &Context,
 ) -> f64 {
     let backend = &context.backend;
-    let longest_train = match survey {
-        Some(survey) => UtteranceSize::slowed(survey.longest_train, config),
-        None => UtteranceSize::longest_generated(config),
-    };
+    let longest_train = UtteranceSize::longest_train(config, survey);
     let longest_eval = match survey {
         Some(survey) => UtteranceSize::slowed(survey.longest_eval, config),
         None => UtteranceSize::longest_generated(config),
     };
 
-    // Gradients that are summed over micro-batches or ranks need one more array.
-    let sums_gradients = workload.accumulation_steps > 1 || context.ranks.count() > 1;
-    let weights = layout.bytes(backend, STATE_ARRAYS + usize::from(sums_gradients));
+    let weights = layout.bytes(backend, STATE_ARRAYS);
 
     let own_utterances = context.ranks.share(config.batch_size as usize).len();
     let train_at_once = config.utterances_per_pass().min(own_utterances);
@@ -79,12 +85,17 @@ pub fn peak_bytes(
     let training = train_at_once as f64 * activation_bytes(config, longest_train, backend);
     let evaluation = eval_at_once as f64 * activation_bytes(config, longest_eval, backend);
 
-    let batches = (BATCHES_HELD * size_of::<f32>()) as f64
-        * own_utterances as f64
-        * longest_train.stacked_frames
-        * config.input_width() as f64;
+    let kept_blocks = backend.gpu().map_or(0.0, |gpu| gpu.total_bytes() as f64 * KEPT_BLOCKS_SHARE);
+    weights + training.max(evaluation) + kept_blocks + batch_bytes(config, survey, context)
+}
 
-    weights + training.max(evaluation) + batches
+/// The bytes of this rank's part of the training batches that are in memory.
+pub fn batch_bytes(config: &RnntConfig, survey: Option<&Survey>, context: &Context) -> f64 {
+    let own_utterances = context.ranks.share(config.batch_size as usize).len();
+    (BATCHES_HELD * size_of::<f32>()) as f64
+        * own_utterances as f64
+        * UtteranceSize::longest_train(config, survey).stacked_frames
+        * config.input_width() as f64
 }
 
 /// The bytes that one utterance takes in a forward and backward pass.

@@ -4,7 +4,7 @@ use trainmark_nn::ops::{Dropout, Joint, Linear, Lookup, Lstm, Sequences};
 use trainmark_nn::{Activation, Init, Layout, Objective, Params, Result, Seed};
 
 use crate::config::RnntConfig;
-use crate::data::MicroBatch;
+use crate::data::{StagedBatch, StagedFeatures};
 
 /// The names that the log must give in its `weights_initialization` records.
 pub const LOGGED_TENSORS: &[&str] =
@@ -15,8 +15,6 @@ pub const TIME_REDUCTION: usize = 2;
 
 /// The layers of the transducer. Their weights are in a [`Params`].
 pub struct Model {
-    /// The number of values in a stacked frame of features.
-    input_width: usize,
     /// The encoder's layers before the time reduction.
     pre_rnn: Vec<Lstm>,
     /// The encoder's layers after the time reduction.
@@ -96,7 +94,6 @@ impl Model {
         };
         let embedding_shape = [classes - 1, prediction_width];
         Self {
-            input_width,
             pre_rnn: pre_rnn.add_to(layout, config.init_scale),
             post_rnn: post_rnn.add_to(layout, config.init_scale),
             embedding: Lookup::new(layout, "prediction.embed", embedding_shape, Init::Normal(1.0)),
@@ -108,35 +105,18 @@ impl Model {
         }
     }
 
-    /// Runs the encoder on each utterance's `[stacked frame, input width]` features.
-    pub fn encode(&self, params: &Params, batch: &MicroBatch, dropout: Dropout) -> Result<Packed> {
-        let input = self.pack_features(params, batch)?;
+    /// Runs the encoder on each utterance's stacked frames.
+    pub fn encode(
+        &self,
+        params: &Params,
+        features: StagedFeatures,
+        dropout: Dropout,
+    ) -> Result<Packed> {
+        let StagedFeatures { values, sequences } = features;
+        let input = Packed { values: params.staged_input(values)?, sequences };
         let full_rate = run_lstms(&self.pre_rnn, params, input, dropout.at(0))?;
         let reduced = reduce_time(&full_rate)?;
         run_lstms(&self.post_rnn, params, reduced, dropout.at(1))
-    }
-
-    /// Packs the features of all utterances into one matrix.
-    ///
-    /// The reference pads the batch to its longest utterance, so its time reduction joins an odd
-    /// last frame with the output on a frame of padding. To match that, an utterance of odd length
-    /// gets one frame of zeros, unless it would have had no padding.
-    fn pack_features(&self, params: &Params, batch: &MicroBatch) -> Result<Packed> {
-        let MicroBatch { features, padded_lengths, .. } = batch;
-        let width = self.input_width;
-        let lengths = features.iter().zip(padded_lengths).map(|(values, &padded_length)| {
-            (values.len() / width).next_multiple_of(TIME_REDUCTION).min(padded_length)
-        });
-        let sequences = Sequences::new(lengths);
-
-        let mut matrix = vec![0.0; sequences.rows() * width];
-        for (utterance, values) in features.iter().enumerate() {
-            for (row, frame) in sequences.rows_of(utterance).zip(values.chunks_exact(width)) {
-                matrix[row * width..][..width].copy_from_slice(frame);
-            }
-        }
-        let values = params.input(matrix, (sequences.rows(), width))?;
-        Ok(Packed { values, sequences })
     }
 
     /// Runs the prediction network on each utterance's labels. Its input is a row of zeros and
@@ -160,10 +140,10 @@ impl Model {
     pub fn loss(
         &self,
         params: &Params,
-        batch: &MicroBatch,
+        batch: StagedBatch,
         dropouts: Dropouts,
     ) -> Result<Objective> {
-        let encoder = self.encode(params, batch, dropouts.encoder)?;
+        let encoder = self.encode(params, batch.features, dropouts.encoder)?;
         let prediction = self.predict(params, &batch.labels, dropouts.prediction)?;
         let encoded = self.encoder_projection.forward(params, &encoder.values)?;
         let predicted = self.prediction_projection.forward(params, &prediction.values)?;

@@ -72,6 +72,10 @@ fn workload(config: &RnntConfig, survey: Option<Survey>, context: &Context) -> W
     workload.parameters = layout.parameter_count();
     workload.memory_bytes =
         memory::peak_bytes(config, survey.as_ref(), &layout, &workload, context);
+    if context.backend.gpu().is_some() {
+        workload.host_bytes =
+            memory::HOST_COPIES * memory::batch_bytes(config, survey.as_ref(), context);
+    }
     if let Some(survey) = survey {
         workload.irregularities = survey.irregularities;
         workload.data_faults = survey.faults;

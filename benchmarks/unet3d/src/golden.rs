@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use trainmark_golden::{Case, Form, Json, elements, formula, integers, items, number, units};
 use trainmark_harness::{Benchmark, Context, preset_config};
-use trainmark_nn::ops::{Lookup, dice_and_cross_entropy};
+use trainmark_nn::ops::{Lookup, Overlap, dice_and_cross_entropy};
 use trainmark_nn::{Activation, Device, Init, Layout, Loss, Params, Seed, Tensor};
 
+use crate::Unet3d;
 use crate::config::UnetConfig;
 use crate::model::Model;
 use crate::volume::{Volume, voxel_count};
-use crate::{Unet3d, dice, window};
+use crate::window::{Tiling, axis_weights};
 
 /// The number of classes in every golden case.
 const CLASSES: usize = 3;
@@ -73,11 +74,15 @@ fn floats(x: &Tensor) -> Vec<f32> {
 }
 
 /// Compares each foreground class's Dice score, as a mean over the samples.
+fn scores(overlaps: &[Overlap]) -> Vec<f64> {
+    overlaps[1..].iter().map(|overlap| overlap.dice()).collect()
+}
+
 fn assert_dice(json: &Json, logits: &[f64], labels: &[u8], samples: usize) {
     let sample_scores: Vec<Vec<f64>> = logits
         .chunks(logits.len() / samples)
         .zip(labels.chunks(labels.len() / samples))
-        .map(|(logits, labels)| dice::scores(logits, labels))
+        .map(|(logits, labels)| scores(&Overlap::count(logits, labels, CLASSES).unwrap()))
         .collect();
     let tolerance =
         json["float32_tolerance"]["dice_score"].as_f64().unwrap_or(DEFAULT_DICE_TOLERANCE);
@@ -230,25 +235,35 @@ fn sliding_windows_match() {
         let window_sides = [number(&json["config"]["roi"]) as usize; 3];
         let image = Volume { sides: sides(&json["image"]), values: formula(&json["image"]) };
         let stand_in = StandIn::new(&json["standin"]);
+        let tiling = Tiling::new(image.sides, window_sides);
+        let kept = tiling.kept().map(Vec::from_iter);
+        let labels = Volume { sides: image.sides, values: labels(&json["labels"]) }.select(&kept);
+        let image = image.select(&kept);
+
+        let backend = Form::Fused.backend();
+        let params = Params::new(Layout::default(), &backend, Seed::new(0)).unwrap();
         let mut windows = 0;
-        let model = |voxels: Vec<f32>| {
+        let model = |window: Activation| {
             windows += 1;
-            Ok(stand_in.logits(&voxels))
+            let logits = stand_in.logits(&window.to_vec()?);
+            let count = logits.len();
+            Ok(params.input(logits.into_iter().map(|logit| logit as f32).collect(), count)?)
         };
-        let prediction = window::predict(&image, window_sides, CLASSES, model).unwrap();
+        let image = backend.stage(vec![image.values], &image.sides).unwrap();
+        let blended = tiling.predict(&params, image, CLASSES, model).unwrap();
+        let logits = blended.into_logits().unwrap();
         assert_eq!(json["expected"]["windows"], windows);
+        assert_dice(json, &logits, &labels.values, 1);
 
-        let labels = Volume { sides: image.sides, values: labels(&json["labels"]) };
-        let labels = labels.select(&prediction.kept);
-        assert_dice(json, &prediction.logits, &labels.values, 1);
-
-        let weights = Tensor::new(window::weights(window_sides).values, &Device::Cpu).unwrap();
+        let along = axis_weights(window_sides[0]);
+        let weights = Volume::from_fn(window_sides, |[z, y, x]| along[z] * along[y] * along[x]);
+        let weights = Tensor::new(weights.values, &Device::Cpu).unwrap();
         Case::new(json, Form::PlainF64).assert_output("window_weights", &weights);
 
         // These get the tolerance of f32, since the padding value is an f32 here, and was an f64
         // in the reference's run.
         let shape = (labels.values.len(), CLASSES);
-        let logits = Tensor::from_vec(prediction.logits, shape, &Device::Cpu).unwrap();
+        let logits = Tensor::from_vec(logits, shape, &Device::Cpu).unwrap();
         Case::new(json, Form::Fused).assert_output("logits", &logits.t().unwrap());
     }
 }

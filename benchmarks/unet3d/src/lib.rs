@@ -23,12 +23,13 @@ use trainmark_harness::{
     Preparation, Refusal, Running, Update,
 };
 use trainmark_nn::ops::dice_and_cross_entropy;
-use trainmark_nn::{Activation, Layout, Loss, Nesterov, Optimiser, Params};
+use trainmark_nn::{Layout, Loss, Nesterov, Objective, Optimiser, Params};
 
 use crate::config::UnetConfig;
-use crate::data::{Dataset, Loader, Scan};
-use crate::model::{INPUT_CHANNELS, Model};
+use crate::data::{Dataset, EvaluationCase, Loader, MicroBatch, Scan};
+use crate::model::Model;
 use crate::plan::{Blueprint, Source};
+use crate::volume::Volume;
 
 /// The 3D U-Net benchmark: the network with its weights and its Nesterov SGD optimiser.
 pub struct Unet3d {
@@ -40,37 +41,33 @@ pub struct Unet3d {
 }
 
 impl Unet3d {
-    /// Turns the voxels of one or more patches into `[sample, depth, height, width, channel]`.
-    fn input(&self, voxels: Vec<f32>) -> trainmark_nn::Result<Activation> {
-        let [depth, height, width] = self.config.patch_sides();
-        let samples = voxels.len() / (depth * height * width);
-        self.params.input(voxels, (samples, depth, height, width, INPUT_CHANNELS))
-    }
-
-    /// Runs a micro-batch forward and backward, and adds its gradients to those in `params`. The
-    /// gradients and the returned loss are weighted by its share of the global batch.
-    fn forward_backward(&mut self, micro_batch: &[Scan]) -> Result<Loss, Failure> {
-        let images: Vec<&[f32]> = micro_batch.iter().map(|scan| &scan.image.values[..]).collect();
-        let labels: Vec<&[u8]> = micro_batch.iter().map(|scan| &scan.labels.values[..]).collect();
-        let logits = self.model.logits(&self.params, self.input(images.concat())?)?;
-        let mean_loss = dice_and_cross_entropy(&self.params, &logits, labels.concat())?;
-        let share = micro_batch.len() as f64 / f64::from(self.config.batch_size);
-        Ok(self.params.backward(mean_loss.times(share)?)?)
+    /// The loss of a micro-batch, weighted by its share of the global batch.
+    fn objective(&self, micro_batch: MicroBatch) -> Result<Objective, Failure> {
+        let MicroBatch { images, labels, patches } = micro_batch;
+        let logits = self.model.logits(&self.params, self.params.staged_input(images)?)?;
+        let mean_loss = dice_and_cross_entropy(&self.params, &logits, labels)?;
+        Ok(mean_loss.times(patches as f64 / f64::from(self.config.batch_size))?)
     }
 
     /// The Dice score of one whole case, as a mean over the foreground classes.
-    fn score_case(&self, scan: &Scan, clock: &Running) -> Result<f64, Failure> {
-        let run_model = |voxels| {
+    fn score_case(&self, case: EvaluationCase, clock: &Running) -> Result<f64, Failure> {
+        let run_model = |window| {
             clock.check()?;
-            let logits = self.model.inference_logits(&self.params, self.input(voxels)?)?;
-            Ok(logits.to_vec()?)
+            Ok(self.model.inference_logits(&self.params, window)?)
         };
         let classes = self.config.classes as usize;
-        let prediction =
-            window::predict(&scan.image, self.config.patch_sides(), classes, run_model)?;
-        let labels = scan.labels.select(&prediction.kept);
-        let scores = dice::scores(&prediction.logits, &labels.values);
-        Ok(scores.iter().sum::<f64>() / scores.len() as f64)
+        let windows = case.tiling.predict(&self.params, case.image, classes, run_model)?;
+        Ok(dice::mean_score(&windows.overlaps(&case.labels)?))
+    }
+
+    /// So many empty patches.
+    fn blank_patches(&self, count: usize, context: &Context) -> Result<MicroBatch, Failure> {
+        let sides = self.config.patch_sides();
+        let blank = |_| Scan {
+            image: Volume::from_fn(sides, |_| 0.0),
+            labels: Volume::from_fn(sides, |_| 0),
+        };
+        MicroBatch::new((0..count).map(blank).collect(), &context.backend)
     }
 }
 
@@ -94,7 +91,7 @@ impl Benchmark for Unet3d {
     type Blueprint = Blueprint;
     type Source = Source;
     type Data = Loader;
-    type Batch = Vec<Scan>;
+    type Batch = Vec<MicroBatch>;
 
     fn plan(
         config: &UnetConfig,
@@ -113,35 +110,56 @@ impl Benchmark for Unet3d {
         Ok(Self { config, steps_per_epoch, model, params, optimiser })
     }
 
+    /// cuDNN times its algorithms for each size of micro-batch, and for a single window.
+    fn warm_up(&mut self, config: &UnetConfig, context: &Context) -> Result<(), Failure> {
+        let own_patches = context.ranks.share(config.batch_size as usize).len();
+        let micro_batch_size = config.micro_batch_size as usize;
+        let mut sizes = vec![own_patches.min(micro_batch_size), own_patches % micro_batch_size];
+        sizes.dedup();
+        for size in sizes.into_iter().filter(|&size| size > 0) {
+            self.params.backward(self.objective(self.blank_patches(size, context)?)?)?;
+        }
+        let window = self.params.staged_input(self.blank_patches(1, context)?.images)?;
+        self.model.inference_logits(&self.params, window)?;
+        Ok(self.params.discard_gradients()?)
+    }
+
     fn open(source: Source, context: &Context, _: &Running) -> Result<Loader, Failure> {
         let Source { config, folder } = source;
         let dataset = match folder {
             Some(folder) => Dataset::open(&folder, config.classes)?,
             None => Dataset::default(),
         };
-        Loader::new(config, dataset, context.seed.named("patches"), &context.ranks)
+        Loader::new(config, dataset, context)
     }
 
-    fn next_batch(data: &mut Loader) -> Result<Vec<Scan>, Failure> {
+    fn next_batch(data: &mut Loader) -> Result<Vec<MicroBatch>, Failure> {
         data.next_training_batch()
     }
 
     /// Norms and Dice are taken for each patch, so splitting the batch changes only its memory.
-    fn train(&mut self, batch: Vec<Scan>, step: u64) -> Result<Update, Failure> {
+    fn train(&mut self, batch: Vec<MicroBatch>, step: u64) -> Result<Update, Failure> {
         let mut loss = Loss::default();
-        for micro_batch in batch.chunks(self.config.micro_batch_size as usize) {
-            loss += self.forward_backward(micro_batch)?;
+        let samples = batch.iter().map(|micro_batch| micro_batch.patches as u64).sum();
+        let micro_batches = batch.len();
+        for (index, micro_batch) in batch.into_iter().enumerate() {
+            let objective = self.objective(micro_batch)?;
+            loss += if index + 1 < micro_batches {
+                self.params.backward(objective)?
+            } else {
+                self.params.last_backward(objective)?
+            };
         }
         let epoch = 1 + step / self.steps_per_epoch;
         self.optimiser.update(&mut self.params, 1.0, self.config.learning_rate_at(epoch))?;
-        Ok(Update { loss, samples: batch.len() as u64 })
+        Ok(Update { loss, samples })
     }
 
     /// The mean Dice score, in which every case has the same weight.
     fn evaluate(&mut self, data: &mut Loader, clock: &Running) -> Result<f64, Failure> {
         let mut scores = Vec::new();
-        for scan in data.evaluation_cases()? {
-            scores.push(self.score_case(&scan?, clock)?);
+        for case in data.evaluation_cases()? {
+            scores.push(self.score_case(case?, clock)?);
         }
         let own_totals = [scores.iter().sum(), scores.len() as f64];
         let [sum, cases] = self.params.ranks().all_reduce(own_totals)?;

@@ -67,6 +67,9 @@ fn workload(config: &UnetConfig, survey: Survey, context: &Context) -> Workload 
     workload.has_convolutions = true;
     workload.parameters = layout.parameter_count();
     workload.memory_bytes = memory::peak_bytes(config, &survey, &layout, context);
+    if context.backend.gpu().is_some() {
+        workload.host_bytes = memory::host_bytes(config, &survey, context);
+    }
     workload.irregularities = survey.irregularities;
     workload.data_faults = survey.faults;
     workload

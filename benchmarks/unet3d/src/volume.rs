@@ -62,11 +62,27 @@ impl<T: Copy> Volume<T> {
 
     /// A new volume of the voxels with these indices along each axis.
     ///
-    /// Indices may come in any order and may repeat, so this can crop, flip, pad or resize.
+    /// Indices may come in any order and may repeat, so this can crop, turn, pad or resize.
     pub fn select(&self, selection: &Selection) -> Self {
         let [planes, lines, columns] = selection;
         let sides = [planes.len(), lines.len(), columns.len()];
         Self::from_fn(sides, |[z, y, x]| self.at([planes[z], lines[y], columns[x]]))
+    }
+
+    /// Reverses the order of the voxels along one axis.
+    pub fn flip(&mut self, axis: usize) {
+        // The volume is a series of blocks, each with one slice for every index along the axis.
+        let slice_len: usize = self.sides[axis + 1..].iter().product();
+        for block in self.values.chunks_exact_mut(self.sides[axis] * slice_len) {
+            if slice_len == 1 {
+                block.reverse();
+                continue;
+            }
+            let mut slices = block.chunks_exact_mut(slice_len);
+            while let (Some(first), Some(last)) = (slices.next(), slices.next_back()) {
+                first.swap_with_slice(last);
+            }
+        }
     }
 
     /// Pads each side that is shorter than `min_sides` at both ends, by repeating the edge.
@@ -89,4 +105,16 @@ fn edge_padded_indices(side: usize, min_side: usize) -> Vec<usize> {
     let padding = min_side.saturating_sub(side);
     let front = padding / 2;
     (0..side + padding).map(|index| index.saturating_sub(front).min(side - 1)).collect()
+}
+
+#[test]
+fn a_flip_is_a_selection_in_reverse() {
+    let volume = Volume::from_fn([3, 4, 5], |position| position);
+    for axis in AXES {
+        let mut selection = volume.sides.map(|side| Vec::from_iter(0..side));
+        selection[axis].reverse();
+        let mut flipped = volume.clone();
+        flipped.flip(axis);
+        assert_eq!(flipped, volume.select(&selection));
+    }
 }

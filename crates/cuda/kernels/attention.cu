@@ -11,8 +11,10 @@ HELPER PartRow part_row(size index, const u32 *starts, size heads, size longest)
 }
 
 // From [token, head, width] to [part, longest, width]. Each head of x serves `group` parts in a row.
-KERNEL(split_grouped_heads)(real *parts, const real *x, const u32 *starts, size rows, size heads,
-                            size group, size longest, size width) {
+KERNEL(split_grouped_heads)(
+    real *parts HOLDS(rows * width), const real *x INDEXED,
+    const u32 *starts HOLDS(rows / longest / heads + 1), size rows, size heads, size group,
+    size longest, size width) {
     size column = stripe_column(width);
     STRIPE(index, rows, width) {
         PartRow at = part_row(index, starts, heads, longest);
@@ -23,8 +25,10 @@ KERNEL(split_grouped_heads)(real *parts, const real *x, const u32 *starts, size 
 }
 
 // The way back. The first part of each group sums all of the group.
-KERNEL(join_grouped_heads)(real *x, const real *parts, const u32 *starts, size rows, size heads,
-                           size group, size longest, size width) {
+KERNEL(join_grouped_heads)(
+    real *x INDEXED, const real *parts HOLDS(rows * width),
+    const u32 *starts HOLDS(rows / longest / heads + 1), size rows, size heads, size group,
+    size longest, size width) {
     size column = stripe_column(width);
     STRIPE(index, rows, width) {
         PartRow at = part_row(index, starts, heads, longest);
@@ -45,9 +49,11 @@ HELPER size keys_of(PartRow query, const u32 *starts, size heads) {
 
 // The scores, [part, query, key], become probabilities, and `kept` has those after dropout.
 // Under a causal mask the last query sees all keys, and each earlier query sees one fewer.
-KERNEL(masked_softmax)(real *scores, real *kept, const u32 *query_starts, const u32 *starts,
-                       size rows, size heads, size queries, size longest, float scale, Mask mask,
-                       u32 is_causal) {
+KERNEL(masked_softmax)(
+    real *scores HOLDS(rows * longest), real *kept HOLDS(rows * longest),
+    const u32 *query_starts HOLDS(rows / queries / heads + 1),
+    const u32 *starts HOLDS(rows / queries / heads + 1), size rows, size heads, size queries,
+    size longest, float scale, Mask mask, u32 is_causal) {
     WARPS(index, rows) {
         PartRow at = part_row(index, query_starts, heads, queries);
         size length = keys_of(at, starts, heads), start = index * longest;
@@ -56,7 +62,7 @@ KERNEL(masked_softmax)(real *scores, real *kept, const u32 *query_starts, const 
         Mask own = mask.at(at.part);
         ALONG(column, longest) {
             Pack p = load(scores + start, column, visible);
-            PACKED(j) p[j] = column + j < visible ? expf(scale * p[j] - log_sum) : 0;
+            PACKED(j) p[j] = column + j < visible ? exponential(scale * p[j] - log_sum) : 0;
             store(scores + start, column, longest, p);
             PACKED(j) p[j] *= own(at.row * length + column + j);
             store(kept + start, column, longest, p);
@@ -65,9 +71,11 @@ KERNEL(masked_softmax)(real *scores, real *kept, const u32 *query_starts, const 
 }
 
 // The gradient of the kept probabilities becomes that of the scores, and the probabilities the kept ones.
-KERNEL(attention_softmax_backward)(real *gradient, real *probabilities, const u32 *query_starts,
-                                   const u32 *starts, size rows, size heads, size queries,
-                                   size longest, float scale, Mask mask) {
+KERNEL(attention_softmax_backward)(
+    real *gradient HOLDS(rows * longest), real *probabilities HOLDS(rows * longest),
+    const u32 *query_starts HOLDS(rows / queries / heads + 1),
+    const u32 *starts HOLDS(rows / queries / heads + 1), size rows, size heads, size queries,
+    size longest, float scale, Mask mask) {
     WARPS(index, rows) {
         PartRow at = part_row(index, query_starts, heads, queries);
         size start = index * longest, first = at.row * keys_of(at, starts, heads);

@@ -7,8 +7,10 @@ HELPER float gelu_logit(float x) { return 1.5957691216057308f * (x + 0.044715f *
 
 // y = function(y + bias), or skip + dropout(y + bias) if there is a skip. The bias may be null.
 // `before` keeps GELU's input. The slope of the other functions follows from their output.
-KERNEL(linear_epilogue)(real *y, real *before, const float *bias, const real *skip, size rows,
-                        size width, u32 function, Mask mask) {
+KERNEL(linear_epilogue)(
+    real *y HOLDS(rows * width), real *before MAY_HOLD(rows * width),
+    const float *bias MAY_HOLD(width), const real *skip MAY_HOLD(rows * width), size rows,
+    size width, u32 function, Mask mask) {
     size column = stripe_column(width);
     Pack offset = bias ? load(bias, column, width) : Pack{};
     STRIPE(row, rows, width) {
@@ -35,8 +37,9 @@ HELPER float slope(u32 function, float x) {
 }
 
 // Takes `dy` back through the function, and adds its column sums to `d_bias` unless that is null.
-KERNEL(activate_backward)(real *dy, float *d_bias, const real *saved, size rows, size width,
-                          u32 function) {
+KERNEL(activate_backward)(
+    real *dy HOLDS(rows * width), float *d_bias MAY_HOLD(width),
+    const real *saved MAY_HOLD(rows * width), size rows, size width, u32 function) {
     size column = stripe_column(width);
     Pack sum = {};
     STRIPE(row, rows, width) {
@@ -48,5 +51,5 @@ KERNEL(activate_backward)(real *dy, float *d_bias, const real *saved, size rows,
         }
         PACKED(j) sum[j] += gradient[j];
     }
-    if (d_bias) add_atomically(d_bias, column, width, sum);
+    if (d_bias) add_column_sums(d_bias, width, sum);
 }

@@ -1,7 +1,8 @@
 // The gate of SwiGLU, rotary positions, and the sum of a tensor.
 
 // y = silu(gate) · x
-KERNEL(silu_gate)(real *y, const real *gate, const real *x, size len) {
+KERNEL(silu_gate)(
+    real *y HOLDS(len), const real *gate HOLDS(len), const real *x HOLDS(len), size len) {
     EACH(i, packs(len)) {
         Pack logit = load(gate, 8 * i, len);
         Pack value = load(x, 8 * i, len);
@@ -11,7 +12,9 @@ KERNEL(silu_gate)(real *y, const real *gate, const real *x, size len) {
 }
 
 // Sets the gradient of the gate, and turns `dy` into that of x.
-KERNEL(silu_gate_backward)(real *d_gate, real *dy, const real *gate, const real *x, size len) {
+KERNEL(silu_gate_backward)(
+    real *d_gate HOLDS(len), real *dy HOLDS(len), const real *gate HOLDS(len),
+    const real *x HOLDS(len), size len) {
     EACH(i, packs(len)) {
         Pack logit = load(gate, 8 * i, len);
         Pack value = load(x, 8 * i, len);
@@ -29,8 +32,10 @@ KERNEL(silu_gate_backward)(real *d_gate, real *dy, const real *gate, const real 
 
 // Rotates elements j and j + pairs of each head by its row's angle j. A direction of -1 rotates
 // back. `y` may be `x`, since one thread reads and writes both elements.
-KERNEL(rotary)(real *y, const real *x, const float *cosines, const float *sines, size rows,
-               size heads, size pairs, float direction) {
+KERNEL(rotary)(
+    real *y HOLDS(2 * rows * heads * pairs), const real *x HOLDS(2 * rows * heads * pairs),
+    const float *cosines HOLDS(rows * pairs), const float *sines HOLDS(rows * pairs), size rows,
+    size heads, size pairs, float direction) {
     EACH(i, rows * heads * pairs) {
         size head = i / pairs;
         size angle = head / heads * pairs + i % pairs;
@@ -44,7 +49,7 @@ KERNEL(rotary)(real *y, const real *x, const float *cosines, const float *sines,
     }
 }
 
-KERNEL(sum)(double *total, const real *x, size len) {
+KERNEL(sum)(double *total HOLDS(1), const real *x HOLDS(len), size len) {
     float own = 0;
     EACH(i, packs(len)) {
         Pack value = load(x, 8 * i, len);
@@ -54,6 +59,6 @@ KERNEL(sum)(double *total, const real *x, size len) {
     if (!lane()) atomicAdd(total, (double)own);
 }
 
-KERNEL(fill)(real *y, size len, float value) {
+KERNEL(fill)(real *y HOLDS(len), size len, float value) {
     EACH(i, len) y[i] = value;
 }

@@ -1,6 +1,8 @@
 // Each loss adds its terms to `total`. Its backward pass is told what they weigh.
 
-KERNEL(binary_loss)(double *total, const real *logits, const float *labels, size count) {
+KERNEL(binary_loss)(
+    double *total HOLDS(1), const real *logits HOLDS(count), const float *labels HOLDS(count),
+    size count) {
     float sum = 0;
     EACH(i, count) {
         float x = logits[i];
@@ -10,13 +12,15 @@ KERNEL(binary_loss)(double *total, const real *logits, const float *labels, size
     if (!lane()) atomicAdd(total, (double)sum);
 }
 
-KERNEL(binary_loss_backward)(real *gradient, const real *logits, const float *labels, size count,
-                             float weight) {
+KERNEL(binary_loss_backward)(
+    real *gradient HOLDS(count), const real *logits HOLDS(count), const float *labels HOLDS(count),
+    size count, float weight) {
     EACH(i, count) gradient[i] = weight * (sigmoid(logits[i]) - labels[i]);
 }
 
-KERNEL(class_loss)(double *total, float *log_sums, const real *logits, const u32 *labels, size rows,
-                   size classes) {
+KERNEL(class_loss)(
+    double *total HOLDS(1), float *log_sums HOLDS(rows), const real *logits HOLDS(rows * classes),
+    const u32 *labels HOLDS(rows), size rows, size classes) {
     WARPS(row, rows) {
         float log_sum = log_sum_exp(logits + row * classes, classes, 1);
         if (lane()) continue;
@@ -25,12 +29,14 @@ KERNEL(class_loss)(double *total, float *log_sums, const real *logits, const u32
     }
 }
 
-KERNEL(class_loss_backward)(real *gradient, const real *logits, const float *log_sums,
-                            const u32 *labels, size rows, size classes, float weight) {
+KERNEL(class_loss_backward)(
+    real *gradient HOLDS(rows * classes), const real *logits HOLDS(rows * classes),
+    const float *log_sums HOLDS(rows), const u32 *labels HOLDS(rows), size rows, size classes,
+    float weight) {
     size column = stripe_column(classes);
     STRIPE(row, rows, classes) {
         Pack x = load(logits + row * classes, column, classes);
-        PACKED(j) x[j] = weight * (expf(x[j] - log_sums[row]) - (column + j == labels[row]));
+        PACKED(j) x[j] = weight * (exponential(x[j] - log_sums[row]) - (column + j == labels[row]));
         store(gradient + row * classes, column, classes, x);
     }
 }
@@ -44,8 +50,9 @@ HELPER float voxel_log_sum(const real *logits, size classes) {
 
 // For each [sample, class], the sums of p·y, of p + y, and of the cross-entropies of its voxels.
 // So many warps share each.
-KERNEL(dice_sums)(double *sums, const real *logits, const u8 *labels, size samples, size voxels,
-                  size classes, size warps) {
+KERNEL(dice_sums)(
+    double *sums HOLDS(3 * samples * classes), const real *logits HOLDS(samples * voxels * classes),
+    const u8 *labels HOLDS(samples * voxels), size samples, size voxels, size classes, size warps) {
     WARPS(task, samples * classes * warps) {
         size pair = task / warps, own = pair % classes, start = pair / classes * voxels;
         float terms[3] = {};
@@ -62,8 +69,9 @@ KERNEL(dice_sums)(double *sums, const real *logits, const u8 *labels, size sampl
 }
 
 // `slopes` are those of the loss along a class's probability, away from its label and at it.
-KERNEL(dice_loss)(double *total, float *slopes, const double *sums, size pairs, size classes,
-                  float voxel_weight, float class_weight, float smoothing) {
+KERNEL(dice_loss)(
+    double *total HOLDS(1), float *slopes HOLDS(2 * pairs), const double *sums HOLDS(3 * pairs),
+    size pairs, size classes, float voxel_weight, float class_weight, float smoothing) {
     EACH(pair, pairs) {
         double above = 2 * sums[3 * pair] + smoothing, below = sums[3 * pair + 1] + smoothing;
         double weight = pair % classes ? class_weight : 0;
@@ -73,8 +81,11 @@ KERNEL(dice_loss)(double *total, float *slopes, const double *sums, size pairs, 
     }
 }
 
-KERNEL(dice_loss_backward)(real *gradient, const real *logits, const u8 *labels, const float *slopes,
-                           size samples, size voxels, size classes, float voxel_weight, float weight) {
+KERNEL(dice_loss_backward)(
+    real *gradient HOLDS(samples * voxels * classes),
+    const real *logits HOLDS(samples * voxels * classes), const u8 *labels HOLDS(samples * voxels),
+    const float *slopes HOLDS(2 * samples * classes), size samples, size voxels, size classes,
+    float voxel_weight, float weight) {
     EACH(i, samples * voxels) {
         const real *row = logits + i * classes;
         const float *own = slopes + 2 * (i / voxels) * classes;

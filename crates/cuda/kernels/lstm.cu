@@ -1,7 +1,9 @@
 // One step of an LSTM, with the gates in the order input, forget, cell, output. The first step has no old cell.
 
-KERNEL(lstm_cell)(real *gates, float *cell, real *hidden, const float *old_cell, const float *bias,
-                  size rows, size width) {
+KERNEL(lstm_cell)(
+    real *gates HOLDS(4 * rows * width), float *cell HOLDS(rows * width),
+    real *hidden HOLDS(rows * width), const float *old_cell MAY_HOLD(rows * width),
+    const float *bias HOLDS(4 * width), size rows, size width) {
     EACH(i, rows * width) {
         size unit = i % width;
         real *own = gates + 4 * (i - unit) + unit;
@@ -17,8 +19,10 @@ KERNEL(lstm_cell)(real *gates, float *cell, real *hidden, const float *old_cell,
 }
 
 // The activated gates become the gradients of their inputs, and `d_cell` that of the old cell.
-KERNEL(lstm_cell_backward)(real *gates, float *d_cell, const real *d_hidden, const float *cell,
-                           const float *old_cell, size rows, size width) {
+KERNEL(lstm_cell_backward)(
+    real *gates HOLDS(4 * rows * width), float *d_cell HOLDS(rows * width),
+    const real *d_hidden HOLDS(rows * width), const float *cell HOLDS(rows * width),
+    const float *old_cell MAY_HOLD(rows * width), size rows, size width) {
     EACH(i, rows * width) {
         real *own = gates + 4 * i - 3 * (i % width);
         float input = own[0], forget = own[width], candidate = own[2 * width], output = own[3 * width];

@@ -1,8 +1,10 @@
 // Layer norm, and RMS norm, which does not centre its rows and has no offset.
 
 // `normalised` and `scales` are what the backward pass needs. The offset may be null.
-KERNEL(norm)(real *y, real *normalised, float *scales, const real *x, const float *gain,
-             const float *offset, size rows, size width, float epsilon, u32 centres) {
+KERNEL(norm)(
+    real *y HOLDS(rows * width), real *normalised HOLDS(rows * width), float *scales HOLDS(rows),
+    const real *x HOLDS(rows * width), const float *gain HOLDS(width),
+    const float *offset MAY_HOLD(width), size rows, size width, float epsilon, u32 centres) {
     WARPS(row, rows) {
         size start = row * width;
         float mean = 0;
@@ -33,8 +35,9 @@ KERNEL(norm)(real *y, real *normalised, float *scales, const real *x, const floa
 }
 
 // Adds to the gradients of the gain and, unless it is null, of the offset.
-KERNEL(norm_parameter_gradients)(float *d_gain, float *d_offset, const real *dy,
-                                 const real *normalised, size rows, size width) {
+KERNEL(norm_parameter_gradients)(
+    float *d_gain HOLDS(width), float *d_offset MAY_HOLD(width), const real *dy HOLDS(rows * width),
+    const real *normalised HOLDS(rows * width), size rows, size width) {
     size column = stripe_column(width);
     Pack of_gain = {};
     Pack of_offset = {};
@@ -44,13 +47,15 @@ KERNEL(norm_parameter_gradients)(float *d_gain, float *d_offset, const real *dy,
         PACKED(j) of_gain[j] += gradient[j] * x[j];
         PACKED(j) of_offset[j] += gradient[j];
     }
-    add_atomically(d_gain, column, width, of_gain);
-    if (d_offset) add_atomically(d_offset, column, width, of_offset);
+    add_column_sums(d_gain, width, of_gain);
+    if (d_offset) add_column_sums(d_offset, width, of_offset);
 }
 
 // Turns `dy` into the gradient of the input, in place.
-KERNEL(norm_backward)(real *dy, const real *normalised, const float *scales, const float *gain,
-                      size rows, size width, u32 centres) {
+KERNEL(norm_backward)(
+    real *dy HOLDS(rows * width), const real *normalised HOLDS(rows * width),
+    const float *scales HOLDS(rows), const float *gain HOLDS(width), size rows, size width,
+    u32 centres) {
     WARPS(row, rows) {
         size start = row * width;
         float mean = 0;

@@ -1,6 +1,6 @@
 // Each takes all of a model's tensors in one launch, and leaves the gradients that it used at zero.
 
-KERNEL(squared_norm)(double *total, const float *x, size len) {
+KERNEL(squared_norm)(double *total HOLDS(1), const float *x HOLDS(len), size len) {
     float sum = 0;
     EACH(i, packs(len)) {
         Pack value = load(x, 8 * i, len);
@@ -15,8 +15,9 @@ HELPER float clipping(const double *squared_norm, float limit, float margin) {
     return squared_norm ? 1 / (1 + rectify((sqrtf(*squared_norm) + margin) / limit - 1)) : 1;
 }
 
-KERNEL(accumulate)(float *sum, float *gradient, size len, float factor, const double *squared_norm,
-                  float limit, float margin) {
+KERNEL(accumulate)(
+    float *sum HOLDS(len), float *gradient HOLDS(len), size len, float factor,
+    const double *squared_norm MAY_HOLD(1), float limit, float margin) {
     factor *= clipping(squared_norm, limit, margin);
     EACH(i, packs(len)) {
         Pack total = load(sum, 8 * i, len), term = load(gradient, 8 * i, len);
@@ -31,10 +32,11 @@ enum { IS_DECAYED = 1, HAS_TRUST_RATIO = 2 };
 // A warp takes a piece of one tensor: its start, its end, the tensor, and its flags.
 // The flags say whether the tensor is decayed, and whether LAMB's trust ratio scales its update.
 // The gradient becomes the direction. Each tensor's two `norms` are the squared ones of its weights and of that.
-KERNEL(adam_directions)(float *gradient, float *first, float *second, double *norms,
-                        const float *weights, const size *pieces, size count, float factor,
-                        const double *squared_norm, float limit, float margin, float take_1,
-                        float take_2, float unbias_1, float unbias_2, float epsilon, float decay) {
+KERNEL(adam_directions)(
+    float *gradient INDEXED, float *first INDEXED, float *second INDEXED, double *norms INDEXED,
+    const float *weights INDEXED, const size *pieces HOLDS(4 * count), size count, float factor,
+    const double *squared_norm MAY_HOLD(1), float limit, float margin, float take_1, float take_2,
+    float unbias_1, float unbias_2, float epsilon, float decay) {
     factor *= clipping(squared_norm, limit, margin);
     WARPS(index, count) {
         const size *piece = pieces + 4 * index;
@@ -52,8 +54,9 @@ KERNEL(adam_directions)(float *gradient, float *first, float *second, double *no
     }
 }
 
-KERNEL(adam_update)(float *weights, float *direction, const double *norms, const size *pieces,
-                     size count, float rate) {
+KERNEL(adam_update)(
+    float *weights INDEXED, float *direction INDEXED, const double *norms INDEXED,
+    const size *pieces HOLDS(4 * count), size count, float rate) {
     WARPS(index, count) {
         const size *piece = pieces + 4 * index;
         double above = norms[2 * piece[2]], below = norms[2 * piece[2] + 1];
@@ -66,9 +69,10 @@ KERNEL(adam_update)(float *weights, float *direction, const double *norms, const
     }
 }
 
-KERNEL(nesterov_update)(float *weights, float *gradient, float *velocity, size len, float factor,
-                        const double *squared_norm, float limit, float margin, float rate,
-                        float momentum, float decay) {
+KERNEL(nesterov_update)(
+    float *weights HOLDS(len), float *gradient HOLDS(len), float *velocity HOLDS(len), size len,
+    float factor, const double *squared_norm MAY_HOLD(1), float limit, float margin, float rate,
+    float momentum, float decay) {
     factor *= clipping(squared_norm, limit, margin);
     EACH(i, len) {
         float g = factor * gradient[i] + decay * weights[i], v = momentum * velocity[i] + g;
@@ -77,6 +81,7 @@ KERNEL(nesterov_update)(float *weights, float *gradient, float *velocity, size l
     }
 }
 
-KERNEL(lerp_towards)(float *average, const float *target, size len, float share) {
+KERNEL(lerp_towards)(
+    float *average HOLDS(len), const float *target HOLDS(len), size len, float share) {
     EACH(i, len) average[i] += share * (target[i] - average[i]);
 }

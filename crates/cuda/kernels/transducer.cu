@@ -1,8 +1,25 @@
 // A transducer's joint and loss. Each of the `cells` has an encoded row, a predicted row and the next
 // label. Each of the `steps` is a pair: by blank, and by that label.
 
-KERNEL(joint_hidden)(real *hidden, const real *encoded, const real *predicted, const u32 *cells,
-                     size first_cell, size count, size width, Mask mask) {
+// A block lists the cells of one utterance. `sources` has its place within a step of the encoder and
+// within one of the prediction network, and where its labels start. Each list of starts has the first row of each step.
+KERNEL(list_cells)(
+    u32 *cells HOLDS(3 * count), const u32 *utterances HOLDS(3 * batch),
+    const u32 *sources HOLDS(3 * batch), const u32 *frame_starts INDEXED,
+    const u32 *step_starts INDEXED, const u32 *labels INDEXED, size batch, size count, u32 blank) {
+    const u32 *own = utterances + 3 * blockIdx.x, *source = sources + 3 * blockIdx.x;
+    u32 frames = own[1], columns = own[2];
+    for (u32 index = threadIdx.x; index < frames * columns; index += blockDim.x) {
+        u32 *cell = cells + 3 * ((size)own[0] + index), column = index % columns;
+        cell[0] = frame_starts[index / columns] + source[0];
+        cell[1] = step_starts[column] + source[1];
+        cell[2] = column + 1 < columns ? labels[source[2] + column] : blank;
+    }
+}
+
+KERNEL(joint_hidden)(
+    real *hidden HOLDS(count * width), const real *encoded INDEXED, const real *predicted INDEXED,
+    const u32 *cells HOLDS(3 * count), size first_cell, size count, size width, Mask mask) {
     size column = stripe_column(width);
     STRIPE(cell, count, width) {
         Pack a = load(encoded + cells[3 * cell] * width, column, width);
@@ -12,8 +29,10 @@ KERNEL(joint_hidden)(real *hidden, const real *encoded, const real *predicted, c
     }
 }
 
-KERNEL(joint_steps)(float *steps, float *log_sums, const real *logits, const u32 *cells, size count,
-                    size classes) {
+KERNEL(joint_steps)(
+    float *steps HOLDS(2 * count), float *log_sums HOLDS(count),
+    const real *logits HOLDS(count * classes), const u32 *cells HOLDS(3 * count), size count,
+    size classes) {
     WARPS(cell, count) {
         const real *row = logits + cell * classes;
         float log_sum = log_sum_exp(row, classes, 1);
@@ -30,7 +49,9 @@ HELPER double log_add(double a, double b) { return (a < b ? b : a) + log1pf(expf
 
 // A block takes one utterance, given by its first cell, frames and columns, an anti-diagonal at a time.
 // The log-probabilities of the steps become the shares of all alignments that take them.
-KERNEL(lattice)(double *total, float *all_steps, double *scratch, const u32 *utterances) {
+KERNEL(lattice)(
+    double *total HOLDS(1), float *all_steps HOLDS(2 * cells), double *scratch HOLDS(2 * cells),
+    const u32 *utterances HOLDS(3 * batch), size batch, size cells) {
     const u32 *own = utterances + 3 * blockIdx.x;
     size frames = own[1], columns = own[2], count = frames * columns;
     float *steps = all_steps + 2 * (size)own[0];
@@ -62,22 +83,26 @@ KERNEL(lattice)(double *total, float *all_steps, double *scratch, const u32 *utt
 }
 
 // The logits become their gradient.
-KERNEL(joint_gradient)(real *logits, const float *log_sums, const float *shares, const u32 *cells,
-                       size count, size classes, float weight) {
+KERNEL(joint_gradient)(
+    real *logits HOLDS(count * classes), const float *log_sums HOLDS(count),
+    const float *shares HOLDS(2 * count), const u32 *cells HOLDS(3 * count), size count,
+    size classes, float weight) {
     size column = stripe_column(classes);
     STRIPE(cell, count, classes) {
         float blank = shares[2 * cell], label = shares[2 * cell + 1];
         Pack x = load(logits + cell * classes, column, classes);
         PACKED(j) {
             float taken = blank * (column + j == classes - 1) + label * (column + j == cells[3 * cell + 2]);
-            x[j] = weight * ((blank + label) * expf(x[j] - log_sums[cell]) - taken);
+            x[j] = weight * ((blank + label) * exponential(x[j] - log_sums[cell]) - taken);
         }
         store(logits + cell * classes, column, classes, x);
     }
 }
 
-KERNEL(joint_hidden_backward)(float *d_encoded, float *d_predicted, const real *d_hidden,
-                              const real *hidden, const u32 *cells, size count, size width, Mask mask) {
+KERNEL(joint_hidden_backward)(
+    float *d_encoded INDEXED, float *d_predicted INDEXED, const real *d_hidden HOLDS(count * width),
+    const real *hidden HOLDS(count * width), const u32 *cells HOLDS(3 * count), size count,
+    size width, Mask mask) {
     WARPS(cell, count) {
         float *of_frame = d_encoded + cells[3 * cell] * width;
         float *of_label = d_predicted + cells[3 * cell + 1] * width;

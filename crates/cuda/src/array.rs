@@ -4,18 +4,14 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 
-use bytemuck::Pod;
-
-use crate::driver::{Address, Ticket};
+use crate::driver::Address;
 use crate::{Gpu, Precision, Result, Threads, require};
-
-/// Of one copy between host and GPU, which bounds the pinned memory that it takes.
-const PIECE_BYTES: usize = 64 << 20;
 
 /// The elements of activations: bf16 or f32, by the GPU's precision.
 #[derive(Clone, Copy, Debug)]
 pub enum Real {}
 
+/// What an [`Array`] can hold.
 pub trait Element: Copy + sealed::Element {}
 
 pub(crate) mod sealed {
@@ -75,41 +71,39 @@ pub struct Array<T> {
 }
 
 impl Gpu {
-    fn array<T>(&self, address: Address, len: usize) -> Array<T> {
+    /// Takes charge of an allocation.
+    pub(crate) fn array_at<T>(&self, address: Address, len: usize) -> Array<T> {
         let allocation = Arc::new(Allocation { gpu: self.clone(), address });
         Array { allocation, start: 0, len, element: PhantomData }
     }
 
-    /// The contents are whatever the last user left.
+    /// An array whose contents are whatever the last user left.
     pub fn uninit<T: Element>(&self, len: usize) -> Result<Array<T>> {
         let bytes = len.saturating_mul(T::bytes(self.precision()));
         let address = if len == 0 { 0 } else { self.driver()?.allocate(bytes)? };
-        Ok(self.array(address, len))
+        Ok(self.array_at(address, len))
     }
 
+    /// An array of zeros.
     pub fn zeros<T: Element>(&self, len: usize) -> Result<Array<T>> {
         let array = self.uninit::<T>(len)?;
         array.fill_with_zeros()?;
         Ok(array)
     }
-
-    /// The copy runs alongside the work that is already queued.
-    pub fn upload<T: Element + Pod>(&self, values: &[T]) -> Result<Array<T>> {
-        let bytes = bytemuck::cast_slice(values);
-        let address = if values.is_empty() { 0 } else { self.driver()?.upload(bytes)? };
-        Ok(self.array(address, values.len()))
-    }
 }
 
 impl<T: Element> Array<T> {
+    /// The GPU that holds it.
     pub fn gpu(&self) -> &Gpu {
         &self.allocation.gpu
     }
 
+    /// The number of its elements.
     pub fn len(&self) -> usize {
         self.len
     }
 
+    /// Whether it has no elements.
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
@@ -118,7 +112,7 @@ impl<T: Element> Array<T> {
         T::bytes(self.gpu().precision())
     }
 
-    fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.len * self.element_bytes()
     }
 
@@ -126,6 +120,12 @@ impl<T: Element> Array<T> {
         self.allocation.address + (self.start * self.element_bytes()) as u64
     }
 
+    pub(crate) fn addresses(&self) -> Range<Address> {
+        self.address()..self.address() + self.bytes() as u64
+    }
+
+    /// A view of some of its elements.
+    ///
     /// # Panics
     /// If the range does not lie within the array.
     #[must_use]
@@ -134,6 +134,7 @@ impl<T: Element> Array<T> {
         Self { start: self.start + range.start, len: range.len(), ..self.clone() }
     }
 
+    /// A view of some rows, if it is taken as a matrix of this width.
     #[must_use]
     pub fn rows(&self, rows: &Range<usize>, width: usize) -> Self {
         self.slice(rows.start * width..rows.end * width)
@@ -147,6 +148,7 @@ impl<T: Element> Array<T> {
         self.gpu().driver()?.zero(self.address(), self.bytes())
     }
 
+    /// Queues a copy from an array of the same length.
     pub fn copy_from(&self, source: &Self) -> Result<()> {
         require(self.bytes() == source.bytes(), "a copy")?;
         self.gpu().driver()?.copy(self.address(), source.address(), self.bytes())
@@ -162,44 +164,15 @@ impl<T: Element> Array<T> {
     }
 }
 
-impl<T: Element + Pod> Array<T> {
-    pub fn write(&self, values: &[T]) -> Result<()> {
-        require(self.len == values.len(), "a copy")?;
-        let pieces = bytemuck::cast_slice::<T, u8>(values).chunks(PIECE_BYTES);
-        (self.address()..)
-            .step_by(PIECE_BYTES)
-            .zip(pieces)
-            .try_for_each(|(target, piece)| self.gpu().driver()?.write(target, piece))
-    }
-
-    /// The array as it will be once the work queued so far is done. It must not be empty.
-    pub fn read_later(&self) -> Result<Readback<T>> {
-        let ticket = self.gpu().driver()?.start_reading(self.address(), self.bytes())?;
-        Ok(Readback {
-            gpu: self.gpu().clone(),
-            ticket: Some(ticket),
-            len: self.len,
-            element: PhantomData,
-        })
-    }
-
-    pub fn read(&self) -> Result<Vec<T>> {
-        let (mut values, step) = (Vec::with_capacity(self.len), PIECE_BYTES / size_of::<T>());
-        for start in (0..self.len).step_by(step) {
-            values.extend(self.slice(start..self.len.min(start + step)).read_later()?.wait()?);
-        }
-        Ok(values)
-    }
-}
-
 impl Array<f32> {
-    /// The same memory, unless the precision is bf16.
+    /// The values in the precision of activations. It is the same memory, unless that is bf16.
     pub fn to_real(&self) -> Result<Array<Real>> {
         if !self.is_in_bf16() {
             return Ok(self.viewed_as());
         }
         let rounded = self.gpu().uninit(self.len)?;
-        rounded.refresh(self).map(|()| rounded)
+        rounded.refresh(self)?;
+        Ok(rounded)
     }
 }
 
@@ -207,11 +180,13 @@ impl Array<Real> {
     /// Brings the result of [`to_real`](Array::to_real) up to date.
     pub fn refresh(&self, source: &Array<f32>) -> Result<()> {
         require(self.len == source.len, "a conversion")?;
-        let len = if self.is_in_bf16() { self.len } else { 0 };
-        self.gpu().launch("narrow", Threads::Packs(len), &[self, source, &len])
+        if !self.is_in_bf16() {
+            return Ok(());
+        }
+        self.gpu().launch("narrow", Threads::Packs(self.len), &[self, source, &self.len])
     }
 
-    /// The same memory, unless the precision is bf16.
+    /// The values in f32. It is the same memory, unless the precision is bf16.
     pub fn to_f32(&self) -> Result<Array<f32>> {
         if !self.is_in_bf16() {
             return Ok(self.viewed_as());
@@ -220,35 +195,27 @@ impl Array<Real> {
         self.gpu().launch("widen", Threads::Packs(self.len), &[&wide, self, &self.len])?;
         Ok(wide)
     }
-}
 
-/// Values on their way to the host.
-pub struct Readback<T> {
-    gpu: Gpu,
-    ticket: Option<Ticket>,
-    len: usize,
-    element: PhantomData<T>,
-}
-
-impl<T: Pod> Readback<T> {
-    /// Does not wait for work that was queued after it.
-    pub fn wait(mut self) -> Result<Vec<T>> {
-        let mut values = vec![T::zeroed(); self.len];
-        self.finish(bytemuck::cast_slice_mut(&mut values))?;
-        Ok(values)
+    /// Takes it as a matrix of one width, and cuts its rows to another or pads them with zeros.
+    /// It is the same memory if the widths are equal.
+    pub fn with_width(&self, old_width: usize, width: usize) -> Result<Self> {
+        if width == old_width {
+            return Ok(self.clone());
+        }
+        let rows = self.len / old_width;
+        let resized = self.gpu().uninit(rows * width)?;
+        resized.resize_from(width, self, old_width)?;
+        Ok(resized)
     }
 }
 
-impl<T> Readback<T> {
-    fn finish(&mut self, target: &mut [u8]) -> Result<()> {
-        self.ticket
-            .take()
-            .map_or(Ok(()), |ticket| self.gpu.driver()?.finish_reading(ticket, target))
-    }
-}
-
-impl<T> Drop for Readback<T> {
-    fn drop(&mut self) {
-        let _ = self.finish(&mut []);
+impl<T: Element> Array<T> {
+    /// Copies what two matrices of activations or of floats have in common, and clears the rest.
+    pub(crate) fn resize_from(&self, width: usize, old: &Self, old_width: usize) -> Result<()> {
+        let kernel = if T::POINTER == "real*" { "resize_reals" } else { "resize_floats" };
+        let rows = self.len / width;
+        let old_rows = old.len / old_width;
+        let threads = Threads::Stripes { rows, width };
+        self.gpu().launch(kernel, threads, &[self, old, &rows, &width, &old_rows, &old_width])
     }
 }

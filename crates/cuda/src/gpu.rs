@@ -1,14 +1,15 @@
-//! One GPU, and its link to those of other ranks.
+//! One GPU, and the precision that it computes in.
 
 use std::fmt::{self, Debug, Display, Formatter};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use crate::driver::Driver;
-use crate::{Array, Error, Real, Result, require};
+use crate::{FastPath, Result};
 
-/// Weights, their gradients and the optimiser's state are f32 in all of them.
+/// The arithmetic of a GPU. Weights, their gradients and the optimiser's state are f32 in all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Precision {
+    /// Everything is f32.
     #[default]
     F32,
     /// Products and convolutions round their inputs to 11 bits.
@@ -18,12 +19,15 @@ pub enum Precision {
 }
 
 impl Precision {
+    /// From the most exact to the fastest.
     pub const ALL: [Self; 3] = [Self::F32, Self::Tf32, Self::Bf16];
 
+    /// The one with this name, such as `bf16`.
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|precision| precision.to_string() == name)
     }
 
+    /// The size of one element of an activation.
     pub fn activation_bytes(self) -> usize {
         if self == Self::Bf16 { 2 } else { 4 }
     }
@@ -31,18 +35,25 @@ impl Precision {
 
 impl Display for Precision {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        out.write_str(["f32", "tf32", "bf16"][*self as usize])
+        out.write_str(match self {
+            Self::F32 => "f32",
+            Self::Tf32 => "tf32",
+            Self::Bf16 => "bf16",
+        })
     }
 }
 
-/// The address at which NCCL joins the ranks. One rank makes it, and sends it to the others.
-pub type NcclUniqueId = [u8; 128];
-
+/// A handle on one GPU. Its clones share one queue of work, and may be used from any thread.
 #[derive(Clone)]
 pub struct Gpu {
-    driver: Arc<Mutex<Box<dyn Driver>>>,
+    pub(crate) driver: Arc<dyn Driver>,
     precision: Precision,
+    fast_paths: Arc<[FastPath]>,
 }
+
+// The driver's own state is behind locks, and is whole after a panic.
+impl std::panic::UnwindSafe for Gpu {}
+impl std::panic::RefUnwindSafe for Gpu {}
 
 impl Debug for Gpu {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
@@ -50,36 +61,67 @@ impl Debug for Gpu {
     }
 }
 
+#[cfg(feature = "cuda")]
+fn open_driver(
+    choose: impl FnOnce(usize) -> usize,
+    precision: Precision,
+) -> Result<Arc<dyn Driver>> {
+    Ok(Arc::new(crate::nvidia::Nvidia::open(choose, precision)?))
+}
+
+#[cfg(not(feature = "cuda"))]
+fn open_driver(_: impl FnOnce(usize) -> usize, _: Precision) -> Result<Arc<dyn Driver>> {
+    let remedy = "build with the feature `cuda`, or use --device cpu";
+    crate::unavailable("this build has no CUDA support", remedy)
+}
+
 impl Gpu {
-    /// `choose` is given the number of GPUs, and picks one.
-    #[cfg(feature = "cuda")]
+    /// Loads NVIDIA's libraries and compiles the kernels. `choose` is given the number of GPUs,
+    /// and picks one.
     pub fn open(choose: impl FnOnce(usize) -> usize, precision: Precision) -> Result<Self> {
-        let driver = Box::new(crate::nvidia::Nvidia::open(choose, precision)?);
-        Ok(Self { driver: Arc::new(Mutex::new(driver)), precision })
+        let fast_paths = FastPath::chosen()?.into();
+        Ok(Self { driver: open_driver(choose, precision)?, precision, fast_paths })
     }
 
-    #[cfg(not(feature = "cuda"))]
-    pub fn open(_: impl FnOnce(usize) -> usize, _: Precision) -> Result<Self> {
-        Err(Error::Unavailable {
-            cause: "this build has no CUDA support".to_owned(),
-            remedy: "build with the feature `cuda`, or use --device cpu",
-        })
+    /// The driver, made ready for calls from this thread.
+    pub(crate) fn driver(&self) -> Result<&dyn Driver> {
+        self.driver.bind()?;
+        Ok(self.driver.as_ref())
     }
 
-    /// No array may be dropped while this is held.
-    pub(crate) fn driver(&self) -> Result<MutexGuard<'_, Box<dyn Driver>>> {
-        let driver = self.driver.lock().unwrap_or_else(PoisonError::into_inner);
-        driver.bind().map(|()| driver)
-    }
-
+    /// The precision that it was opened in.
     pub fn precision(&self) -> Precision {
         self.precision
     }
 
+    /// Whether this fast path is on.
+    pub fn takes(&self, path: FastPath) -> bool {
+        self.fast_paths.contains(&path)
+    }
+
+    /// A handle on the same GPU with one fast path off.
+    #[must_use]
+    pub fn without(&self, path: FastPath) -> Self {
+        let fast_paths = self.fast_paths.iter().copied().filter(|&other| other != path).collect();
+        Self { fast_paths, ..self.clone() }
+    }
+
+    /// The model, as NVIDIA names it.
     pub fn name(&self) -> Result<String> {
         self.driver()?.name()
     }
 
+    /// The name, version and file of each of NVIDIA's libraries that has been loaded so far.
+    pub fn libraries(&self) -> Vec<String> {
+        self.driver.libraries()
+    }
+
+    /// What has made the work slower than it should be, in a sentence each.
+    pub fn warnings(&self) -> Vec<String> {
+        self.driver.warnings()
+    }
+
+    /// The memory that no process has reserved.
     pub fn free_bytes(&self) -> Result<u64> {
         self.driver()?.free_bytes()
     }
@@ -89,56 +131,18 @@ impl Gpu {
         self.driver()?.peak_bytes()
     }
 
+    /// All of its memory.
+    pub fn total_bytes(&self) -> u64 {
+        self.driver.total_bytes()
+    }
+
     /// Hands the memory of dropped arrays back to the driver, and starts the peak anew.
     pub fn release_freed_memory(&self) -> Result<()> {
         self.driver()?.release_freed_memory()
     }
 
+    /// Waits for all work that has been queued.
     pub fn synchronise(&self) -> Result<()> {
         self.driver()?.synchronise()
-    }
-
-    /// Loads NCCL. Every rank calls it, so that one without the library fails before the others wait for it.
-    pub fn nccl_unique_id(&self) -> Result<NcclUniqueId> {
-        self.driver()?.nccl_unique_id()
-    }
-
-    /// Returns once all ranks have called it with the same point.
-    pub fn connect(&self, point: NcclUniqueId, rank: usize, ranks: usize) -> Result<()> {
-        self.driver()?.connect(point, rank, ranks)
-    }
-
-    pub fn sum_over_ranks(&self, values: &Array<f32>) -> Result<()> {
-        self.driver()?.sum_over_ranks(values.address(), values.len())
-    }
-
-    /// As [`sum_over_ranks`](Self::sum_over_ranks), for totals such as squared norms.
-    pub fn sum_doubles_over_ranks(&self, values: &Array<f64>) -> Result<()> {
-        self.driver()?.sum_doubles_over_ranks(values.address(), values.len())
-    }
-
-    /// Sums an array of one equal shard for each rank. Only this rank's own shard gets the sums.
-    pub fn reduce_scatter(&self, values: &Array<f32>) -> Result<()> {
-        self.driver()?.reduce_scatter(values.address(), values.len())
-    }
-
-    /// Fills an array of one equal shard for each rank with every rank's own shard.
-    pub fn all_gather(&self, values: &Array<Real>) -> Result<()> {
-        self.driver()?.all_gather(values.address(), values.len() * values.element_bytes())
-    }
-
-    /// Each rank is sent its consecutive part of one array, and fills its part of the other.
-    pub fn exchange(&self, sent_and_received: [(&Array<f32>, &[usize]); 2]) -> Result<()> {
-        let [sent, received] = sent_and_received.map(|(array, lengths)| {
-            require(lengths.iter().sum::<usize>() == array.len(), "an exchange")?;
-            let mut end = array.address();
-            let part = |&len: &usize| {
-                let start = end;
-                end += (len * size_of::<f32>()) as u64;
-                start..end
-            };
-            Ok::<_, Error>(Vec::from_iter(lengths.iter().map(part)))
-        });
-        self.driver()?.exchange(&sent?, &received?)
     }
 }

@@ -84,6 +84,14 @@ pub trait Benchmark: Sized + Send + 'static {
     /// Allocates and initialises the model and its optimiser, off the clock.
     fn build(blueprint: Self::Blueprint, context: &Context) -> Result<Self, Failure>;
 
+    /// Runs the model on made-up input, off the clock, and leaves no trace in it. The harness calls
+    /// it only on a GPU, whose libraries load kernels, time algorithms and connect on first use.
+    ///
+    /// It should make a forward and a backward pass, and then call [`Params::discard_gradients`].
+    fn warm_up(&mut self, _: &Self::Config, _: &Context) -> Result<(), Failure> {
+        Ok(())
+    }
+
     /// Opens the data, on the clock.
     fn open(
         source: Self::Source,

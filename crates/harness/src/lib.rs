@@ -65,6 +65,6 @@ pub use safetensors::Safetensors;
 pub use schedule::{ProgressUnit, Schedule};
 pub use set_faults::SetFaults;
 pub use trainmark_mllog::{Value, open_text};
-pub use trainmark_nn::{Precision, Ranks, keep_freed_memory};
+pub use trainmark_nn::{Precision, Ranks, keep_freed_memory, keep_freed_memory_for_each_thread};
 pub use trainmark_rules::PresetKind;
 pub use workload::Workload;

@@ -114,14 +114,24 @@ pub(crate) fn with_scratch<R>(len: usize, work: impl FnOnce(&mut [f32]) -> R) ->
 /// Stops glibc from handing the tensors of each step back to the kernel, only to fault them in again.
 /// Call it before starting threads.
 pub fn keep_freed_memory() {
+    keep_freed_memory_for_each_thread();
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: mallopt takes no pointers, and only sets a limit under the allocator's own lock.
+    unsafe {
+        // Other arenas unmap their heaps whatever the threshold.
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
+}
+
+/// As [`keep_freed_memory`], but threads keep their own arenas. It suits a run on a GPU, whose
+/// launching thread must not wait for the loaders at the allocator's lock.
+pub fn keep_freed_memory_for_each_thread() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: mallopt takes no pointers, and only sets thresholds under the allocator's own lock.
     unsafe {
         // 32 MiB is the most that glibc accepts.
         libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 1 << 30);
-        // Other arenas unmap their heaps whatever the threshold.
-        libc::mallopt(libc::M_ARENA_MAX, 1);
     }
 }
 

@@ -23,7 +23,9 @@ mod simd;
 pub mod vector;
 mod winograd;
 
-pub use buffer::{Buffer, keep_freed_memory, large_zeros, release_freed_memory};
+pub use buffer::{
+    Buffer, keep_freed_memory, keep_freed_memory_for_each_thread, large_zeros, release_freed_memory,
+};
 pub use contraction::PackedWeights;
 pub use dropout::Mask;
 pub use matmul::{Matrix, MatrixMut, Product};

@@ -11,9 +11,9 @@ use trainmark_cuda::Array;
 
 use crate::layout::Spec;
 use crate::ops::{
-    AttentionCall, ConvBlock, CustomOp, Deferred, DotInteraction, Dropout, Epilogue, Joint,
-    JointInput, Linear, Lstm, LstmState, Norm, Pointwise, Recomputed, Rotary, SegmentationLabels,
-    Sequences, TableRows, UpBlock,
+    AttentionCall, CheckedRows, ConvBlock, CustomOp, Deferred, DotInteraction, Dropout, Epilogue,
+    Joint, JointInput, Linear, Lstm, LstmState, Norm, Pointwise, Recomputed, Rotary,
+    SegmentationLabels, Sequences, TableRows, UpBlock,
 };
 use crate::optim::{AdamStep, NesterovStep, Scaling};
 use crate::shard::Shard;
@@ -36,6 +36,8 @@ pub(crate) trait Form: Any + Send + Sync {
 
     fn parameter(&self, spec: &Spec) -> Result<Activation>;
     fn linear(&self, layer: Linear, x: &Activation, epilogue: Epilogue) -> Result<Activation>;
+    /// Each layer's output for the same input, with no epilogue.
+    fn linear_each(&self, layers: &[Linear], x: &Activation) -> Result<Vec<Activation>>;
     fn norm(&self, layer: Norm, x: &Activation) -> Result<Activation>;
     fn attention(&self, call: AttentionCall, inputs: [&Activation; 3]) -> Result<Activation>;
     fn rotary(&self, rotary: &Rotary, x: &Activation) -> Result<Activation>;
@@ -66,7 +68,7 @@ pub(crate) trait Form: Any + Send + Sync {
         &self,
         layer: &DotInteraction,
         dense: &Activation,
-        rows: &[u32],
+        rows: CheckedRows,
     ) -> Result<Activation>;
     fn lstm(
         &self,
@@ -90,6 +92,8 @@ pub(crate) trait Form: Any + Send + Sync {
 
     /// Adds the objective's gradients to those held. `params` is the owner of this form.
     fn backward(&self, params: &Params, objective: Objective) -> Result<BackwardResult>;
+    /// Says that `reduce_gradients` follows the next backward pass, which may so begin that work.
+    fn expect_last_backward(&self) -> Result<()>;
     fn gradient_norm(&self) -> Result<f64>;
     fn clear_gradients(&mut self) -> Result<()>;
     /// Adds the scaled gradients to `sum`, and clears them.

@@ -40,6 +40,7 @@ mod compat;
 mod cpu;
 mod cuda;
 mod error;
+mod fast_paths;
 mod form;
 mod init;
 mod layout;
@@ -55,7 +56,9 @@ mod ranks;
 mod save;
 mod shard;
 mod sharded;
+mod staged;
 mod tape;
+mod watchdog;
 
 pub use activation::Activation;
 pub use backend::Backend;
@@ -63,6 +66,7 @@ pub use candle_core::{DType, Device, Tensor};
 #[allow(deprecated)]
 pub use compat::sgd_step;
 pub use error::{Error, Result};
+pub use fast_paths::disagreeing_fast_paths;
 pub use init::Init;
 pub use layout::{Layout, Param};
 pub use loss::{Loss, Objective};
@@ -74,5 +78,8 @@ pub use params::Params;
 pub use profile::{OpTotal, Phase, Profiler};
 pub use random::{Draws, Seed};
 pub use ranks::Ranks;
-pub use trainmark_cuda::{Error as GpuError, Gpu, Precision};
-pub use trainmark_kernels::{check_instruction_choice, instruction_set, keep_freed_memory};
+pub use staged::Staged;
+pub use trainmark_cuda::{Error as GpuError, FastPath, Gpu, Patience, Precision};
+pub use trainmark_kernels::{
+    check_instruction_choice, instruction_set, keep_freed_memory, keep_freed_memory_for_each_thread,
+};

@@ -71,6 +71,23 @@ impl Params {
         Ok(loss)
     }
 
+    /// As [`backward`](Self::backward), for the last objective before an update. Several GPUs then
+    /// sum each gradient as soon as it is final, while the pass goes on.
+    ///
+    /// Every objective of the batch must already be weighed by its share, so that the optimiser
+    /// has accumulated nothing and its `update` is given a share of 1.
+    pub fn last_backward(&mut self, objective: Objective) -> Result<Loss> {
+        self.form.expect_last_backward()?;
+        self.backward(objective)
+    }
+
+    /// Sums the gradients over the ranks as an update would, and throws them away. It ends a
+    /// warm-up, and every rank must call it.
+    pub fn discard_gradients(&mut self) -> Result<()> {
+        self.form.reduce_gradients()?;
+        self.form.clear_gradients()
+    }
+
     /// The value of an objective, with no backward pass, as in an evaluation.
     pub fn loss(&self, objective: Objective) -> Result<Loss> {
         match objective.0 {

@@ -2,30 +2,31 @@
 //!
 //! Each collective begins by asking whether any rank has failed. A rank that fails takes part in
 //! just that question. So the others learn its reason in whichever collective they are in, and none
-//! waits for ever.
+//! waits for ever. A rank that has been stopped or cut off cannot answer, so each rank also listens
+//! for the heartbeat of the one before it.
 
 use std::fmt::{self, Debug, Formatter};
 use std::ops::Range;
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bytemuck::Pod;
-use trainmark_kernels::mpi::{World, launched_processes};
+use trainmark_cuda::Patience;
+use trainmark_kernels::mpi::{ALONE_VARIABLE, Launch, World, launched_processes};
 
 use crate::profile::{Op, timed};
+use crate::watchdog::Watchdog;
 use crate::{Error, Result};
 
 /// The floats in one message of gradients. 16 MiB hide the latency, and bound MPI's own buffers.
 const BUCKET_ELEMENTS: usize = 1 << 22;
 
-/// How long a rank that has failed waits for the others. Their GPUs may be waiting for its own.
-const PATIENCE: Duration = Duration::from_secs(300);
-
 /// This process's connection to the others.
 struct Link {
     /// `None` once this process has left.
     world: Option<World>,
+    /// `None` if this MPI allows no heartbeat, and once this process has left.
+    watchdog: Option<Watchdog>,
     /// The reason of the first rank that failed. Every later collective fails with it.
     failure: Option<String>,
 }
@@ -45,6 +46,20 @@ impl Link {
             Some(reason) => Err(Error::Ranks(reason.clone())),
             None => Ok(world),
         }
+    }
+}
+
+/// How MPI's view differs from the launcher's, as it does if they do not belong together.
+fn disagreement(launch: Launch, index: usize, count: usize) -> Option<String> {
+    match launch {
+        Launch::OfSize { variable, count: launched } if launched != count => Some(format!(
+            "{launched} processes were launched, but MPI connected {count} (see {variable})"
+        )),
+        Launch::AsRank { variable, index: launched } if launched != index => Some(format!(
+            "this process was launched as rank {launched}, but MPI made it rank {index} of {count} \
+             (see {variable})"
+        )),
+        _ => None,
     }
 }
 
@@ -98,12 +113,13 @@ pub struct Ranks {
     index: usize,
     count: usize,
     link: Option<Arc<Mutex<Link>>>,
-    give_up: Option<fn(&str)>,
+    patience: Option<Patience>,
+    warning: Option<String>,
 }
 
 impl Default for Ranks {
     fn default() -> Self {
-        Self { index: 0, count: 1, link: None, give_up: None }
+        Self { index: 0, count: 1, link: None, patience: None, warning: None }
     }
 }
 
@@ -114,30 +130,77 @@ impl Debug for Ranks {
 }
 
 impl Ranks {
+    /// How long [`join`](Self::join) lets a rank be silent.
+    pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+
     /// How many processes `mpirun` or `srun` started along with this one, itself included.
     pub fn launched() -> usize {
         launched_processes()
     }
 
-    /// Joins those processes. MPI is loaded only if there are others.
-    ///
-    /// `give_up` is called if this rank has failed and the others have not come to hear of it in
-    /// five minutes. It should end the process.
+    /// Whether a launcher has started this process, and may have started others.
+    pub fn is_launched() -> bool {
+        Launch::found() != Launch::Alone
+    }
+
+    /// As [`join_within`](Self::join_within), with a timeout of five minutes.
     pub fn join(give_up: fn(&str)) -> Result<Self> {
-        let launched = Self::launched();
-        if launched <= 1 {
-            return Ok(Self::default());
+        Self::join_within(Self::DEFAULT_TIMEOUT, give_up)
+    }
+
+    /// Joins those processes. MPI is loaded only under a launcher.
+    ///
+    /// `give_up` is called with the reason, and should end the process, if within the timeout a
+    /// rank gives no sign of life, or the others do not come to hear that this one has failed.
+    pub fn join_within(timeout: Duration, give_up: fn(&str)) -> Result<Self> {
+        let launch = Launch::found();
+        if launch == Launch::Alone {
+            let is_overruled = Launch::stated() != Launch::Alone;
+            let warning =
+                format!("under a launcher, this process trains alone: {ALONE_VARIABLE} is set");
+            return Ok(Self { warning: is_overruled.then_some(warning), ..Self::default() });
         }
-        let world = World::join().map_err(Error::Ranks)?;
-        let index = world.index;
-        let count = world.count;
-        if count != launched {
+        let seconds = timeout.as_secs_f64();
+        let reason = format!("the ranks have not all joined in {seconds} s");
+        let watchdog = Watchdog::start(timeout, reason, give_up);
+        let mut world = World::join().map_err(Error::Ranks)?;
+        let World { index, count, .. } = world;
+        if let Some(cause) = disagreement(launch, index, count) {
             world.leave();
-            let cause = format!("{launched} processes were launched, but MPI connected {count}");
             return Err(Error::Ranks(cause));
         }
-        let link = Link { world: Some(world), failure: None };
-        Ok(Self { index, count, link: Some(Arc::new(Mutex::new(link))), give_up: Some(give_up) })
+        if count == 1 {
+            world.leave();
+            let warning =
+                "a launcher started this process, but MPI found no other: it trains alone";
+            return Ok(Self { warning: Some(warning.to_owned()), ..Self::default() });
+        }
+
+        let on_beat = watchdog.listen(format!(
+            "rank {} has stopped or is cut off: rank {index} has not heard from it within {seconds} s",
+            world.previous()
+        ));
+        let is_watched = world.start_heartbeat(watchdog.tick, on_beat);
+        let warning = "this MPI allows no second thread, so a rank that stops will hang the job";
+        let link =
+            Link { world: Some(world), watchdog: is_watched.then_some(watchdog), failure: None };
+        Ok(Self {
+            index,
+            count,
+            link: Some(Arc::new(Mutex::new(link))),
+            patience: Some(Patience { timeout, give_up }),
+            warning: (!is_watched).then(|| warning.to_owned()),
+        })
+    }
+
+    /// How long these ranks wait for each other. It is `None` for a process that trains alone.
+    pub fn patience(&self) -> Option<Patience> {
+        self.patience
+    }
+
+    /// What the user should know about how the ranks were joined.
+    pub fn warning(&self) -> Option<&str> {
+        self.warning.as_deref()
     }
 
     /// The number of this rank, from 0.
@@ -177,32 +240,27 @@ impl Ranks {
     /// Tells the other ranks that this one has failed. The collective that they are in or come to
     /// next fails with this reason, and so do all later ones.
     pub fn fail(&self, reason: &str) {
-        let Some(give_up) = self.give_up else { return };
-        let reason = &format!("rank {}: {reason}", self.index);
-        let (done, watchdog) = mpsc::channel::<()>();
-        std::thread::scope(|scope| {
-            scope.spawn(move || {
-                if watchdog.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
-                    give_up(reason);
-                }
-            });
-            if let Some(mut link) = self.link() {
-                // The answer is always an error: this reason, or that of an earlier failure.
-                let _ = link.check_in(Some(reason));
-            }
-            drop(done);
-        });
+        let Some(Patience { timeout, give_up }) = self.patience else { return };
+        let reason = format!("rank {}: {reason}", self.index);
+        // The others may never answer, as their GPUs may be waiting for this rank's.
+        let unanswered = format!("{reason}; the other ranks do not answer");
+        let _watchdog = Watchdog::start(timeout, unanswered, give_up);
+        if let Some(mut link) = self.link() {
+            // The answer is always an error: this reason, or that of an earlier failure.
+            let _ = link.check_in(Some(&reason));
+        }
     }
 
     /// Leaves MPI. It is the last call of every rank, after `barrier` or `fail`, and returns once
     /// all have made it.
     pub fn leave(&self) {
-        let world = self.link().and_then(|mut link| link.world.take());
-        if let Some(mut world) = world {
+        let Some(mut link) = self.link() else { return };
+        if let Some(mut world) = link.world.take() {
             // A sum serves as a barrier that does not ask about failures.
             world.sum(&mut [0.0]);
             world.leave();
         }
+        link.watchdog = None;
     }
 
     /// Returns each rank's values, on all of them.

@@ -22,14 +22,6 @@ fn first_row_of(rank: usize, table: Param, ranks: usize) -> usize {
     (rank + ranks - owner(table, 0, ranks)) % ranks
 }
 
-/// Where one row lies in the whole job.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Address {
-    owner: usize,
-    /// In the owner's buffer of sparse tables.
-    offset: usize,
-}
-
 /// The distinct rows that a batch looks up, sorted by their owners.
 pub(crate) struct DistinctRows {
     /// Where each lies in its owner's buffer.
@@ -43,26 +35,51 @@ pub(crate) struct DistinctRows {
 impl DistinctRows {
     /// `rows` is `[sample, table]`.
     pub fn new(tables: &[Param], width: usize, rows: &[u32], ranks: usize) -> Self {
-        let mut lookups = Vec::with_capacity(rows.len());
-        for (place, (&row, &table)) in rows.iter().zip(tables.iter().cycle()).enumerate() {
-            let row = row as usize;
-            let offset = table.range().start + row / ranks * width;
-            lookups.push((Address { owner: owner(table, row, ranks), offset }, place));
-        }
-        lookups.par_sort_unstable();
+        let of_tables: Vec<_> = (0..tables.len())
+            .into_par_iter()
+            .map(|table| sorted_lookups(rows, tables.len(), table))
+            .collect();
+        let row_of = |key: u64| (key >> 32) as usize;
+        let same_row = |a: &u64, b: &u64| row_of(*a) == row_of(*b);
 
-        let mut distinct =
-            Self { offsets: Vec::new(), counts: vec![0; ranks], indices: vec![0; rows.len()] };
-        for same_row in lookups.chunk_by(|(a, _), (b, _)| a == b) {
-            for &(_, place) in same_row {
-                distinct.indices[place] = distinct.offsets.len() as u32;
+        let mut counts = vec![0; ranks];
+        for (keys, &table) in of_tables.iter().zip(tables) {
+            for group in keys.chunk_by(same_row) {
+                counts[owner(table, row_of(group[0]), ranks)] += 1;
             }
-            let (address, _) = same_row[0];
-            distinct.counts[address.owner] += 1;
-            distinct.offsets.push(address.offset);
         }
-        distinct
+        // The place of the next distinct row of each owner.
+        let mut places = Vec::new();
+        let mut total = 0;
+        for count in &counts {
+            places.push(total);
+            total += count;
+        }
+
+        let mut offsets = vec![0; total];
+        let mut indices = vec![0; rows.len()];
+        for (keys, &table) in of_tables.iter().zip(tables) {
+            for group in keys.chunk_by(same_row) {
+                let row = row_of(group[0]);
+                let place = &mut places[owner(table, row, ranks)];
+                offsets[*place] = table.range().start + row / ranks * width;
+                for &key in group {
+                    indices[key as u32 as usize] = *place as u32;
+                }
+                *place += 1;
+            }
+        }
+        Self { offsets, counts, indices }
     }
+}
+
+/// The lookups in one table. Each has its row in the high half, and its place in `rows` in the low.
+fn sorted_lookups(rows: &[u32], tables: usize, table: usize) -> Vec<u64> {
+    let places = (table..rows.len()).step_by(tables);
+    let mut keys: Vec<_> =
+        places.map(|place| u64::from(rows[place]) << 32 | place as u64).collect();
+    keys.sort_unstable();
+    keys
 }
 
 /// From counts of rows to counts of floats.

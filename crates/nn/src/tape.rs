@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use candle_core::{Device, Shape, Tensor};
 
+use crate::layout::Storage;
 use crate::ops::{CustomOp, Deferred, Recomputed};
 use crate::profile::{Op, claim_backward_op, timed};
 use crate::{Activation, Error, Loss, Objective, Param, Params, Result};
@@ -24,6 +25,8 @@ pub(crate) trait Taped: Sized + 'static {
     fn terms_of(objective: Objective) -> Result<Vec<Term<Self>>>;
     fn to_host(gradient: &Self::Gradient) -> Result<Vec<f32>>;
     fn to_device(&self, values: &[f32]) -> Result<Self::Gradient>;
+    /// Says that this backward pass adds nothing more to the dense gradients from this place on.
+    fn gradients_are_final_from(&self, place: usize) -> Result<()>;
 }
 
 /// An op's backward pass. It owns what the forward pass saved. It is given the gradient of the
@@ -40,6 +43,8 @@ struct Node<F: Taped> {
     /// Counts up as ops run, so it is greater than that of any input.
     order: u64,
     inputs: Inputs<F>,
+    /// The end of the last trained dense parameter that this op or any before it has used.
+    reach: usize,
     /// What a profile counts the backward pass as.
     op: Op,
     /// `None` once it has run.
@@ -81,13 +86,28 @@ impl<F: Taped> Value<F> {
     ) -> Self {
         let needs_gradient = inputs.iter().any(|input| input.needs_gradient())
             || params.iter().any(|param| !param.is_frozen);
-        if needs_gradient { self.with_node(nodes_of(inputs), Box::new(backward)) } else { self }
+        if !needs_gradient {
+            return self;
+        }
+        let trained = params.iter().filter(|param| param.storage == Storage::Trained);
+        let own_ends = trained.map(|param| param.range().end);
+        let reach = own_ends.chain(inputs.iter().map(|input| input.reach())).max().unwrap_or(0);
+        self.with_node(nodes_of(inputs), reach, Box::new(backward))
     }
 
-    fn with_node(self, inputs: Inputs<F>, backward: Backward<F, F::Gradient>) -> Self {
+    fn reach(&self) -> usize {
+        self.node.as_ref().map_or(0, |node| node.reach)
+    }
+
+    fn with_node(
+        self,
+        inputs: Inputs<F>,
+        reach: usize,
+        backward: Backward<F, F::Gradient>,
+    ) -> Self {
         let order = NEXT_ORDER.fetch_add(1, Ordering::Relaxed);
         let op = claim_backward_op();
-        let node = Node { order, inputs, op, backward: Mutex::new(Some(backward)) };
+        let node = Node { order, inputs, reach, op, backward: Mutex::new(Some(backward)) };
         Self { node: Some(Arc::new(node)), ..self }
     }
 
@@ -240,19 +260,20 @@ impl<F: Taped> Pass<'_, F> {
 
     /// Runs the backward pass of every waiting op of this order or later, the latest first.
     fn run_ops_from(&mut self, first_order: u64) -> Result<()> {
-        while let Some(latest) = self.waiting.last_entry()
-            && *latest.key() >= first_order
-        {
-            let Waiting { node, gradient } = latest.remove();
-            let backward = node.backward.lock().unwrap_or_else(PoisonError::into_inner).take();
-            let Some(backward) = backward else {
-                let cause = "an activation can be part of only one backward pass";
-                return Err(Error::Unsupported(cause));
-            };
-            self.inputs.clone_from(&node.inputs);
-            timed(node.op, || backward(self, gradient))?;
+        while self.waiting.last_key_value().is_some_and(|(&order, _)| order >= first_order) {
+            self.run_latest_op()?;
         }
         Ok(())
+    }
+
+    fn run_latest_op(&mut self) -> Result<()> {
+        let Some((_, Waiting { node, gradient })) = self.waiting.pop_last() else { return Ok(()) };
+        let backward = node.backward.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let Some(backward) = backward else {
+            return Err(Error::Unsupported("an activation can be part of only one backward pass"));
+        };
+        self.inputs.clone_from(&node.inputs);
+        timed(node.op, || backward(self, gradient))
     }
 }
 
@@ -260,7 +281,10 @@ impl<F: Taped> Pass<'_, F> {
 pub(crate) fn backward<F: Taped>(form: &F, params: &Params, objective: Objective) -> Result<Loss> {
     let mut pass = Pass { form, params, inputs: Vec::new(), waiting: BTreeMap::new() };
     let loss = pass.run_terms(objective)?;
-    pass.run_ops_from(0)?;
+    while let Some(reach) = pass.waiting.values().map(|waiting| waiting.node.reach).max() {
+        form.gradients_are_final_from(reach)?;
+        pass.run_latest_op()?;
+    }
     Ok(loss)
 }
 
@@ -278,7 +302,7 @@ pub(crate) fn recompute<F: Taped>(params: &Params, function: Recomputed) -> Resu
         let again = function(pass.params)?;
         pass.add_to_node(F::value_of(&again)?.node.clone(), dy)
     };
-    Ok(output.detached().with_node(Vec::new(), Box::new(backward)))
+    Ok(output.detached().with_node(Vec::new(), output.reach(), Box::new(backward)))
 }
 
 /// Runs a custom op in candle on the host, and puts candle's backward pass on the tape.

@@ -139,7 +139,7 @@ fn network_links(root: &Path) -> Vec<String> {
     interfaces.filter(|interface| interface.join("device").exists()).filter_map(describe).collect()
 }
 
-/// One line of the answer to [`GPU_QUERY`]. What is unknown reads `[N/A]`.
+/// One line of the answer to [`GPU_QUERY`].
 #[derive(Deserialize)]
 struct Gpu {
     name: String,
@@ -156,6 +156,11 @@ fn nvidia_smi() -> Option<Vec<u8>> {
     output.status.success().then_some(output.stdout)
 }
 
+/// `nvidia-smi` gives its reason in brackets: `[N/A]`, `[Not Supported]`, `[Insufficient Permissions]`.
+fn is_unknown(figure: &str) -> bool {
+    figure.contains('[') || figure.contains("N/A")
+}
+
 fn describe_accelerators(description: &mut Description, listing: &[u8]) {
     let reader =
         csv::ReaderBuilder::new().has_headers(false).trim(csv::Trim::All).from_reader(listing);
@@ -168,7 +173,7 @@ fn describe_accelerators(description: &mut Description, listing: &[u8]) {
         return;
     }
     let distinct = |of: fn(&Gpu) -> String| {
-        let known: BTreeSet<_> = gpus.iter().map(of).filter(|it| !it.contains("N/A")).collect();
+        let known: BTreeSet<_> = gpus.iter().map(of).filter(|it| !is_unknown(it)).collect();
         known.into_iter().collect::<Vec<_>>().join(", ")
     };
     description.set("accelerator_model_name", &distinct(|gpu| gpu.name.clone()));
@@ -207,6 +212,14 @@ mod tests {
         assert_eq!(found.get("accelerator_model_name"), Some("NVIDIA H100 80GB HBM3"));
         assert_eq!(found.get("accelerator_frequency"), None);
         assert_eq!(found.get("accelerator_host_interconnect"), Some("PCIe 5.0 x16"));
+
+        let mut found = Description::empty();
+        let listing =
+            b"Tesla V100, [Insufficient Permissions], [Not Supported], [Not Supported], 16";
+        describe_accelerators(&mut found, listing);
+        for key in ["memory_capacity", "frequency", "host_interconnect"] {
+            assert_eq!(found.get(&format!("accelerator_{key}")), None);
+        }
 
         describe_accelerators(&mut found, b"");
         assert_eq!(found.get("accelerators_per_node"), Some("0"));

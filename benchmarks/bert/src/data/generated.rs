@@ -6,6 +6,7 @@ use std::path::Path;
 
 use trainmark_nn::Seed;
 
+use super::MicroBatch;
 use super::example::{Example, Limits, MaskedWord, Token, predictions_for};
 use super::tfrecord;
 use crate::config::BertConfig;
@@ -35,6 +36,13 @@ pub fn write_generated(
         write(&name, for_two_batches.max(FEWEST_EXAMPLES_IN_FILE))?;
     }
     write("eval_10k", eval_examples)
+}
+
+/// So many examples of the longest length that a run can meet.
+pub fn generated_batch(config: &BertConfig, examples: usize) -> MicroBatch {
+    let length = config.generated_lengths.iter().copied().max().unwrap_or(config.positions);
+    let example = random_example(length, config.vocabulary, Seed::new(0));
+    std::iter::repeat_n(&example, examples).collect()
 }
 
 /// The example that has this number in the run. Examples take the lengths in turn, or the model's

@@ -22,7 +22,7 @@ mod verify;
 pub use batch::MicroBatch;
 #[cfg(test)]
 pub use example::{Example, Limits, Padded};
-pub use generated::write_generated;
+pub use generated::{generated_batch, write_generated};
 pub use loader::Loader;
 pub use mini::MINI;
 pub use prepare::{forecast, prepare};

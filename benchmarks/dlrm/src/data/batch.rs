@@ -1,8 +1,29 @@
 //! Samples in the form that the model takes.
 
+use std::sync::LazyLock;
+
 use rand::Rng;
+use trainmark_nn::ops::{CheckedRows, DotInteraction};
+use trainmark_nn::{Backend, Result, Staged};
 
 use super::record::{CATEGORICAL, DENSE, DENSE_COLUMNS, FIELDS, LABEL, Record};
+
+/// Most counts are small, and a logarithm would take a third of the loader's time.
+static SMALL_FEATURES: LazyLock<Vec<f32>> = LazyLock::new(|| (0..4096).map(logarithm).collect());
+
+fn logarithm(count: i32) -> f32 {
+    (count as f32 + 1.0).ln()
+}
+
+/// One rank's part of a batch, on its way to the device.
+pub struct StagedBatch {
+    pub(crate) dense: Staged,
+    pub(crate) rows: CheckedRows,
+    /// A filler has one too.
+    pub(crate) labels: Vec<f32>,
+    /// The number of samples, which is 0 for a filler.
+    pub(crate) samples: usize,
+}
 
 /// One rank's part of a batch.
 pub struct Batch {
@@ -20,8 +41,13 @@ impl Batch {
         let mut dense = Vec::with_capacity(records.len() * DENSE_COLUMNS);
         let mut rows = Vec::with_capacity(records.len() * tables);
         let mut labels = Vec::with_capacity(records.len());
+        let small_features = &*SMALL_FEATURES;
+        let feature = |&count: &i32| match small_features.get(count as usize) {
+            Some(&feature) => feature,
+            None => logarithm(count),
+        };
         for record in records {
-            dense.extend(record[DENSE].iter().map(|&count| (count as f32 + 1.0).ln()));
+            dense.extend(record[DENSE].iter().map(feature));
             rows.extend(record[CATEGORICAL][..tables].iter().map(|&row| row as u32));
             labels.push(record[LABEL] as f32);
         }
@@ -39,16 +65,32 @@ impl Batch {
         Self { dense, rows, labels }
     }
 
-    /// The number of samples.
-    pub(crate) fn samples(&self) -> usize {
-        self.labels.len()
+    /// So many samples whose features and labels are all zero.
+    pub(crate) fn zeros(samples: usize, tables: usize) -> Self {
+        Self::decode(&vec![[0; FIELDS]; samples], tables)
     }
+}
 
-    /// This batch, or a batch of one all-zero sample if it is empty.
-    ///
-    /// A rank without samples must still run the model, because the other ranks look up rows in its
-    /// part of the tables. The caller gives the filler no weight.
-    pub(crate) fn or_filler(self, tables: usize) -> Self {
-        if self.labels.is_empty() { Self::decode(&[[0; FIELDS]], tables) } else { self }
+/// Sends batches ahead to the device.
+#[derive(Clone)]
+pub struct Stager {
+    pub(crate) backend: Backend,
+    pub(crate) interaction: DotInteraction,
+    pub(crate) tables: usize,
+}
+
+impl Stager {
+    /// An empty batch gets one all-zero sample as a filler, to which the caller gives no weight.
+    /// Its rank must still run the model, because the others look up rows in its part of the tables.
+    pub(crate) fn stage(&self, batch: Batch) -> Result<StagedBatch> {
+        let samples = batch.labels.len();
+        let Batch { dense, rows, labels } =
+            if samples == 0 { Batch::zeros(1, self.tables) } else { batch };
+        Ok(StagedBatch {
+            dense: self.backend.stage(vec![dense], (labels.len(), DENSE_COLUMNS))?,
+            rows: self.interaction.check_rows(&self.backend, rows)?,
+            labels,
+            samples,
+        })
     }
 }

@@ -6,13 +6,13 @@ use std::iter::repeat_with;
 use trainmark_harness::{Failure, Prefetch, Refusal};
 use trainmark_nn::{Ranks, Seed};
 
-use super::batch::Batch;
+use super::batch::{Batch, StagedBatch, Stager};
 use super::dataset::RecordFile;
 use super::record;
 use super::source::Source;
 
 /// The number of batches that are kept ready, so that a slow read does not stall training.
-const BATCHES_AHEAD: usize = 4;
+pub const BATCHES_AHEAD: usize = 4;
 
 /// The number of generated batches that are kept ready. They never wait for a disk.
 const GENERATED_BATCHES_AHEAD: usize = 1;
@@ -20,34 +20,42 @@ const GENERATED_BATCHES_AHEAD: usize = 1;
 /// The opened data of a run.
 pub struct Loader {
     source: Source,
-    training: Prefetch<Batch>,
+    stager: Stager,
+    training: Prefetch<StagedBatch>,
     ranks: Ranks,
 }
 
 impl Loader {
     /// Starts to load training batches in the background.
-    pub(crate) fn new(source: Source, seed: Seed, ranks: &Ranks) -> Result<Self, Failure> {
+    pub(crate) fn new(
+        source: Source,
+        stager: Stager,
+        seed: Seed,
+        ranks: &Ranks,
+    ) -> Result<Self, Failure> {
         let training = match &source.dataset {
-            Some(dataset) => shuffled_batches(&dataset.train, &source, seed, ranks)?,
-            None => generated_batches(&source, seed, ranks)?,
+            Some(dataset) => {
+                shuffled_batches(&dataset.train, &source, stager.clone(), seed, ranks)?
+            }
+            None => generated_batches(&source, stager.clone(), seed, ranks)?,
         };
-        Ok(Self { source, training, ranks: ranks.clone() })
+        Ok(Self { source, stager, training, ranks: ranks.clone() })
     }
 
     /// This rank's part of the next global batch.
-    pub(crate) fn next_training_batch(&mut self) -> Result<Batch, Failure> {
+    pub(crate) fn next_training_batch(&mut self) -> Result<StagedBatch, Failure> {
         self.training.take()
     }
 
     /// This rank's part of each batch of the evaluation set, in order.
     pub(crate) fn evaluation_batches(
         &self,
-    ) -> Result<impl Iterator<Item = Result<Batch, Failure>> + use<>, Failure> {
+    ) -> Result<impl Iterator<Item = Result<StagedBatch, Failure>> + use<>, Failure> {
         let Source { dataset, table_rows, eval_batch_size, .. } = &self.source;
         let dataset = dataset.as_ref().ok_or("generated inputs have no evaluation set")?;
         let reader = BatchReader::open(&dataset.eval, *eval_batch_size, table_rows, &self.ranks)?;
         let batch_count = reader.batch_count();
-        let mut batches = reader.prefetch(0..batch_count)?;
+        let mut batches = reader.prefetch(0..batch_count, self.stager.clone())?;
         Ok((0..batch_count).map(move |_| batches.take()))
     }
 }
@@ -57,9 +65,10 @@ impl Loader {
 fn shuffled_batches(
     train: &RecordFile,
     source: &Source,
+    stager: Stager,
     seed: Seed,
     ranks: &Ranks,
-) -> Result<Prefetch<Batch>, Failure> {
+) -> Result<Prefetch<StagedBatch>, Failure> {
     let reader = BatchReader::open(train, source.batch_size, &source.table_rows, ranks)?;
     let batch_count = reader.batch_count();
     let order_of_epoch = move |epoch: u64| {
@@ -67,19 +76,21 @@ fn shuffled_batches(
         seed.at(epoch).shuffle(&mut order);
         order
     };
-    reader.prefetch((0..).flat_map(order_of_epoch))
+    reader.prefetch((0..).flat_map(order_of_epoch), stager)
 }
 
 /// Endless random batches, which differ from rank to rank.
 fn generated_batches(
     source: &Source,
+    stager: Stager,
     seed: Seed,
     ranks: &Ranks,
-) -> Result<Prefetch<Batch>, Failure> {
+) -> Result<Prefetch<StagedBatch>, Failure> {
     let samples = ranks.share(source.batch_size as usize).len();
     let table_rows = source.table_rows.clone();
     let mut rng = seed.at(ranks.index() as u64).rng();
-    let batches = repeat_with(move || Ok(Batch::random(samples, &table_rows, &mut rng)));
+    let batches =
+        repeat_with(move || Ok(stager.stage(Batch::random(samples, &table_rows, &mut rng))?));
     Prefetch::new(GENERATED_BATCHES_AHEAD, batches)
 }
 
@@ -127,7 +138,15 @@ impl BatchReader {
     fn prefetch(
         self,
         order: impl Iterator<Item = u64> + Send + 'static,
-    ) -> Result<Prefetch<Batch>, Failure> {
-        Prefetch::new(BATCHES_AHEAD, order.map(move |index| self.read(index)))
+        stager: Stager,
+    ) -> Result<Prefetch<StagedBatch>, Failure> {
+        let has_gpu = stager.backend.gpu().is_some();
+        let load = move |index| Ok(stager.stage(self.read(index)?)?);
+        if has_gpu {
+            Prefetch::in_parallel(BATCHES_AHEAD, order, load)
+        } else {
+            // One thread keeps up with a CPU, and more would get in the way of its own.
+            Prefetch::new(BATCHES_AHEAD, order.map(load))
+        }
     }
 }

@@ -13,10 +13,10 @@ mod record;
 mod source;
 mod verify;
 
-pub use batch::Batch;
+pub use batch::{Batch, StagedBatch, Stager};
 pub use dataset::OFFICIAL_TABLE_ROWS;
 pub use generated::write_generated;
-pub use loader::Loader;
+pub use loader::{BATCHES_AHEAD, Loader};
 pub use mini::MINI;
 pub use prepare::{forecast, prepare};
 pub use record::{CATEGORICAL_COLUMNS, DENSE_COLUMNS};

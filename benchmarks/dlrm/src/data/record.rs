@@ -59,13 +59,30 @@ pub fn read(
     file.read_exact_at(as_bytes_mut(&mut records), range.start * RECORD_BYTES)
         .map_err(|error| read_failure(path, range.start, error))?;
 
+    let largest = largest_values(table_rows);
     for (index, record) in range.zip(&records) {
+        // This test has no branches, so it is many times faster than the one that finds the words.
+        let fields = record.iter().zip(&largest);
+        if fields.fold(true, |all, (&field, &largest)| all & (field as u32 <= largest)) {
+            continue;
+        }
         if let Some(problem) = find_problem(record, table_rows) {
             let cause = format!("{}: record {}: {problem}", path.display(), index + 1);
             return Err(Refusal::bad_data(cause, REMEDY));
         }
     }
     Ok(records)
+}
+
+/// The largest that each field may be, as an unsigned number. A table has at least one row.
+fn largest_values(table_rows: &[u32]) -> [u32; FIELDS] {
+    let mut largest = [u32::MAX; FIELDS];
+    largest[LABEL] = 1;
+    largest[DENSE].fill(i32::MAX as u32);
+    for (largest, rows) in largest[CATEGORICAL].iter_mut().zip(table_rows) {
+        *largest = rows.saturating_sub(1).min(i32::MAX as u32);
+    }
+    largest
 }
 
 /// The refusal for a failed read that began at the record with the index `start`.

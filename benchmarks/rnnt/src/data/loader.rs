@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use trainmark_harness::{Failure, Prefetch};
-use trainmark_nn::{Ranks, Seed};
+use rayon::prelude::*;
+use trainmark_harness::{Context, Failure, Prefetch};
+use trainmark_nn::{Backend, Ranks, Seed};
 
 use super::front_end::{Drawn, FrontEnd};
 use super::pieces::Pieces;
 use super::sampler::BucketSampler;
-use super::{Corpus, MicroBatch, generated};
+use super::{Corpus, StagedBatch, generated};
 use crate::config::RnntConfig;
 
 /// The number of loaded batches that may wait for the trainer.
@@ -16,7 +17,7 @@ pub const BATCHES_AHEAD: usize = 2;
 
 /// This rank's supply of batches, for training and for evaluation.
 pub struct Loader {
-    training: Prefetch<Vec<MicroBatch>>,
+    training: Prefetch<Vec<StagedBatch>>,
     /// `None` if inputs are generated.
     evaluation: Option<Evaluation>,
 }
@@ -27,6 +28,8 @@ struct Evaluation {
     /// The indices of the utterances in each of this rank's batches.
     batches: Vec<Vec<usize>>,
     seed: Seed,
+    backend: Backend,
+    input_width: usize,
 }
 
 /// A training micro-batch that is still to be loaded.
@@ -41,8 +44,10 @@ impl Loader {
         config: RnntConfig,
         corpus: Corpus,
         seed: Seed,
-        ranks: &Ranks,
+        context: &Context,
     ) -> Result<Self, Failure> {
+        let Context { backend, ranks, .. } = context.clone();
+        let input_width = config.input_width();
         let sampler = BucketSampler {
             utterances: corpus.sets.train.len(),
             buckets: config.buckets as usize,
@@ -54,29 +59,34 @@ impl Loader {
         let front_end = Arc::new(FrontEnd::new(&config, corpus));
         let evaluation = Evaluation {
             front_end: Arc::clone(&front_end),
-            batches: round_robin_share(eval_batches.map(<[usize]>::to_vec), ranks),
+            batches: round_robin_share(eval_batches.map(<[usize]>::to_vec), &ranks),
             seed: seed.named("evaluation"),
+            backend: backend.clone(),
+            input_width,
         };
 
-        let ranks = ranks.clone();
         let planner = Arc::clone(&front_end);
         let batches =
             (0..).flat_map(move |epoch| epoch_batches(&planner, sampler, seed.at(epoch), &ranks));
-        let load = move |pending: Pending| {
-            front_end.training_batch(&pending.utterances, pending.epoch_seed)
+        let load_one = move |pending: &Pending| -> Result<StagedBatch, Failure> {
+            let batch = front_end.training_batch(&pending.utterances, pending.epoch_seed)?;
+            Ok(batch.staged(&backend, input_width)?)
         };
-        let training = Prefetch::batches(BATCHES_AHEAD, batches, load)?;
+        let load = move |batch: Vec<Pending>| batch.par_iter().map(&load_one).collect();
+        let training = Prefetch::in_parallel(BATCHES_AHEAD, batches, load)?;
         Ok(Self { training, evaluation: Some(evaluation) })
     }
 
     /// Starts generating training batches of random utterances.
-    pub fn generated(config: RnntConfig, seed: Seed, ranks: &Ranks) -> Result<Self, Failure> {
-        let own_positions = round_robin_share(0..config.batch_size as usize, ranks);
+    pub fn generated(config: RnntConfig, seed: Seed, context: &Context) -> Result<Self, Failure> {
+        let own_positions = round_robin_share(0..config.batch_size as usize, &context.ranks);
+        let backend = context.backend.clone();
         let generate = move |step: u64| {
             let mut batch = Vec::new();
             for positions in own_positions.chunks(config.utterances_per_pass()) {
                 let seed = seed.at(step).at(positions[0] as u64);
-                batch.push(generated::micro_batch(&config, positions, seed));
+                let micro_batch = generated::micro_batch(&config, positions, seed);
+                batch.push(micro_batch.staged(&backend, config.input_width())?);
             }
             Ok(batch)
         };
@@ -85,23 +95,24 @@ impl Loader {
     }
 
     /// This rank's micro-batches for the next update.
-    pub(crate) fn next_training_batch(&mut self) -> Result<Vec<MicroBatch>, Failure> {
+    pub(crate) fn next_training_batch(&mut self) -> Result<Vec<StagedBatch>, Failure> {
         self.training.take()
     }
 
     /// Starts loading this rank's batches of the evaluation set.
     pub(crate) fn evaluation_batches(
         &self,
-    ) -> Result<impl Iterator<Item = Result<MicroBatch, Failure>> + use<>, Failure> {
+    ) -> Result<impl Iterator<Item = Result<StagedBatch, Failure>> + use<>, Failure> {
         let evaluation = self.evaluation()?;
         let front_end = Arc::clone(&evaluation.front_end);
-        let seed = evaluation.seed;
-        let load = move |indices: Vec<usize>| front_end.evaluation_batch(&indices, seed);
-        // `Prefetch::batches` has the thread pool that the front end needs. It loads lists of
-        // items, so each batch is passed as a list of one.
-        let lists = evaluation.batches.clone().into_iter().map(|indices| vec![indices]);
-        let mut prefetch = Prefetch::batches(BATCHES_AHEAD, lists, load)?;
-        Ok((0..evaluation.batches.len()).map(move |_| Ok(prefetch.take()?.remove(0))))
+        let Evaluation { seed, input_width, .. } = *evaluation;
+        let backend = evaluation.backend.clone();
+        let load = move |indices: Vec<usize>| {
+            Ok(front_end.evaluation_batch(&indices, seed)?.staged(&backend, input_width)?)
+        };
+        let batches = evaluation.batches.clone().into_iter();
+        let mut prefetch = Prefetch::in_parallel(BATCHES_AHEAD, batches, load)?;
+        Ok((0..evaluation.batches.len()).map(move |_| prefetch.take()))
     }
 
     /// The word pieces, which turn labels back into text for evaluation.

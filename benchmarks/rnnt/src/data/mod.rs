@@ -29,6 +29,12 @@ pub use survey::{Longest, OFFICIAL_EVAL_COUNT, Survey};
 pub use utterance::Utterance;
 pub use verify::verify;
 
+use trainmark_nn::ops::Sequences;
+use trainmark_nn::{Backend, Result, Staged};
+
+pub use self::generated::micro_batch as generated_batch;
+use crate::model::TIME_REDUCTION;
+
 /// The size of the largest manifest or transcript file that is read: 1 GiB.
 const MAX_LISTING_BYTES: u64 = 1 << 30;
 
@@ -69,8 +75,40 @@ impl MicroBatch {
         Self { padded_lengths: vec![longest; features.len()], features, labels }
     }
 
-    /// The number of utterances.
-    pub(crate) fn utterances(&self) -> usize {
-        self.labels.len()
+    /// Packs the features of all utterances into one matrix, and sends that ahead to the device.
+    ///
+    /// The reference pads the batch to its longest utterance, so its time reduction joins an odd
+    /// last frame with the output on a frame of padding. To match that, an utterance of odd length
+    /// gets one frame of zeros, unless it would have had no padding.
+    pub(crate) fn staged(self, backend: &Backend, width: usize) -> Result<StagedBatch> {
+        let Self { features, labels, padded_lengths } = self;
+        let lengths = features.iter().zip(padded_lengths).map(|(values, padded_length)| {
+            (values.len() / width).next_multiple_of(TIME_REDUCTION).min(padded_length)
+        });
+        let sequences = Sequences::new(lengths);
+
+        let mut matrix = vec![0.0; sequences.rows() * width];
+        for (utterance, values) in features.iter().enumerate() {
+            for (row, frame) in sequences.rows_of(utterance).zip(values.chunks_exact(width)) {
+                matrix[row * width..][..width].copy_from_slice(frame);
+            }
+        }
+        let values = backend.stage(vec![matrix], (sequences.rows(), width))?;
+        Ok(StagedBatch { features: StagedFeatures { values, sequences }, labels })
     }
+}
+
+/// A [`MicroBatch`] on its way to the device.
+pub struct StagedBatch {
+    pub(crate) features: StagedFeatures,
+    /// For each utterance, the ids of its transcript's word pieces.
+    pub(crate) labels: Vec<Vec<u32>>,
+}
+
+/// The stacked frames of some utterances, in one matrix without padding.
+pub struct StagedFeatures {
+    /// `[row, input width]`
+    pub(crate) values: Staged,
+    /// Which row holds which frame of which utterance.
+    pub(crate) sequences: Sequences,
 }

@@ -5,7 +5,7 @@ use rand_distr::StandardNormal;
 use trainmark_nn::Draws;
 
 use super::Scan;
-use crate::volume::Volume;
+use crate::volume::{AXES, Volume};
 
 /// The probability that a patch is flipped along an axis, for each of the three.
 const FLIP_PROBABILITY: f64 = 1.0 / 3.0;
@@ -23,8 +23,13 @@ const NOISE_PROBABILITY: f64 = 0.1;
 const MAX_NOISE_DEVIATION: f64 = 0.1;
 
 /// Applies each augmentation with its probability.
-pub fn augment(patch: Scan, draws: &mut Draws) -> Scan {
-    let mut patch = flip_at_random(&patch, draws);
+pub fn augment(mut patch: Scan, draws: &mut Draws) -> Scan {
+    for axis in AXES {
+        if draws.chance(FLIP_PROBABILITY) {
+            patch.image.flip(axis);
+            patch.labels.flip(axis);
+        }
+    }
     if draws.chance(BRIGHTEN_PROBABILITY) {
         brighten(&mut patch.image, draws);
     }
@@ -32,18 +37,6 @@ pub fn augment(patch: Scan, draws: &mut Draws) -> Scan {
         add_noise(&mut patch.image, draws);
     }
     patch
-}
-
-/// Flips the image and its labels along the same random axes.
-fn flip_at_random(patch: &Scan, draws: &mut Draws) -> Scan {
-    let selection = patch.image.sides.map(|side| {
-        let mut indices: Vec<usize> = (0..side).collect();
-        if draws.chance(FLIP_PROBABILITY) {
-            indices.reverse();
-        }
-        indices
-    });
-    Scan { image: patch.image.select(&selection), labels: patch.labels.select(&selection) }
 }
 
 fn brighten(image: &mut Volume<f32>, draws: &mut Draws) {

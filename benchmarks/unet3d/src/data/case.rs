@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use trainmark_harness::Refusal;
 
 use super::Scan;
-use super::checks::{check_same_sides, checked_image, checked_labels};
+use super::checks::{check_same_sides, checked_byte_labels, checked_image, checked_labels};
 use super::npy::Npy;
 use crate::volume::{Region, Volume};
 
@@ -67,8 +67,11 @@ impl Case {
     }
 
     fn read_labels(&self, region: Region) -> Result<Volume<u8>, Refusal> {
-        let labels = self.labels.read(region)?;
-        checked_labels(labels, self.classes).map_err(Refusal::malformed(&self.labels.path))
+        let labels = match self.labels.read_bytes(region.clone())? {
+            Some(bytes) => checked_byte_labels(bytes, self.classes),
+            None => checked_labels(self.labels.read(region)?, self.classes),
+        };
+        labels.map_err(Refusal::malformed(&self.labels.path))
     }
 
     fn whole_region(&self) -> Region {

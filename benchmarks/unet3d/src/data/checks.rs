@@ -77,7 +77,8 @@ pub fn check_same_sides(
 
 /// The image, if all its intensities are finite.
 pub fn checked_image(image: Volume<f32>) -> Result<Volume<f32>, VolumeError> {
-    if !image.values.iter().all(|value| value.is_finite()) {
+    // Without an early exit, the loop is vectorised.
+    if !image.values.iter().fold(true, |all, value| all & value.is_finite()) {
         return Err(VolumeError::NotFinite);
     }
     Ok(image)
@@ -90,6 +91,15 @@ pub fn checked_labels(labels: Volume<f32>, classes: u32) -> Result<Volume<u8>, V
         return Err(VolumeError::UnknownLabel { label, classes });
     }
     Ok(Volume { sides, values: values.into_iter().map(nearest_class).collect() })
+}
+
+/// As [`checked_labels`], for labels that were stored as bytes.
+pub fn checked_byte_labels(labels: Volume<u8>, classes: u32) -> Result<Volume<u8>, VolumeError> {
+    let largest = labels.values.iter().copied().fold(0, u8::max);
+    if u32::from(largest) >= classes {
+        return Err(VolumeError::UnknownLabel { label: largest.into(), classes });
+    }
+    Ok(labels)
 }
 
 fn names_a_class(label: f32, classes: u32) -> bool {

@@ -19,7 +19,7 @@ mod verify;
 
 pub use dataset::Dataset;
 pub use generated::write_generated;
-pub use loader::{BATCHES_AHEAD, Loader};
+pub use loader::{EvaluationCase, Loader, MicroBatch, batches_ahead};
 pub use mini::MINI;
 pub use prepare::{forecast, prepare};
 pub use survey::Survey;

@@ -58,12 +58,29 @@ impl Npy {
 
     /// Reads a region of the volume.
     pub fn read(&self, region: Region) -> Result<Volume<f32>, Refusal> {
+        self.read_with(region, |stored, values| self.scalar.decode(stored, values))
+    }
+
+    /// Reads a region as it is stored. It is `None` unless the numbers are unsigned bytes.
+    pub fn read_bytes(&self, region: Region) -> Result<Option<Volume<u8>>, Refusal> {
+        if !self.scalar.is_byte() {
+            return Ok(None);
+        }
+        self.read_with(region, |stored, values| values.extend_from_slice(stored)).map(Some)
+    }
+
+    /// `decode` appends the numbers of a part of a line.
+    fn read_with<T: Copy>(
+        &self,
+        region: Region,
+        decode: impl Fn(&[u8], &mut Vec<T>),
+    ) -> Result<Volume<T>, Refusal> {
         let volume = if self.is_column_major {
             // Such a file is the same as a row-major file of the transposed volume.
-            let transposed = self.read_row_major(reversed(self.sides), reversed(region));
+            let transposed = self.read_row_major(reversed(self.sides), reversed(region), decode);
             transposed.map(|volume| volume.transposed())
         } else {
-            self.read_row_major(self.sides, region)
+            self.read_row_major(self.sides, region, decode)
         };
         volume.map_err(Refusal::unreadable(&self.path))
     }
@@ -72,7 +89,12 @@ impl Npy {
     ///
     /// The region's lines in one plane are next to each other in the file. So they are read in one
     /// call at their full width, and the region's columns are then picked out.
-    fn read_row_major(&self, sides: [usize; 3], region: Region) -> io::Result<Volume<f32>> {
+    fn read_row_major<T>(
+        &self,
+        sides: [usize; 3],
+        region: Region,
+        decode: impl Fn(&[u8], &mut Vec<T>),
+    ) -> io::Result<Volume<T>> {
         let [_, height, width] = sides;
         let [planes, lines, columns] = region;
         let region_sides = [planes.len(), lines.len(), columns.len()];
@@ -86,7 +108,7 @@ impl Npy {
             let first_line = plane * height + lines.start;
             file.read_exact_at(&mut buffer, self.data_start + (first_line * line_bytes) as u64)?;
             for line in buffer.chunks_exact(line_bytes) {
-                self.scalar.decode(&line[column_bytes.clone()], &mut values);
+                decode(&line[column_bytes.clone()], &mut values);
             }
         }
         Ok(Volume { sides: region_sides, values })

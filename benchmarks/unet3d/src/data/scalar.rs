@@ -56,6 +56,11 @@ impl Scalar {
         Ok(Self { bytes, number_type, is_big_endian: stored.endianness() == Endianness::Big })
     }
 
+    /// Whether each number is one unsigned byte.
+    pub fn is_byte(self) -> bool {
+        matches!(self.number_type, NumberType::U8)
+    }
+
     /// Appends the numbers in `stored` to `values`.
     pub fn decode(self, stored: &[u8], values: &mut Vec<f32>) {
         macro_rules! decode_as {

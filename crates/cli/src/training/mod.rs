@@ -103,7 +103,8 @@ pub fn trainers(
 ) -> Result<Vec<Trainer>, CannotRun> {
     if Ranks::launched() > 1 {
         let remedy = "start it once, with the launcher after `--`: \
-                      trials BENCH --out DIR -- mpirun run_and_time BENCH";
+                      trials BENCH --out DIR -- mpirun run_and_time BENCH. \
+                      In a shell from srun --pty, set TRAINMARK_ALONE=1";
         return Err(CannotRun::new("`trials` was started once for each rank").remedy(remedy));
     }
     if let Some(name) = benchmark {

@@ -2,14 +2,17 @@
 
 use std::ffi::OsString;
 
+use std::time::Duration;
+
 use clap::Args;
 use trainmark_harness::{Kernels, Precision, Ranks, Request, SeedChoice};
 use trainmark_rules::Ruleset;
 use trainmark_submission::Description;
 use trainmark_trials::{DRAWN_SEED_VARIABLE, MARK_VARIABLE};
 
+use super::ranks::Joining;
 use crate::console::CannotRun;
-use crate::options::TrainerOptions;
+use crate::options::{TrainerOptions, parse_seconds};
 use crate::rules_choice::parse_ruleset;
 
 #[derive(Args)]
@@ -20,11 +23,29 @@ pub struct RunOptions {
     /// The round to write the log for, if the benchmark is in several [default: the preset's]
     #[arg(long, value_parser = parse_ruleset)]
     ruleset: Option<&'static Ruleset>,
+    /// End the job if a rank has stopped or been cut off for this long [default: 300]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_rank_timeout)]
+    rank_timeout: Option<Duration>,
     #[command(flatten)]
     trainer: TrainerOptions,
 }
 
+/// A shorter one would take a busy machine for a stopped one.
+fn parse_rank_timeout(text: &str) -> Result<Duration, String> {
+    match Duration::try_from_secs_f64(parse_seconds(text)?) {
+        Ok(timeout) if timeout >= Duration::from_secs(1) => Ok(timeout),
+        _ => Err("give at least 1 second".to_owned()),
+    }
+}
+
 impl RunOptions {
+    pub fn joining(&self) -> Joining {
+        Joining {
+            timeout: self.rank_timeout.unwrap_or(Ranks::DEFAULT_TIMEOUT),
+            has_gpu: self.trainer.device.as_ref().is_some_and(|name| name.starts_with("cuda")),
+        }
+    }
+
     pub fn names_preset(&self) -> bool {
         self.trainer.preset.is_some()
     }

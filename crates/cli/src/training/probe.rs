@@ -83,7 +83,7 @@ struct Findings {
 
 impl Probe {
     pub fn execute(mut self) -> Outcome {
-        together(|ranks| {
+        together(self.options.joining(), |ranks| {
             if !ranks.is_first() {
                 self.html = None;
             }

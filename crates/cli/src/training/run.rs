@@ -123,7 +123,7 @@ fn evaluate(job: Job, interrupt: Interrupt, ranks: &Ranks) -> Outcome {
 
 impl Run {
     pub fn execute(mut self) -> Outcome {
-        together(|ranks| {
+        together(self.options.joining(), |ranks| {
             if !ranks.is_first() {
                 self.log = None;
             }
@@ -198,6 +198,9 @@ impl Run {
                 meter.suspend(|| say(line));
             }
         };
+        for warning in &outcome.warnings {
+            tell(format!("warning: {warning}"));
+        }
         let quality = match outcome.result {
             Ok(quality) => quality,
             Err(abort) => {

@@ -1,20 +1,32 @@
-//! Compiles the kernels for the GPU at hand.
+//! Compiles the kernels for the GPU at hand, with NVRTC.
 
 use std::collections::HashMap;
-use std::ffi::{CString, c_char};
+use std::ffi::{CStr, CString, c_char, c_int};
+use std::ptr::null;
 
-use cudarc::driver::result::module;
-use cudarc::driver::sys::CUfunction;
-use cudarc::nvrtc::result::{self as nvrtc, NvrtcError};
-use cudarc::nvrtc::sys;
+use super::cuda::{Cuda, Handle};
+use super::library::{Library, file_of, functions};
+use crate::signature::{SIGNATURES, SOURCE};
+use crate::{Error, Precision, Result, unavailable};
 
-use super::{require_library, unavailable};
-use crate::launch::{SIGNATURES, SOURCE};
-use crate::{Error, Precision, Result};
+functions!(Functions {
+    fn nvrtcVersion(*mut c_int, *mut c_int) -> c_int;
+    fn nvrtcCreateProgram(
+        *mut Handle, *const c_char, *const c_char, c_int, *const *const c_char, *const *const c_char,
+    ) -> c_int;
+    fn nvrtcCompileProgram(Handle, c_int, *const *const c_char) -> c_int;
+    fn nvrtcGetProgramLogSize(Handle, *mut usize) -> c_int;
+    fn nvrtcGetProgramLog(Handle, *mut u8) -> c_int;
+    fn nvrtcGetCUBINSize(Handle, *mut usize) -> c_int;
+    fn nvrtcGetCUBIN(Handle, *mut u8) -> c_int;
+    fn nvrtcDestroyProgram(*mut Handle) -> c_int;
+});
 
-impl From<NvrtcError> for Error {
-    fn from(error: NvrtcError) -> Self {
-        Self::Failed(format!("NVRTC: {:?}", error.0))
+fn check(status: c_int) -> Result<()> {
+    if status == 0 {
+        Ok(())
+    } else {
+        Err(Error::Failed(format!("NVRTC failed with status {status}")))
     }
 }
 
@@ -22,69 +34,105 @@ fn c_string(text: &str) -> CString {
     CString::new(text).expect("the kernels' source has no NUL")
 }
 
-/// Machine code, and not PTX, which a driver refuses from a compiler newer than itself.
-fn compile(capability: i32, precision: Precision) -> Result<Vec<c_char>> {
-    require_library("NVRTC (libnvrtc.so.13)", sys::is_culib_present)?;
-    let options = [
-        format!("--gpu-architecture=sm_{capability}"),
-        format!("--define-macro=BF16={}", u8::from(precision == Precision::Bf16)),
-    ];
-    let source = c_string(SOURCE);
-    let program = nvrtc::create_program(&source, Some(c"kernels.cu"))?;
-    // SAFETY: the program and its source live until it is destroyed, and the image has the size that NVRTC asks for.
-    unsafe {
-        let image = || {
-            if nvrtc::compile_program(program, &options).is_err() {
-                let log = nvrtc::get_program_log(program)?;
-                let log = String::from_utf8_lossy(bytemuck::cast_slice(&log));
-                let cause = format!(
-                    "NVRTC cannot compile for sm_{capability}: {}",
-                    log.trim_end_matches(['\0', '\n'])
-                );
-                return unavailable(
-                    cause,
-                    "use a release of CUDA that supports this GPU, with libnvrtc-builtins beside libnvrtc",
-                );
+pub(super) struct Compiler {
+    call: Functions,
+    pub description: String,
+}
+
+/// The kernels' source, as NVRTC holds it.
+struct Program<'a> {
+    call: &'a Functions,
+    handle: Handle,
+}
+
+impl Drop for Program<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the program is live, and is not used again.
+        unsafe { (self.call.nvrtcDestroyProgram)(&mut self.handle) };
+    }
+}
+
+impl Program<'_> {
+    /// One of its results, by the functions that give its size and its bytes.
+    fn result(
+        &self,
+        get_size: unsafe extern "C" fn(Handle, *mut usize) -> c_int,
+        get_bytes: unsafe extern "C" fn(Handle, *mut u8) -> c_int,
+    ) -> Result<Vec<u8>> {
+        let mut size = 0;
+        // SAFETY: the program is live, and the pointer is to a live integer.
+        check(unsafe { get_size(self.handle, &mut size) })?;
+        let mut bytes = vec![0; size];
+        // SAFETY: the buffer has the size that NVRTC asked for.
+        check(unsafe { get_bytes(self.handle, bytes.as_mut_ptr()) })?;
+        Ok(bytes)
+    }
+}
+
+impl Compiler {
+    pub fn load(cuda_major: c_int) -> Result<Self> {
+        let call = Functions::load(&Library::open("NVRTC", format!("libnvrtc.so.{cuda_major}"))?)?;
+        let mut major = 0;
+        let mut minor = 0;
+        // SAFETY: the pointers are to live integers.
+        check(unsafe { (call.nvrtcVersion)(&mut major, &mut minor) })?;
+        let file = file_of(call.nvrtcVersion as _);
+        Ok(Self { description: format!("NVRTC {major}.{minor} ({})", file.display()), call })
+    }
+
+    /// Machine code, and not PTX, which a driver refuses from a compiler newer than itself.
+    fn compile(&self, capability: c_int, precision: Precision) -> Result<Vec<u8>> {
+        let call = &self.call;
+        let source = c_string(SOURCE);
+        let options = [
+            c_string(&format!("--gpu-architecture=sm_{capability}")),
+            c_string(&format!("--define-macro=BF16={}", u8::from(precision == Precision::Bf16))),
+        ];
+        let pointers = options.each_ref().map(|option| option.as_ptr());
+        let name = c"kernels.cu".as_ptr();
+        let mut handle = Handle::NULL;
+        // SAFETY: the strings end in NUL and outlive the program, which has no headers.
+        check(unsafe {
+            (call.nvrtcCreateProgram)(&mut handle, source.as_ptr(), name, 0, null(), null())
+        })?;
+        let program = Program { call, handle };
+        // SAFETY: the program is live, and there are as many options as is said.
+        let status = unsafe { (call.nvrtcCompileProgram)(handle, 2, pointers.as_ptr()) };
+        if status == 0 {
+            return program.result(call.nvrtcGetCUBINSize, call.nvrtcGetCUBIN);
+        }
+        let log = program.result(call.nvrtcGetProgramLogSize, call.nvrtcGetProgramLog)?;
+        let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
+        unavailable(
+            format!("{} cannot compile for sm_{capability}: {}", self.description, log.trim_end()),
+            "use a release of CUDA that supports this GPU, with libnvrtc-builtins beside libnvrtc",
+        )
+    }
+
+    /// All kernels of this precision, by their names.
+    pub fn load_kernels(
+        &self,
+        cuda: &Cuda,
+        precision: Precision,
+    ) -> Result<HashMap<&'static str, Handle>> {
+        let image = self.compile(cuda.capability, precision)?;
+        let mut module = Handle::NULL;
+        // SAFETY: the image is a whole cubin, which the driver copies.
+        cuda.check(unsafe { (cuda.call.cuModuleLoadData)(&mut module, image.as_ptr()) })?;
+
+        let is_bf16 = precision == Precision::Bf16;
+        let mut kernels = HashMap::new();
+        for (&name, signature) in SIGNATURES.iter() {
+            if signature.needs_bf16 && !is_bf16 {
+                continue;
             }
-            let mut bytes = 0;
-            sys::nvrtcGetCUBINSize(program, &mut bytes).result()?;
-            let mut image = vec![0; bytes];
-            sys::nvrtcGetCUBIN(program, image.as_mut_ptr()).result()?;
-            Ok(image)
-        };
-        let image = image();
-        nvrtc::destroy_program(program)?;
-        image
+            let symbol = c_string(&format!("{name}_{}", if is_bf16 { "bf16" } else { "f32" }));
+            let mut kernel = Handle::NULL;
+            let find = cuda.call.cuModuleGetFunction;
+            // SAFETY: the name ends in NUL, and the module is never unloaded.
+            cuda.check(unsafe { find(&mut kernel, module, symbol.as_ptr()) })?;
+            kernels.insert(name, kernel);
+        }
+        Ok(kernels)
     }
-}
-
-pub(super) fn load_kernels(
-    capability: i32,
-    precision: Precision,
-) -> Result<HashMap<&'static str, CUfunction>> {
-    let image = compile(capability, precision)?;
-    // SAFETY: the image is a whole cubin, which the driver copies.
-    let module = unsafe { module::load_data(image.as_ptr().cast()) }?;
-    let suffix = if precision == Precision::Bf16 { "bf16" } else { "f32" };
-    let load = |&name: &&'static str| {
-        // SAFETY: the module is never unloaded.
-        Ok((name, unsafe { module::get_function(module, c_string(&format!("{name}_{suffix}"))) }?))
-    };
-    SIGNATURES.keys().map(load).collect()
-}
-
-#[test]
-#[ignore = "needs NVRTC"]
-fn the_kernels_compile_for_old_and_new_gpus() {
-    for (capability, precision) in
-        [(75, Precision::F32), (80, Precision::Bf16), (120, Precision::Bf16)]
-    {
-        assert_eq!(
-            bytemuck::cast_slice::<_, u8>(&compile(capability, precision).unwrap()[..4]),
-            b"\x7fELF"
-        );
-    }
-    assert!(
-        compile(12, Precision::F32).unwrap_err().to_string().contains("cannot compile for sm_12")
-    );
 }

@@ -1,313 +1,307 @@
-//! The [`Driver`] on NVIDIA's libraries, through cudarc.
+//! The [`Driver`] on NVIDIA's libraries. cudarc gives their constants and types.
 //!
-//! Its handles live as long as the process. Kernels and libraries are given only device memory, to
-//! which Rust holds no reference, so a wrong length in a kernel can spoil numbers but not the host.
+//! Kernels and libraries are given only device memory, to which Rust holds no reference, so a wrong
+//! index in a kernel can spoil numbers but not the host.
 
 mod blas;
 mod compile;
+mod connection;
+mod cuda;
 mod dnn;
+mod dnn_library;
+mod library;
 mod nccl;
+mod pool;
 mod staging;
+mod toolkit;
 
 use std::collections::HashMap;
 use std::ffi::c_int;
-use std::ops::Range;
-
-use cudarc::driver::result::{self, DriverError, device, mem_pool, stream};
-use cudarc::driver::sys::{self, CUdevice_attribute::*, CUmemPool_attribute::*};
+use std::ptr::null_mut;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use self::blas::Blas;
+use self::connection::Connection;
+use self::cuda::{Cuda, Event, Handle, Priority, Stream};
 use self::dnn::Dnn;
 use self::nccl::Nccl;
+use self::pool::Pool;
 use self::staging::Staging;
-use crate::driver::{Address, Driver, Operand, Slot, Sought, Ticket};
+use self::toolkit::Toolkit;
+use crate::driver::{
+    Address, Collective, ConvolutionArrays, Convolved, Driver, Grid, Product, Slot, Sought, Ticket,
+};
 use crate::launch::BLOCK_THREADS;
-use crate::{Convolution, Error, NcclUniqueId, Precision, Result};
-
-const INSTALL_REMEDY: &str = "install it, or add its folder to LD_LIBRARY_PATH";
-const OLDEST_DRIVER: c_int = 12_000;
-
-impl From<DriverError> for Error {
-    fn from(error: DriverError) -> Self {
-        let text = error.error_string().map(|text| text.to_string_lossy());
-        Self::Failed(format!("CUDA: {} ({:?})", text.unwrap_or_default(), error.0))
-    }
-}
-
-fn unavailable<T>(cause: impl Into<String>, remedy: &'static str) -> Result<T> {
-    Err(Error::Unavailable { cause: cause.into(), remedy })
-}
-
-/// cudarc panics when it needs a library that is not there.
-fn require_library(name: &str, is_present: unsafe fn() -> bool) -> Result<()> {
-    // SAFETY: this runs the initialisers of NVIDIA's library, which ask nothing of the process.
-    if unsafe { is_present() } {
-        return Ok(());
-    }
-    unavailable(format!("CUDA needs {name}, which cannot be loaded"), INSTALL_REMEDY)
-}
+use crate::{Convolution, Error, NcclUniqueId, Patience, Precision, Result};
 
 fn int(size: usize) -> Result<c_int> {
     size.try_into()
         .map_err(|_| Error::Failed(format!("a size of {size} is too large for CUDA's libraries")))
 }
 
-pub(crate) struct Nvidia {
-    device: sys::CUdevice,
-    context: sys::CUcontext,
-    pool: sys::CUmemoryPool,
-    precision: Precision,
-    work: sys::CUstream,
-    /// Inputs travel on it while the previous step is at work.
-    inbound: sys::CUstream,
-    kernels: HashMap<&'static str, sys::CUfunction>,
-    staging: Staging,
-    blas: Blas,
-    dnn: Option<Dnn>,
-    nccl: Option<Nccl>,
+/// What the locks here guard is whole between any two statements, so a panic spoils nothing.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-// SAFETY: the handles may be used from any thread that has bound the context, by one at a time.
-unsafe impl Send for Nvidia {}
+pub(crate) struct Nvidia {
+    cuda: Arc<Cuda>,
+    precision: Precision,
+    total_bytes: usize,
+    /// Those of the driver, NVRTC and cuBLAS.
+    descriptions: Vec<String>,
 
-fn find_device(choose: impl FnOnce(usize) -> usize) -> Result<sys::CUdevice> {
-    require_library("NVIDIA's driver (libcuda.so.1)", sys::is_culib_present)?;
-    let mut version = 0;
-    // SAFETY: the pointer is to a live integer.
-    unsafe { sys::cuDriverGetVersion(&mut version) }.result()?;
-    if version < OLDEST_DRIVER {
-        let cause =
-            format!("the driver is for CUDA {}, and 12 is the oldest that works", version / 1000);
-        return unavailable(cause, "update NVIDIA's driver");
-    }
-    let count = result::init().and_then(|()| device::get_count()).or_else(|error| {
-        unavailable(Error::from(error).to_string(), "check nvidia-smi and CUDA_VISIBLE_DEVICES")
-    })? as usize;
-    match choose(count) {
-        index if index < count => Ok(device::get(int(index)?)?),
-        index => unavailable(
-            format!("there is no cuda:{index}, as CUDA sees {count} GPUs"),
-            "name another, start fewer ranks on each node, or check CUDA_VISIBLE_DEVICES",
-        ),
-    }
+    work: Stream,
+    /// Inputs travel on it while the previous step is at work.
+    inbound: Stream,
+    /// Gradients are summed over the ranks on it while the backward pass goes on.
+    outbound: Stream,
+    /// Makes one of `work` and `outbound` wait for the other.
+    handover: Mutex<Event>,
+    work_pool: Pool,
+    inbound_pool: Pool,
+    staging: Staging,
+
+    kernels: HashMap<&'static str, Handle>,
+    blas: Blas,
+    dnn: Mutex<Option<Dnn>>,
+    nccl: OnceLock<Arc<Nccl>>,
+    connection: OnceLock<Connection>,
 }
 
 impl Nvidia {
     pub fn open(choose: impl FnOnce(usize) -> usize, precision: Precision) -> Result<Self> {
-        let device = find_device(choose)?;
-        // SAFETY: the device came from the driver.
-        let attribute = |which| unsafe { device::get_attribute(device, which) };
-        let major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
-        let minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
-        let (oldest, remedy) = match precision {
-            Precision::F32 => (6, "use a newer GPU"),
-            _ => (8, "use --precision f32"),
-        };
-        if major < oldest {
-            let name = device::get_name(device)?;
-            let cause = format!(
-                "{precision} needs compute capability {oldest}.0, and {name} has {major}.{minor}"
-            );
-            return unavailable(cause, remedy);
-        }
-        if attribute(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? == 0 {
-            return unavailable(
-                "this GPU has no stream-ordered allocator",
-                "use a GPU that is not virtual",
-            );
-        }
-        // Otherwise every synchronisation hands freed memory back to the system.
-        let mut kept_bytes = u64::MAX;
-        // SAFETY: the device came from the driver, the context is never released, and this attribute is a u64.
-        let (context, pool) = unsafe {
-            let context = result::primary_ctx::retain(device)?;
-            result::ctx::set_current(context)?;
-            let pool = device::get_default_mem_pool(device)?;
-            mem_pool::set_attribute(
-                pool,
-                CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
-                (&raw mut kept_bytes).cast(),
-            )?;
-            (context, pool)
-        };
-        let new_stream = || stream::create(stream::StreamKind::NonBlocking);
-        let work = new_stream()?;
+        let cuda = Cuda::open(choose, precision)?;
+        let Toolkit { compiler, blas } = Toolkit::find(&cuda)?;
+        let work = cuda.new_stream(Priority::Normal)?;
+        let inbound = cuda.new_stream(Priority::Normal)?;
         Ok(Self {
-            device,
-            context,
-            pool,
             precision,
+            total_bytes: cuda.memory()?.total,
+            descriptions: vec![
+                cuda.description(),
+                compiler.description.clone(),
+                blas.description.clone(),
+            ],
             work,
-            inbound: new_stream()?,
-            blas: Blas::new(work, precision)?,
-            kernels: compile::load_kernels(10 * major + minor, precision)?,
+            inbound,
+            outbound: cuda.new_stream(Priority::High)?,
+            handover: Mutex::new(cuda.new_event()?),
+            work_pool: Pool::new(&cuda, work)?,
+            inbound_pool: Pool::new(&cuda, inbound)?,
             staging: Staging::default(),
-            dnn: None,
-            nccl: None,
+            kernels: compiler.load_kernels(&cuda, precision)?,
+            blas: Blas::new(blas, work, precision)?,
+            dnn: Mutex::new(None),
+            nccl: OnceLock::new(),
+            connection: OnceLock::new(),
+            cuda: Arc::new(cuda),
         })
     }
 
-    fn nccl(&self) -> Result<&Nccl> {
-        self.nccl
-            .as_ref()
-            .ok_or_else(|| Error::Failed("this GPU is not connected to others".to_owned()))
+    fn with_dnn<T>(&self, work: impl FnOnce(&mut Dnn) -> Result<T>) -> Result<T> {
+        match &mut *lock(&self.dnn) {
+            Some(dnn) => work(dnn),
+            none => {
+                work(none.insert(Dnn::new(&self.cuda, self.work, self.work_pool, self.precision)?))
+            }
+        }
     }
 
-    fn dnn(&mut self) -> Result<&mut Dnn> {
-        let dnn = self.dnn.take().map_or_else(|| Dnn::new(self.work, self.precision), Ok)?;
-        Ok(self.dnn.insert(dnn))
+    fn nccl(&self) -> Result<&Arc<Nccl>> {
+        if let Some(nccl) = self.nccl.get() {
+            return Ok(nccl);
+        }
+        let nccl = Arc::new(Nccl::load()?);
+        Ok(self.nccl.get_or_init(|| nccl))
+    }
+
+    fn connection(&self) -> Result<&Connection> {
+        let missing = || Error::Failed("this GPU is not connected to others".to_owned());
+        self.connection.get().ok_or_else(missing)
+    }
+
+    /// Follows every wait, which may have ended only because the collectives were aborted.
+    fn check_connection(&self) -> Result<()> {
+        self.connection.get().map_or(Ok(()), Connection::check)
+    }
+
+    /// Makes the later work of `next` wait for all that `first` has now.
+    fn hand_over(&self, first: Stream, next: Stream) -> Result<()> {
+        let event = lock(&self.handover);
+        self.cuda.record(*event, first)?;
+        self.cuda.hold_back(next, *event)
     }
 }
 
 impl Driver for Nvidia {
     fn bind(&self) -> Result<()> {
-        // SAFETY: the context is never released.
-        Ok(unsafe { result::ctx::set_current(self.context) }?)
+        self.check_connection()?;
+        self.cuda.bind()
     }
 
     fn name(&self) -> Result<String> {
-        Ok(device::get_name(self.device)?)
+        self.cuda.name()
     }
 
-    fn free_bytes(&self) -> Result<u64> {
-        Ok(result::mem_get_info()?.0 as u64)
+    fn libraries(&self) -> Vec<String> {
+        let mut all = self.descriptions.clone();
+        all.extend(lock(&self.dnn).iter().map(|dnn| dnn.library.description.clone()));
+        all.extend(self.nccl.get().map(|nccl| nccl.description.clone()));
+        all
     }
 
-    fn peak_bytes(&self) -> Result<u64> {
-        let mut bytes = 0_u64;
-        // SAFETY: the pool belongs to the device, and this attribute is a u64.
-        unsafe {
-            mem_pool::get_attribute(
-                self.pool,
-                CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH,
-                (&raw mut bytes).cast(),
-            )
-        }?;
-        Ok(bytes)
-    }
-
-    fn release_freed_memory(&self) -> Result<()> {
-        // Only memory whose freeing the host has seen complete is released.
-        self.synchronise()?;
-        let mut peak_bytes = 0_u64;
-        // SAFETY: the pool belongs to the device, and this attribute is a u64 that may be set to 0.
-        unsafe {
-            mem_pool::trim_to(self.pool, 0)?;
-            mem_pool::set_attribute(
-                self.pool,
-                CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH,
-                (&raw mut peak_bytes).cast(),
-            )?;
-        }
-        Ok(())
+    fn warnings(&self) -> Vec<String> {
+        let dnn = lock(&self.dnn);
+        let refusals = dnn.iter().flat_map(|dnn| &dnn.refusals);
+        refusals.map(|what| format!("a very slow kernel stands in for cuDNN in {what}")).collect()
     }
 
     fn synchronise(&self) -> Result<()> {
-        // SAFETY: the stream is never destroyed.
-        Ok(unsafe { stream::synchronize(self.work) }?)
+        self.cuda.drain(self.work)?;
+        self.check_connection()
+    }
+
+    fn total_bytes(&self) -> u64 {
+        self.total_bytes as u64
+    }
+
+    fn free_bytes(&self) -> Result<u64> {
+        Ok(self.cuda.memory()?.free as u64)
+    }
+
+    fn peak_bytes(&self) -> Result<u64> {
+        Ok(self.work_pool.peak_bytes(&self.cuda)? + self.inbound_pool.peak_bytes(&self.cuda)?)
+    }
+
+    fn release_freed_memory(&self) -> Result<()> {
+        self.synchronise()?;
+        self.work_pool.trim(&self.cuda)?;
+        self.inbound_pool.trim(&self.cuda)
     }
 
     fn allocate(&self, bytes: usize) -> Result<Address> {
-        // SAFETY: the stream is never destroyed, and all work on the memory is queued on it later.
-        Ok(unsafe { result::malloc_async(self.work, bytes) }?)
+        self.work_pool.allocate(&self.cuda, bytes)
     }
 
     fn free(&self, address: Address) -> Result<()> {
-        // SAFETY: an allocation is freed once, on the stream that has all work on it or waits for it.
-        Ok(unsafe { result::free_async(address, self.work) }?)
+        self.work_pool.free(&self.cuda, address)
     }
 
     fn zero(&self, address: Address, bytes: usize) -> Result<()> {
         // SAFETY: the range lies in an allocation, as the trait requires.
-        Ok(unsafe { result::memset_d8_async(address, 0, bytes, self.work) }?)
+        self.cuda.check(unsafe { (self.cuda.call.cuMemsetD8Async)(address, 0, bytes, self.work.0) })
     }
 
     fn copy(&self, target: Address, source: Address, bytes: usize) -> Result<()> {
+        let copy = self.cuda.call.cuMemcpyDtoDAsync_v2;
         // SAFETY: both ranges lie in allocations, as the trait requires.
-        Ok(unsafe { result::memcpy_dtod_async(target, source, bytes, self.work) }?)
+        self.cuda.check(unsafe { copy(target, source, bytes, self.work.0) })
     }
 
-    fn upload(&mut self, bytes: &[u8]) -> Result<Address> {
-        // SAFETY: the streams are never destroyed. The memory is filled on the one that allocated
-        // it, and the other waits for that before any work on it.
-        unsafe {
-            let address = result::malloc_async(self.inbound, bytes.len())?;
-            let arrived = self.staging.send(address, bytes, self.inbound)?;
-            stream::wait_event(self.work, arrived, sys::CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT)?;
-            Ok(address)
-        }
+    fn start_upload(&self, parts: &[&[u8]]) -> Result<(Address, Ticket)> {
+        let bytes = parts.iter().map(|part| part.len()).sum();
+        let address = self.inbound_pool.allocate(&self.cuda, bytes)?;
+        Ok((address, self.staging.send(&self.cuda, address, parts, self.inbound)?))
     }
 
-    fn write(&mut self, target: Address, bytes: &[u8]) -> Result<()> {
-        self.staging.send(target, bytes, self.work).map(drop)
+    fn finish_upload(&self, ticket: Ticket) -> Result<()> {
+        self.cuda.hold_back(self.work, self.staging.arrival(&ticket))?;
+        self.staging.release(ticket);
+        Ok(())
     }
 
-    fn start_reading(&mut self, source: Address, bytes: usize) -> Result<Ticket> {
-        self.staging.fetch(source, bytes, self.work)
+    fn write(&self, target: Address, bytes: &[u8]) -> Result<()> {
+        self.staging.release(self.staging.send(&self.cuda, target, &[bytes], self.work)?);
+        Ok(())
     }
 
-    fn finish_reading(&mut self, ticket: Ticket, target: &mut [u8]) -> Result<()> {
-        self.staging.collect(ticket, target)
+    fn start_reading(&self, source: Address, bytes: usize) -> Result<Ticket> {
+        self.staging.fetch(&self.cuda, source, bytes, self.work)
     }
 
-    fn launch(&self, kernel: &str, blocks: u32, arguments: &mut [Slot]) -> Result<()> {
-        let mut pointers =
-            Vec::from_iter(arguments.iter_mut().map(|slot| slot.as_mut_ptr().cast()));
-        let (grid, block) = ((blocks, 1, 1), (BLOCK_THREADS as u32, 1, 1));
+    fn finish_reading(&self, ticket: Ticket, target: &mut [u8]) -> Result<()> {
+        self.staging.collect(&self.cuda, ticket, target)?;
+        self.check_connection()
+    }
+
+    fn launch(&self, kernel: &str, grid: Grid, arguments: &mut [Slot]) -> Result<()> {
+        let Some(&function) = self.kernels.get(kernel) else {
+            return Err(Error::Failed(format!(
+                "there is no kernel {kernel} in {}",
+                self.precision
+            )));
+        };
+        let mut pointers: Vec<_> =
+            arguments.iter_mut().map(|slot| slot.as_mut_ptr().cast()).collect();
         // SAFETY: there is a slot for each parameter that the kernel declares, none is wider than a
         // slot, and the driver copies them before it returns.
-        unsafe {
-            result::launch_kernel(self.kernels[kernel], grid, block, 0, self.work, &mut pointers)
-        }
-        .map_err(|error| Error::Failed(format!("{}, on starting {kernel}", Error::from(error))))
+        #[rustfmt::skip]
+        let status = unsafe {
+            (self.cuda.call.cuLaunchKernel)(
+                function, grid.blocks, grid.repeats, 1, BLOCK_THREADS as u32, 1, 1, 0,
+                self.work.0, pointers.as_mut_ptr(), null_mut(),
+            )
+        };
+        let outcome = self.cuda.check(status);
+        outcome.map_err(|error| Error::Failed(format!("{error}, on starting {kernel}")))
     }
 
-    fn multiply(&self, a_b_c: [Operand; 3], batches: usize, kept: f32) -> Result<()> {
-        self.blas.multiply(a_b_c, batches, kept)
+    fn multiply(&self, product: Product) -> Result<()> {
+        self.blas.multiply(product)
     }
 
-    fn load_convolutions(&mut self) -> Result<()> {
-        self.dnn().map(drop)
+    fn load_convolutions(&self) -> Result<()> {
+        self.with_dnn(|_| Ok(()))
     }
 
     fn convolve(
-        &mut self,
+        &self,
         shape: Convolution,
         sought: Sought,
-        x_filter_y: [Address; 3],
+        arrays: ConvolutionArrays,
+    ) -> Result<Convolved> {
+        self.with_dnn(|dnn| dnn.convolve(&self.cuda, shape, sought, arrays))
+    }
+
+    fn load_collectives(&self) -> Result<()> {
+        self.nccl().map(drop)
+    }
+
+    fn nccl_unique_id(&self) -> Result<NcclUniqueId> {
+        self.nccl()?.unique_id()
+    }
+
+    fn connect(
+        &self,
+        id: NcclUniqueId,
+        rank: usize,
+        ranks: usize,
+        patience: Patience,
     ) -> Result<()> {
-        let workspace_bytes = self.dnn()?.workspace_bytes(shape, sought)?;
-        let workspace = self.allocate(workspace_bytes.max(1))?;
-        let outcome = self.dnn()?.convolve(shape, sought, x_filter_y, workspace);
-        outcome.and(self.free(workspace))
+        let cuda = Arc::clone(&self.cuda);
+        let nccl = Arc::clone(self.nccl()?);
+        let connection = Connection::open(cuda, nccl, id, rank, ranks, patience)?;
+        let outcome = self.connection.set(connection);
+        outcome.map_err(|_| Error::Failed("this GPU is already connected".to_owned()))
     }
 
-    fn nccl_unique_id(&mut self) -> Result<NcclUniqueId> {
-        self.nccl.insert(Nccl::load(self.work)?).nccl_unique_id()
+    fn disconnect(&self) {
+        if let Some(connection) = self.connection.get() {
+            connection.close();
+        }
     }
 
-    fn connect(&mut self, point: NcclUniqueId, rank: usize, ranks: usize) -> Result<()> {
-        let nccl = self.nccl.take().map_or_else(|| Nccl::load(self.work), Ok)?;
-        self.nccl.insert(nccl).connect(point, rank, ranks)
+    fn communicate(&self, collective: Collective) -> Result<()> {
+        self.connection()?.queue(collective, self.work)
     }
 
-    fn sum_over_ranks(&self, address: Address, len: usize) -> Result<()> {
-        self.nccl()?.sum(address, len, nccl::FLOAT)
+    fn start_communicating(&self, collective: Collective) -> Result<()> {
+        self.hand_over(self.work, self.outbound)?;
+        self.connection()?.queue(collective, self.outbound)
     }
 
-    fn sum_doubles_over_ranks(&self, address: Address, len: usize) -> Result<()> {
-        self.nccl()?.sum(address, len, nccl::DOUBLE)
-    }
-
-    fn reduce_scatter(&self, address: Address, len: usize) -> Result<()> {
-        self.nccl()?.reduce_scatter(address, len)
-    }
-
-    fn all_gather(&self, address: Address, bytes: usize) -> Result<()> {
-        self.nccl()?.all_gather(address, bytes)
-    }
-
-    fn exchange(&self, sent: &[Range<Address>], received: &[Range<Address>]) -> Result<()> {
-        self.nccl()?.exchange(sent, received)
+    fn finish_communicating(&self) -> Result<()> {
+        self.hand_over(self.outbound, self.work)
     }
 }

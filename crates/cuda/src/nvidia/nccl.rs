@@ -1,181 +1,195 @@
-//! Collectives on NCCL. It is loaded here, as cudarc does not look for the name that it is shipped under.
+//! NCCL's functions, and the collectives that are made of them.
 
-use std::ffi::c_int;
-use std::mem::ManuallyDrop;
+use std::ffi::{CStr, c_char, c_int};
 use std::ops::Range;
 
-use cudarc::driver::sys::CUstream;
-use cudarc::nccl::sys::{ncclComm_t, ncclDataType_t, ncclRedOp_t, ncclResult_t, ncclUniqueId};
-use libloading::Library;
+use cudarc::nccl::sys::ncclDataType_t::{self, ncclFloat32, ncclFloat64, ncclUint8};
+use cudarc::nccl::sys::ncclRedOp_t::{self, ncclSum};
+use cudarc::nccl::sys::{ncclResult_t, ncclUniqueId};
 
-use super::{INSTALL_REMEDY, int, unavailable};
-use crate::driver::Address;
+use super::cuda::{Handle, Stream};
+use super::int;
+use super::library::{Library, file_of, functions};
+use crate::driver::{Address, Collective};
 use crate::{Error, NcclUniqueId, Result, require};
 
-const LIBRARY: &str = "libnccl.so.2";
-pub(super) const FLOAT: ncclDataType_t = ncclDataType_t::ncclFloat32;
-pub(super) const DOUBLE: ncclDataType_t = ncclDataType_t::ncclFloat64;
-const BYTE: ncclDataType_t = ncclDataType_t::ncclUint8;
+functions!(Functions {
+    fn ncclGetVersion(*mut c_int) -> c_int;
+    fn ncclGetErrorString(c_int) -> *const c_char;
+    fn ncclGetLastError(Handle) -> *const c_char;
+    fn ncclGetUniqueId(*mut ncclUniqueId) -> c_int;
+    fn ncclCommInitRank(*mut Handle, c_int, ncclUniqueId, c_int) -> c_int;
+    fn ncclCommGetAsyncError(Handle, *mut c_int) -> c_int;
+    fn ncclCommAbort(Handle) -> c_int;
+    fn ncclCommDestroy(Handle) -> c_int;
 
-type Reduce = unsafe extern "C" fn(
-    Address,
-    Address,
-    usize,
-    ncclDataType_t,
-    ncclRedOp_t,
-    ncclComm_t,
-    CUstream,
-) -> c_int;
-type Gather =
-    unsafe extern "C" fn(Address, Address, usize, ncclDataType_t, ncclComm_t, CUstream) -> c_int;
-type Transfer =
-    unsafe extern "C" fn(Address, usize, ncclDataType_t, c_int, ncclComm_t, CUstream) -> c_int;
+    fn ncclAllReduce(Address, Address, usize, ncclDataType_t, ncclRedOp_t, Handle, Handle) -> c_int;
+    fn ncclReduce(
+        Address, Address, usize, ncclDataType_t, ncclRedOp_t, c_int, Handle, Handle,
+    ) -> c_int;
+    fn ncclReduceScatter(
+        Address, Address, usize, ncclDataType_t, ncclRedOp_t, Handle, Handle,
+    ) -> c_int;
+    fn ncclAllGather(Address, Address, usize, ncclDataType_t, Handle, Handle) -> c_int;
+    fn ncclSend(Address, usize, ncclDataType_t, c_int, Handle, Handle) -> c_int;
+    fn ncclRecv(Address, usize, ncclDataType_t, c_int, Handle, Handle) -> c_int;
+    fn ncclGroupStart() -> c_int;
+    fn ncclGroupEnd() -> c_int;
+});
 
 pub(super) struct Nccl {
-    /// Its threads run as long as the process.
-    library: ManuallyDrop<Library>,
-    communicator: ncclComm_t,
-    stream: CUstream,
+    call: Functions,
+    pub description: String,
+}
+
+/// This rank's end of the links between all GPUs. Closing it takes it, so none is used after that.
+pub(super) struct Communicator {
+    handle: Handle,
     rank: usize,
     ranks: usize,
 }
 
-fn check(status: c_int) -> Result<()> {
-    if status == ncclResult_t::ncclSuccess as c_int {
-        return Ok(());
-    }
-    Err(Error::Failed(format!(
-        "NCCL failed with status {status}; NCCL_DEBUG=WARN makes it say why"
-    )))
+fn count<T>(values: &Range<Address>) -> usize {
+    (values.end - values.start) as usize / size_of::<T>()
 }
 
 impl Nccl {
-    pub fn load(stream: CUstream) -> Result<Self> {
-        // SAFETY: this runs the initialisers of NVIDIA's library, which ask nothing of the process.
-        let Ok(library) = (unsafe { Library::new(LIBRARY) }) else {
-            return unavailable(
-                format!("several GPUs need NCCL ({LIBRARY}), which cannot be loaded"),
-                INSTALL_REMEDY,
-            );
-        };
-        let library = ManuallyDrop::new(library);
-        Ok(Self { library, communicator: std::ptr::null_mut(), stream, rank: 0, ranks: 1 })
+    pub fn load() -> Result<Self> {
+        let call =
+            Functions::load(&Library::open("NCCL, which joins several GPUs,", "libnccl.so.2")?)?;
+        let mut version = 0;
+        // SAFETY: the pointer is to a live integer.
+        unsafe { (call.ncclGetVersion)(&mut version) };
+        let release = format!("{}.{}.{}", version / 10_000, version / 100 % 100, version % 100);
+        let file = file_of(call.ncclGetVersion as _);
+        Ok(Self { description: format!("NCCL {release} ({})", file.display()), call })
     }
 
-    /// # Safety
-    /// `F` must be the function's type in `nccl.h`.
-    unsafe fn function<F: Copy>(&self, name: &str) -> Result<F> {
-        // SAFETY: the caller vouches for the type, and the library is never unloaded.
-        let symbol = unsafe { self.library.get::<F>(name) };
-        symbol
-            .map(|function| *function)
-            .map_err(|_| Error::Failed(format!("{LIBRARY} lacks {name}")))
+    fn check(&self, status: c_int) -> Result<()> {
+        if status == ncclResult_t::ncclSuccess as c_int {
+            return Ok(());
+        }
+        // SAFETY: NCCL returns a static string for any status.
+        let kind = unsafe { CStr::from_ptr((self.call.ncclGetErrorString)(status)) };
+        // SAFETY: NCCL ignores the communicator, and returns its own buffer, which ends in NUL.
+        let detail = unsafe { CStr::from_ptr((self.call.ncclGetLastError)(Handle::NULL)) };
+        let text = format!("NCCL: {}: {}", kind.to_string_lossy(), detail.to_string_lossy());
+        Err(Error::Failed(text.trim_end_matches([':', ' ', '\n']).to_owned()))
     }
 
-    pub fn nccl_unique_id(&self) -> Result<NcclUniqueId> {
+    pub fn unique_id(&self) -> Result<NcclUniqueId> {
         let mut id = ncclUniqueId { internal: [0; 128] };
-        // SAFETY: the type is that of `nccl.h`, and the pointer is to a live id.
-        check(unsafe {
-            self.function::<unsafe extern "C" fn(*mut ncclUniqueId) -> c_int>("ncclGetUniqueId")?(
-                &mut id,
-            )
-        })?;
+        // SAFETY: the pointer is to a live id.
+        self.check(unsafe { (self.call.ncclGetUniqueId)(&mut id) })?;
         Ok(bytemuck::cast(id.internal))
     }
 
-    pub fn connect(&mut self, point: NcclUniqueId, rank: usize, ranks: usize) -> Result<()> {
-        type Connect = unsafe extern "C" fn(*mut ncclComm_t, c_int, ncclUniqueId, c_int) -> c_int;
-        require(rank < ranks, "a rank")?;
-        self.rank = rank;
-        self.ranks = ranks;
-        let id = ncclUniqueId { internal: bytemuck::cast(point) };
-        // SAFETY: the type is that of `nccl.h`, and the pointer is to a live handle.
-        check(unsafe {
-            self.function::<Connect>("ncclCommInitRank")?(
-                &mut self.communicator,
-                int(ranks)?,
-                id,
-                int(rank)?,
-            )
-        })
+    pub fn connect(&self, id: NcclUniqueId, rank: usize, ranks: usize) -> Result<Communicator> {
+        let id = ncclUniqueId { internal: bytemuck::cast(id) };
+        let mut handle = Handle::NULL;
+        // SAFETY: the pointer is to a live handle.
+        self.check(unsafe {
+            (self.call.ncclCommInitRank)(&mut handle, int(ranks)?, id, int(rank)?)
+        })?;
+        Ok(Communicator { handle, rank, ranks })
     }
 
-    pub fn sum(&self, address: Address, len: usize, element: ncclDataType_t) -> Result<()> {
-        // SAFETY: the type is that of `nccl.h`, the allocation holds so many elements, and NCCL
-        // refuses a null communicator.
-        check(unsafe {
-            self.function::<Reduce>("ncclAllReduce")?(
-                address,
-                address,
-                len,
-                element,
-                ncclRedOp_t::ncclSum,
-                self.communicator,
-                self.stream,
-            )
-        })
+    /// Fails if a collective that was queued has met a fault, and so will never end.
+    pub fn check_health(&self, communicator: &Communicator) -> Result<()> {
+        let mut status = 0;
+        // SAFETY: the communicator is open, and the pointer is to a live integer.
+        self.check(unsafe { (self.call.ncclCommGetAsyncError)(communicator.handle, &mut status) })?;
+        self.check(status)
     }
 
-    pub fn reduce_scatter(&self, address: Address, len: usize) -> Result<()> {
-        require(len.is_multiple_of(self.ranks), "a reduce-scatter")?;
-        let shard_len = len / self.ranks;
-        let own = address + (self.rank * shard_len * size_of::<f32>()) as u64;
-        // SAFETY: the type is that of `nccl.h`, and the allocation holds a shard for each rank.
-        // NCCL works in place if the result is at this rank's own shard of the input.
-        check(unsafe {
-            self.function::<Reduce>("ncclReduceScatter")?(
-                address,
-                own,
-                shard_len,
-                FLOAT,
-                ncclRedOp_t::ncclSum,
-                self.communicator,
-                self.stream,
-            )
-        })
+    /// Ends the collectives that are queued, which leaves their arrays with any contents.
+    pub fn abort(&self, communicator: Communicator) {
+        // SAFETY: the communicator is open, and is taken so that no call can follow.
+        unsafe { (self.call.ncclCommAbort)(communicator.handle) };
     }
 
-    pub fn all_gather(&self, address: Address, bytes: usize) -> Result<()> {
-        require(bytes.is_multiple_of(self.ranks), "an all-gather")?;
-        let shard_bytes = bytes / self.ranks;
-        let own = address + (self.rank * shard_bytes) as u64;
-        // SAFETY: the type is that of `nccl.h`, and the allocation holds a shard for each rank.
-        // NCCL works in place if the input is at this rank's own shard of the result.
-        check(unsafe {
-            self.function::<Gather>("ncclAllGather")?(
-                own,
-                address,
-                shard_bytes,
-                BYTE,
-                self.communicator,
-                self.stream,
-            )
+    /// All of its collectives must have ended.
+    pub fn destroy(&self, communicator: Communicator) {
+        // SAFETY: the communicator is open, and is taken so that no call can follow.
+        unsafe { (self.call.ncclCommDestroy)(communicator.handle) };
+    }
+
+    pub fn queue(&self, link: &Communicator, collective: Collective, stream: Stream) -> Result<()> {
+        let call = &self.call;
+        let Communicator { handle, rank, ranks } = *link;
+        let Stream(queue) = stream;
+        // Where this rank's shard starts, for NCCL to work in place.
+        let own_shard = |all: &Range<Address>| all.start + (count::<u8>(all) / ranks * rank) as u64;
+        // SAFETY: the communicator is open, and each range of addresses lies in an allocation.
+        self.check(unsafe {
+            match collective {
+                Collective::Sum(all) => {
+                    let len = count::<f32>(&all);
+                    let start = all.start;
+                    (call.ncclAllReduce)(start, start, len, ncclFloat32, ncclSum, handle, queue)
+                }
+                Collective::SumDoubles(all) => {
+                    let len = count::<f64>(&all);
+                    let start = all.start;
+                    (call.ncclAllReduce)(start, start, len, ncclFloat64, ncclSum, handle, queue)
+                }
+                Collective::SumOn { values, owner } => {
+                    let len = count::<f32>(&values);
+                    let start = values.start;
+                    let root = int(owner)?;
+                    (call.ncclReduce)(start, start, len, ncclFloat32, ncclSum, root, handle, queue)
+                }
+                Collective::ReduceScatter(all) => {
+                    require(count::<f32>(&all).is_multiple_of(ranks), "a reduce-scatter")?;
+                    let len = count::<f32>(&all) / ranks;
+                    let own = own_shard(&all);
+                    (call.ncclReduceScatter)(
+                        all.start,
+                        own,
+                        len,
+                        ncclFloat32,
+                        ncclSum,
+                        handle,
+                        queue,
+                    )
+                }
+                Collective::AllGather(all) => {
+                    require(count::<u8>(&all).is_multiple_of(ranks), "an all-gather")?;
+                    let len = count::<u8>(&all) / ranks;
+                    (call.ncclAllGather)(own_shard(&all), all.start, len, ncclUint8, handle, queue)
+                }
+                Collective::Exchange { sent, received } => {
+                    return self.exchange(link, &sent, &received, stream);
+                }
+            }
         })
     }
 
     /// As one group, so that the order of the transfers cannot make ranks wait for each other.
-    pub fn exchange(&self, sent: &[Range<Address>], received: &[Range<Address>]) -> Result<()> {
-        let transfer = |name, parts: &[Range<Address>]| {
-            (0..).zip(parts).filter(|(_, part)| !part.is_empty()).try_for_each(|(peer, part)| {
-                let len = (part.end - part.start) as usize / size_of::<f32>();
-                // SAFETY: both functions have this type in `nccl.h`, and the part lies in an allocation.
-                check(unsafe {
-                    self.function::<Transfer>(name)?(
-                        part.start,
-                        len,
-                        FLOAT,
-                        peer,
-                        self.communicator,
-                        self.stream,
-                    )
-                })
-            })
+    fn exchange(
+        &self,
+        link: &Communicator,
+        sent: &[Range<Address>],
+        received: &[Range<Address>],
+        stream: Stream,
+    ) -> Result<()> {
+        require(sent.len() == link.ranks && received.len() == link.ranks, "an exchange")?;
+        let queue_transfers = || {
+            for (transfer, parts) in [(self.call.ncclSend, sent), (self.call.ncclRecv, received)] {
+                for (peer, part) in (0..).zip(parts).filter(|(_, part)| !part.is_empty()) {
+                    let len = count::<f32>(part);
+                    // SAFETY: the communicator is open, and the part lies in an allocation.
+                    self.check(unsafe {
+                        transfer(part.start, len, ncclFloat32, peer, link.handle, stream.0)
+                    })?;
+                }
+            }
+            Ok(())
         };
-        // SAFETY: both functions have this type in `nccl.h`.
-        let bracket =
-            |name| check(unsafe { self.function::<unsafe extern "C" fn() -> c_int>(name)?() });
-        bracket("ncclGroupStart")?;
-        let queued = transfer("ncclSend", sent).and_then(|()| transfer("ncclRecv", received));
-        queued.and(bracket("ncclGroupEnd"))
+        // SAFETY: it takes no arguments.
+        self.check(unsafe { (self.call.ncclGroupStart)() })?;
+        let queued = queue_transfers();
+        // SAFETY: it takes no arguments.
+        queued.and(self.check(unsafe { (self.call.ncclGroupEnd)() }))
     }
 }

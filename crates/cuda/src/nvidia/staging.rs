@@ -1,99 +1,139 @@
 //! Pinned memory between the host's slices and the GPU. A copy from or to any other would block.
 
-use cudarc::driver::result::{self, event};
-use cudarc::driver::sys::{self, CUevent, CUresult, CUstream};
+use std::ptr::null_mut;
+use std::sync::Mutex;
 
+use super::cuda::{Cuda, Event, Stream};
+use super::lock;
 use crate::Result;
 use crate::driver::{Address, Ticket};
 
 const SMALLEST_BYTES: usize = 4096;
-/// Once buffers of one size take this much, a copy waits for one of them.
+/// Once busy buffers of one size take this much, a copy waits for one of them.
 const LIMIT_BYTES: usize = 512 << 20;
 
+#[derive(Clone, Copy)]
 struct Buffer {
+    /// It is initialised, and never freed.
     memory: *mut u8,
     bytes: usize,
     /// Marks the end of its last copy.
-    copied: CUevent,
+    copied: Event,
     /// A ticket for it is out.
     is_claimed: bool,
 }
 
+// SAFETY: the memory is touched only by the holder of the buffer's one ticket.
+unsafe impl Send for Buffer {}
+
+/// The lock is held only to find a buffer, so that a loader's copy does not hold up the trainer.
 #[derive(Default)]
 pub(super) struct Staging {
-    buffers: Vec<Buffer>,
+    buffers: Mutex<Vec<Buffer>>,
 }
 
 impl Staging {
-    /// One that neither the GPU nor a ticket has a use for.
-    fn idle(&mut self, bytes: usize) -> Result<usize> {
+    /// Claims a buffer for which the GPU has no more use.
+    fn claim(&self, cuda: &Cuda, bytes: usize) -> Result<Ticket> {
         let bytes = bytes.max(SMALLEST_BYTES).next_power_of_two();
-        let fitting = self
-            .buffers
-            .iter()
-            .enumerate()
-            .filter(|(_, buffer)| buffer.bytes == bytes && !buffer.is_claimed);
-        for (seen, (index, buffer)) in fitting.enumerate() {
-            let must_wait = seen > 0 && seen * bytes >= LIMIT_BYTES;
-            // SAFETY: events are never destroyed.
-            match unsafe {
-                if must_wait {
-                    event::synchronize(buffer.copied)
-                } else {
-                    event::query(buffer.copied)
-                }
-            } {
-                Err(error) if error.0 == CUresult::CUDA_ERROR_NOT_READY => {}
-                outcome => return Ok(outcome.map(|()| index)?),
-            }
+        if let Some(ticket) = self.claim_existing(cuda, bytes)? {
+            return Ok(ticket);
         }
-        // SAFETY: the memory is never freed, and zeroing it makes it fit to be lent as a slice.
-        let memory = unsafe {
-            let memory = result::malloc_host(bytes, 0)?.cast::<u8>();
+        let mut memory = null_mut();
+        // SAFETY: the driver allocates so many bytes. Zeroing makes them fit to be lent as a slice.
+        unsafe {
+            cuda.check((cuda.call.cuMemHostAlloc)(&mut memory, bytes, 0))?;
             memory.write_bytes(0, bytes);
-            memory
-        };
-        let copied = event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING)?;
-        self.buffers.push(Buffer { memory, bytes, copied, is_claimed: false });
-        Ok(self.buffers.len() - 1)
-    }
-
-    /// Returns the event that marks the arrival.
-    pub fn send(&mut self, target: Address, bytes: &[u8], stream: CUstream) -> Result<CUevent> {
-        let index = self.idle(bytes.len())?;
-        let Buffer { memory, copied, .. } = self.buffers[index];
-        // SAFETY: the buffer is large enough and idle, and is not touched again before the event.
-        unsafe {
-            memory.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
-            sys::cuMemcpyHtoDAsync_v2(target, memory.cast(), bytes.len(), stream).result()?;
-            event::record(copied, stream)?;
         }
-        Ok(copied)
+        let buffer = Buffer { memory, bytes, copied: cuda.new_event()?, is_claimed: true };
+        let mut buffers = lock(&self.buffers);
+        buffers.push(buffer);
+        Ok(Ticket(buffers.len() - 1))
     }
 
-    pub fn fetch(&mut self, source: Address, bytes: usize, stream: CUstream) -> Result<Ticket> {
-        let index = self.idle(bytes)?;
-        let buffer = &mut self.buffers[index];
-        buffer.is_claimed = true;
-        // SAFETY: the buffer is large enough and idle, and is not touched again before the event.
-        unsafe {
-            sys::cuMemcpyDtoHAsync_v2(buffer.memory.cast(), source, bytes, stream).result()?;
-            event::record(buffer.copied, stream)?;
+    fn claim_existing(&self, cuda: &Cuda, bytes: usize) -> Result<Option<Ticket>> {
+        let mut buffers = lock(&self.buffers);
+        let mut busy_bytes = 0;
+        for (index, buffer) in buffers.iter_mut().enumerate() {
+            if buffer.bytes != bytes || buffer.is_claimed {
+                continue;
+            }
+            if busy_bytes >= LIMIT_BYTES {
+                cuda.wait_for(buffer.copied)?;
+            }
+            if cuda.has_passed(buffer.copied)? {
+                buffer.is_claimed = true;
+                return Ok(Some(Ticket(index)));
+            }
+            busy_bytes += bytes;
         }
-        Ok(Ticket(index))
+        Ok(None)
     }
 
-    pub fn collect(&mut self, Ticket(index): Ticket, target: &mut [u8]) -> Result<()> {
-        let buffer = &mut self.buffers[index];
-        buffer.is_claimed = false;
+    fn buffer(&self, ticket: &Ticket) -> Buffer {
+        lock(&self.buffers)[ticket.0]
+    }
+
+    /// Gives a buffer back. It is used again once its copy has ended.
+    pub fn release(&self, ticket: Ticket) {
+        lock(&self.buffers)[ticket.0].is_claimed = false;
+    }
+
+    /// The event that marks the end of the ticket's copy.
+    pub fn arrival(&self, ticket: &Ticket) -> Event {
+        self.buffer(ticket).copied
+    }
+
+    /// Starts to copy the parts to the GPU, one after the other.
+    pub fn send(
+        &self,
+        cuda: &Cuda,
+        target: Address,
+        parts: &[&[u8]],
+        stream: Stream,
+    ) -> Result<Ticket> {
+        let bytes = parts.iter().map(|part| part.len()).sum();
+        let ticket = self.claim(cuda, bytes)?;
+        let Buffer { memory, copied, .. } = self.buffer(&ticket);
+        // SAFETY: the buffer holds all parts, is ours alone, and is not touched again before the event.
+        unsafe {
+            let mut end = memory;
+            for part in parts {
+                end.copy_from_nonoverlapping(part.as_ptr(), part.len());
+                end = end.add(part.len());
+            }
+            cuda.check((cuda.call.cuMemcpyHtoDAsync_v2)(target, memory, bytes, stream.0))?;
+        }
+        cuda.record(copied, stream)?;
+        Ok(ticket)
+    }
+
+    /// Starts a copy from the GPU.
+    pub fn fetch(
+        &self,
+        cuda: &Cuda,
+        source: Address,
+        bytes: usize,
+        stream: Stream,
+    ) -> Result<Ticket> {
+        let ticket = self.claim(cuda, bytes)?;
+        let Buffer { memory, copied, .. } = self.buffer(&ticket);
+        // SAFETY: the buffer is large enough, is ours alone, and is not touched before the event.
+        cuda.check(unsafe { (cuda.call.cuMemcpyDtoHAsync_v2)(memory, source, bytes, stream.0) })?;
+        cuda.record(copied, stream)?;
+        Ok(ticket)
+    }
+
+    /// Waits for what was fetched, unless the target is empty.
+    pub fn collect(&self, cuda: &Cuda, ticket: Ticket, target: &mut [u8]) -> Result<()> {
         if !target.is_empty() {
-            // SAFETY: the buffer is initialised, and after the event the GPU no longer writes to it.
-            let arrived = unsafe {
-                event::synchronize(buffer.copied)?;
-                std::slice::from_raw_parts(buffer.memory, buffer.bytes)
-            };
+            let buffer = self.buffer(&ticket);
+            cuda.wait_for(buffer.copied)?;
+            // SAFETY: the buffer is initialised and ours alone, and the GPU has stopped writing to it.
+            let arrived = unsafe { std::slice::from_raw_parts(buffer.memory, buffer.bytes) };
             target.copy_from_slice(&arrived[..target.len()]);
         }
+        self.release(ticket);
         Ok(())
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use procfs_core::FromRead;
 use procfs_core::process::Status;
+use procfs_core::{CpuInfo, FromRead};
 use trainmark_nn::Ranks;
 
 use crate::refusal::{Refusal, RefusalKind, from_another_rank};
@@ -24,25 +24,58 @@ pub(super) struct Placement {
     pub local_rank: usize,
     /// The ranks that may run on the same cores, since the launcher did not bind them apart.
     pub ranks_on_cores: usize,
+    /// The hardware threads on which any rank of this machine may run, where the system tells it.
+    allowed_cores: usize,
+}
+
+/// Containers on one machine have host names of their own, but they share its kernel.
+fn machine_name() -> String {
+    std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
+        .unwrap_or_else(|_| rustix::system::uname().nodename().to_string_lossy().into_owned())
+}
+
+/// The hardware threads on which this process may run.
+fn own_cores() -> Vec<u32> {
+    let status = Status::from_file("/proc/self/status").ok();
+    let ranges = status.and_then(|status| status.cpus_allowed_list).unwrap_or_default();
+    ranges.into_iter().flat_map(|(first, last)| first..=last).collect()
 }
 
 impl Placement {
     pub fn find(ranks: &Ranks) -> Result<Self, Refusal> {
-        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let status = Status::from_file("/proc/self/status").ok();
-        let cores = format!("{:?}", status.and_then(|status| status.cpus_allowed_list));
+        let host = machine_name();
+        let cores = own_cores();
         let all_hosts = all_gather_text(ranks, &host)?;
-        let all_cores = all_gather_text(ranks, &cores)?;
+        let all_cores = ranks.all_gather(&cores).map_err(from_another_rank)?;
 
         let on_node: Vec<usize> =
             (0..ranks.count()).filter(|&rank| all_hosts[rank] == host).collect();
         let distinct_hosts: BTreeSet<_> = all_hosts.iter().collect();
+        let allowed: BTreeSet<_> = on_node.iter().flat_map(|&rank| &all_cores[rank]).collect();
         Ok(Self {
+            allowed_cores: allowed.len(),
             nodes: distinct_hosts.len(),
             ranks_on_node: on_node.len(),
             local_rank: on_node.iter().filter(|&&rank| rank < ranks.index()).count(),
             ranks_on_cores: on_node.iter().filter(|&&rank| all_cores[rank] == cores).count(),
         })
+    }
+
+    /// A warning, if a launcher has bound the ranks to half of this machine or less.
+    pub fn unused_cores(&self) -> Option<String> {
+        let is_launched = self.nodes * self.ranks_on_node > 1;
+        if !is_launched || self.allowed_cores == 0 {
+            return None;
+        }
+        let all_cores = CpuInfo::from_file("/proc/cpuinfo").ok()?.num_cores();
+        if 2 * self.allowed_cores > all_cores {
+            return None;
+        }
+        Some(format!(
+            "the ranks are bound to {} of this node's {all_cores} cores; give mpirun \
+             --bind-to none, or srun --cpus-per-task",
+            self.allowed_cores
+        ))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Which device trains, and whether it can.
 
-use trainmark_nn::{Backend, DType, Gpu, GpuError, Precision};
+use trainmark_nn::{Backend, DType, Gpu, GpuError, Precision, disagreeing_fast_paths};
 
 use super::cluster::Placement;
 use crate::context::Context;
@@ -10,6 +10,9 @@ use crate::workload::Workload;
 
 /// Room for the libraries' workspaces, the transducer's blocks and the gaps between arrays.
 const GPU_SCRATCH_BYTES: f64 = 2e9;
+
+const ONE_VISIBLE_GPU: &str = "each rank sees only one GPU, so NCCL may fail or do without NVLink; \
+    show every rank all GPUs of its node, as with Slurm's --gpus-per-node or --gpu-bind=none";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Device {
@@ -38,7 +41,11 @@ pub(super) fn gpu_refusal(error: GpuError) -> Refusal {
     Refusal::unavailable(error.to_string(), remedy).with_source(error)
 }
 
-pub(super) fn open(request: &Request, placement: &Placement) -> Result<Backend, Refusal> {
+pub(super) fn open(
+    request: &Request,
+    placement: &Placement,
+    warnings: &mut Vec<String>,
+) -> Result<Backend, Refusal> {
     let name = request.device.as_deref().unwrap_or("cpu");
     let Some(device) = Device::parse(name) else {
         let cause = format!("there is no device `{name}`");
@@ -63,13 +70,36 @@ pub(super) fn open(request: &Request, placement: &Placement) -> Result<Backend, 
         }
         (Device::Cuda { index }, Kernels::Fused) => {
             let choose = |visible_gpus| {
+                if visible_gpus > 1 {
+                    return index.unwrap_or(placement.local_rank);
+                }
                 // A launcher may show each rank only its own GPU.
-                let by_rank = if visible_gpus == 1 { 0 } else { placement.local_rank };
-                index.unwrap_or(by_rank)
+                if placement.ranks_on_node > 1 {
+                    warnings.push(ONE_VISIBLE_GPU.to_owned());
+                }
+                index.unwrap_or(0)
             };
-            Ok(Backend::Cuda(Gpu::open(choose, request.precision).map_err(gpu_refusal)?))
+            let gpu = Gpu::open(choose, request.precision).map_err(gpu_refusal)?;
+            Ok(Backend::Cuda(without_wrong_fast_paths(gpu, warnings)?))
         }
     }
+}
+
+fn without_wrong_fast_paths(mut gpu: Gpu, warnings: &mut Vec<String>) -> Result<Gpu, Refusal> {
+    let wrong_paths = disagreeing_fast_paths(&gpu).map_err(|error| {
+        let cause = format!("the GPU failed a trial of its fast kernels: {error}");
+        let remedy =
+            "check the GPU with nvidia-smi, or set TRAINMARK_GPU_PLAIN=attention,interaction";
+        Refusal::unavailable(cause, remedy).with_source(error)
+    })?;
+    for path in wrong_paths {
+        gpu = gpu.without(path);
+        warnings.push(format!(
+            "the fast {} kernels give wrong numbers on this GPU, so slower ones are used",
+            path.name()
+        ));
+    }
+    Ok(gpu)
 }
 
 /// The form of the ops and the hardware, as the log and the briefing give them.
@@ -105,14 +135,16 @@ pub(super) fn check_gpu(gpu: &Gpu, workload: &Workload) -> Result<(), Refusal> {
 pub(super) fn connect_gpus(context: &Context) -> Result<(), Refusal> {
     let ranks = &context.ranks;
     let Some(gpu) = context.backend.gpu() else { return Ok(()) };
-    if ranks.count() == 1 {
-        return Ok(());
+    let Some(patience) = ranks.patience() else { return Ok(()) };
+    // A rank without NCCL fails here, before the others wait for it there.
+    gpu.load_collectives().map_err(gpu_refusal)?;
+    let mut own_id = Vec::new();
+    if ranks.is_first() {
+        own_id.push(gpu.nccl_unique_id().map_err(gpu_refusal)?);
     }
-    // Every rank makes an id, so that one without NCCL fails here. All then use that of the first.
-    let own_id = gpu.nccl_unique_id().map_err(gpu_refusal)?;
-    let ids = ranks.all_gather(&[own_id]).map_err(from_another_rank)?;
-    gpu.connect(ids[0][0], ranks.index(), ranks.count()).map_err(|error| {
-        let remedy = "give each rank a GPU of its own";
+    let ids = ranks.all_gather(&own_id).map_err(from_another_rank)?;
+    gpu.connect_with(ids[0][0], ranks.index(), ranks.count(), patience).map_err(|error| {
+        let remedy = "start one rank for each GPU, and let every rank see all GPUs of its node";
         Refusal::unavailable(error.to_string(), remedy).with_source(error)
     })
 }

@@ -36,6 +36,7 @@ use crate::workload::Workload;
 pub(crate) struct CheckedRun<B: Benchmark> {
     pub briefing: Briefing,
     pub plan: Plan<B>,
+    pub config: B::Config,
     pub common: Common,
     pub context: Context,
     pub task: Task,
@@ -67,7 +68,9 @@ pub(crate) fn check<B: Benchmark>(
 
     // Where, and on what?
     let seed = cluster::common_seed(request)?;
-    let backend = device::open(request, &placement)?;
+    let mut warnings = Vec::from_iter(request.ranks.warning().map(str::to_owned));
+    warnings.extend(placement.unused_cores());
+    let backend = device::open(request, &placement, &mut warnings)?;
     let context = Context { backend, seed: Seed::new(seed), ranks: request.ranks.clone() };
     let pool = resources::thread_pool(request.threads, &placement)?;
     check_save_path(request)?;
@@ -94,6 +97,10 @@ pub(crate) fn check<B: Benchmark>(
 
     // What should the user know?
     standing.assess(workload, &data, request.seed, purpose);
+    warnings.append(&mut standing.warnings);
+    if let Some(gpu) = context.backend.gpu() {
+        standing.notes.push(format!("the GPU runs on: {}", gpu.libraries().join(", ")));
+    }
     let briefing = Briefing {
         benchmark: B::NAME,
         preset: preset.name.to_owned(),
@@ -113,7 +120,7 @@ pub(crate) fn check<B: Benchmark>(
         memory_bytes: workload.memory_bytes,
         settings: resolved.settings.to_string(),
         notes: standing.notes,
-        warnings: standing.warnings,
+        warnings,
     };
     let config_name = match &request.config_file {
         Some(path) => file_name(path),
@@ -122,6 +129,7 @@ pub(crate) fn check<B: Benchmark>(
     let run = CheckedRun {
         briefing,
         plan,
+        config: resolved.config,
         common: resolved.common,
         context,
         task: standing.task,

@@ -38,6 +38,7 @@ pub(super) fn describe(
     probe.peak_gpu_memory_bytes = timings.peak_gpu_memory_bytes;
     add_machine(&mut probe, timings, subject)?;
     probe.warnings.extend(drift_warning(timings));
+    probe.warnings.extend(crate::run::gpu_warnings(&subject.context));
 
     if let (Some(fitted), Some(seconds)) = (&subject.fitted, timings.evaluation_seconds) {
         probe.reductions.clone_from(&fitted.reductions);

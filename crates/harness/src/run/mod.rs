@@ -11,8 +11,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::time::Duration;
 
-use trainmark_clock::Initialising;
-use trainmark_nn::Ranks;
+use trainmark_clock::{Entry, Initialising};
+use trainmark_nn::{Gpu, Ranks};
 
 pub(crate) use self::outcome::Observer;
 use self::outcome::from_clock;
@@ -35,6 +35,7 @@ pub(crate) fn execute<B: Benchmark>(
         result: Err(abort),
         time_to_train: Duration::ZERO,
         save_error: None,
+        warnings: Vec::new(),
     })
 }
 
@@ -45,11 +46,14 @@ fn run_on_clock<B: Benchmark, W: Write>(
     observer: Observer,
     interrupt: Interrupt,
 ) -> Result<Outcome, Abort> {
-    let setup = begin_log(&run, sink)?;
-    let CheckedRun { plan, context, task, max_steps, has_generated_inputs, save, .. } = run;
+    let mut setup = begin_log(&run, sink)?;
+    let CheckedRun { plan, config, context, task, max_steps, has_generated_inputs, save, .. } = run;
     let Plan { blueprint, source, workload } = plan;
-    let built = catching_panics(|| Ok(B::build(blueprint, &context)?));
+    let built = catching_panics(|| Ok(build_and_warm_up::<B>(blueprint, &config, &context)?));
     tell_other_ranks(&built, &context.ranks);
+    for warning in gpu_warnings(&context) {
+        setup.record(Entry::new("trainmark_gpu_warning", warning)).map_err(from_clock)?;
+    }
 
     // Even a model that could not be built gets a start and an aborted stop, so the log says why.
     let clock = start_clock(setup, &context)?;
@@ -70,7 +74,28 @@ fn run_on_clock<B: Benchmark, W: Write>(
     {
         outcome.save_error = Some(format!("cannot write {}: {error}", path.display()));
     }
+    if let Some(gpu) = context.backend.gpu() {
+        gpu.disconnect();
+    }
     Ok(outcome)
+}
+
+fn build_and_warm_up<B: Benchmark>(
+    blueprint: B::Blueprint,
+    config: &B::Config,
+    context: &Context,
+) -> Result<B, Failure> {
+    let mut model = B::build(blueprint, context)?;
+    if let Some(gpu) = context.backend.gpu() {
+        model.warm_up(config, context)?;
+        gpu.synchronise()?;
+    }
+    Ok(model)
+}
+
+/// What has made the GPU slower than it should be.
+pub(crate) fn gpu_warnings(context: &Context) -> Vec<String> {
+    context.backend.gpu().map(Gpu::warnings).unwrap_or_default()
 }
 
 fn begin_log<B: Benchmark, W: Write>(
@@ -134,7 +159,7 @@ fn stop_clock<W: Write>(
             Err(abort)
         }
     };
-    Ok(Outcome { result, time_to_train, save_error: None })
+    Ok(Outcome { result, time_to_train, save_error: None, warnings: gpu_warnings(context) })
 }
 
 /// Without this, the other ranks would wait for ever in their next collective.

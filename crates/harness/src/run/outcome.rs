@@ -91,6 +91,8 @@ pub struct Outcome {
     pub time_to_train: Duration,
     /// Why the weights were not saved, if that was asked for and failed.
     pub save_error: Option<String>,
+    /// What made the run slower than it should have been.
+    pub warnings: Vec<String>,
 }
 
 /// Where a run stands. It is reported after every update and every evaluation.

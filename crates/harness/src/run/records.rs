@@ -65,8 +65,11 @@ pub(super) fn identity(briefing: &Briefing, common: &Common) -> Vec<Entry> {
 }
 
 /// The GPU's model, if there is one. The clock records the rest of the machine.
-pub(super) fn gpu(backend: &Backend) -> Option<Entry> {
-    Some(Entry::new("trainmark_gpu", backend.gpu()?.name().ok()?))
+pub(super) fn gpu(backend: &Backend) -> Vec<Entry> {
+    let Some(gpu) = backend.gpu() else { return Vec::new() };
+    let mut entries = Vec::from_iter(gpu.name().ok().map(|name| Entry::new("trainmark_gpu", name)));
+    entries.push(Entry::new("trainmark_gpu_libraries", gpu.libraries().join("; ")));
+    entries
 }
 
 /// The name of the file of settings, in the rounds that ask for it.

@@ -20,20 +20,19 @@ pub(super) fn dot_interaction(
     cpu: &Cpu,
     layer: &DotInteraction,
     dense: &Value,
-    rows: &[u32],
+    rows: Vec<u32>,
 ) -> Result<Value> {
     let Forward { output, mut vectors } = if cpu.ranks.count() == 1 {
         let tables: Vec<_> = layer.tables.iter().map(|&table| cpu.weights.of(table)).collect();
-        forward(layer, &dense.array, &tables, rows)
+        forward(layer, &dense.array, &tables, &rows)
     } else {
         let fetched =
-            fetch_rows(&cpu.ranks, &cpu.weights.sparse, &layer.tables, layer.width, rows)?;
+            fetch_rows(&cpu.ranks, &cpu.weights.sparse, &layer.tables, layer.width, &rows)?;
         let tables = vec![&fetched.table[..]; layer.tables.len()];
         forward(layer, &dense.array, &tables, &fetched.rows)
     };
     let output = Value::constant(output, (dense.rows(), layer.outputs()));
     let saved_layer = layer.clone();
-    let rows = rows.to_vec();
     Ok(output.recorded(&[dense], &layer.tables, move |pass, dy| {
         let layer = saved_layer;
         let d_dense = backward(&layer, &mut vectors, &dy);

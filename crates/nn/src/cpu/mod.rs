@@ -30,9 +30,9 @@ pub(crate) use self::weights::{Cpu, Value};
 use crate::form::{BackwardResult, Extent, Form, State, same_form};
 use crate::layout::Spec;
 use crate::ops::{
-    AttentionCall, ConvBlock, CustomOp, Deferred, DotInteraction, Dropout, Epilogue, Joint,
-    JointInput, Linear, Lstm, LstmState, Norm, Pointwise, Recomputed, Rotary, SegmentationLabels,
-    Sequences, TableRows, UpBlock,
+    AttentionCall, CheckedRows, ConvBlock, CustomOp, Deferred, DotInteraction, Dropout, Epilogue,
+    Joint, JointInput, Linear, Lstm, LstmState, Norm, Pointwise, Recomputed, Rotary,
+    SegmentationLabels, Sequences, TableRows, UpBlock,
 };
 use crate::optim::{AdamStep, NesterovStep, Scaling};
 use crate::{Activation, Layout, Objective, Params, Result, plain, tape};
@@ -66,6 +66,10 @@ impl Form for Cpu {
 
     fn linear(&self, layer: Linear, x: &Activation, epilogue: Epilogue) -> Result<Activation> {
         Ok(linear::linear(self, layer, x.cpu()?, epilogue)?.into())
+    }
+
+    fn linear_each(&self, layers: &[Linear], x: &Activation) -> Result<Vec<Activation>> {
+        layers.iter().map(|&layer| self.linear(layer, x, Epilogue::None)).collect()
     }
 
     fn norm(&self, layer: Norm, x: &Activation) -> Result<Activation> {
@@ -137,9 +141,9 @@ impl Form for Cpu {
         &self,
         layer: &DotInteraction,
         dense: &Activation,
-        rows: &[u32],
+        rows: CheckedRows,
     ) -> Result<Activation> {
-        Ok(interaction::dot_interaction(self, layer, dense.cpu()?, rows)?.into())
+        Ok(interaction::dot_interaction(self, layer, dense.cpu()?, rows.rows)?.into())
     }
 
     fn lstm(
@@ -182,6 +186,10 @@ impl Form for Cpu {
         let loss = tape::backward(self, params, objective);
         let reached = std::mem::take(&mut self.gradients().reached);
         Ok(BackwardResult { loss: loss?, reached })
+    }
+
+    fn expect_last_backward(&self) -> Result<()> {
+        Ok(())
     }
 
     fn gradient_norm(&self) -> Result<f64> {

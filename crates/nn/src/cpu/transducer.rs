@@ -39,6 +39,7 @@ pub(super) fn loss(cpu: &Cpu, joint: Joint, input: &JointInput) -> Result<Term> 
         encoded: &encoded.array,
         predicted: &predicted.array,
         input,
+        cells: input.cells(joint),
     };
     let mut sums = GradientSums {
         weight: Buffer::zeros(output.inputs * output.outputs),
@@ -97,6 +98,7 @@ struct Network<'a> {
     encoded: &'a [f32],
     predicted: &'a [f32],
     input: &'a JointInput<'a>,
+    cells: Vec<Cell>,
 }
 
 /// The forward pass of some consecutive cells.
@@ -134,7 +136,7 @@ impl Network<'_> {
     /// Sets `ways` to the log-probabilities of the cells from `start` on.
     fn forward(&self, start: usize, ways: &mut [Ways]) -> Block {
         let range = start..start + ways.len();
-        let cells = &self.input.cells[range.clone()];
+        let cells = &self.cells[range.clone()];
         let hidden = self.hidden_layer(start, cells);
         let mut probabilities = linear::output(self.weights, self.joint.output, &hidden);
 
@@ -178,7 +180,7 @@ impl Network<'_> {
     fn backward(&self, block: Block, ways: &[Ways], sums: &mut GradientSums) {
         let Linear { inputs: width, outputs: classes, .. } = self.joint.output;
         let Block { cells, mut hidden, mut probabilities } = block;
-        let cells = &self.input.cells[cells];
+        let cells = &self.cells[cells];
 
         // Most cells lie on no likely alignment, and have no gradient. The others move together.
         let visited: Vec<_> = (0..cells.len()).filter(|&cell| ways[cell] != [0.0; 2]).collect();

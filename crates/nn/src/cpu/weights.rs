@@ -91,6 +91,11 @@ impl Taped for Cpu {
         Ok(terms)
     }
 
+    /// The CPU sums its gradients over the ranks after the backward pass.
+    fn gradients_are_final_from(&self, _: usize) -> Result<()> {
+        Ok(())
+    }
+
     fn to_host(gradient: &Buffer) -> Result<Vec<f32>> {
         Ok(gradient.to_vec())
     }

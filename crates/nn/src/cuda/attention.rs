@@ -1,4 +1,4 @@
-//! Attention as batched products. Only here are sequences padded, to the longest of their batch.
+//! Attention as batched products, where flash attention does not apply. Only here are sequences padded, to the longest of their batch.
 //!
 //! A part is one query head on one sequence. Each product has one matrix for each part.
 
@@ -8,6 +8,7 @@ use trainmark_cuda::Threads::{Stripes, Warps};
 use trainmark_cuda::{Array, Gpu, Matrix, Real};
 
 use super::elementwise::add_to_f32;
+use super::flash;
 use super::weights::{Pass, Value};
 use crate::Result;
 use crate::ops::{AttentionCall, Packing, QueryBlock};
@@ -146,6 +147,9 @@ impl Scores {
 }
 
 pub(super) fn attention(call: AttentionCall, inputs: [&Value; 3]) -> Result<Value> {
+    if flash::suits(inputs[0].array.gpu(), &call) {
+        return flash::attention(call, inputs);
+    }
     let arrays = inputs.map(|input| input.array.clone());
     let shape = &inputs[0].shape;
     if let Some(size) = call.block_queries {

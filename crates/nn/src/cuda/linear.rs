@@ -32,6 +32,44 @@ const NOT_ACTIVATED: Activated = Activated { function: Function::Identity, saved
 
 /// Works along the last axis.
 pub(super) fn linear(cuda: &Cuda, layer: Linear, x: &Value, epilogue: Epilogue) -> Result<Value> {
+    finish(cuda, layer, x, product(cuda, layer, &x.array)?, epilogue)
+}
+
+/// Layers of one shape that were declared in a row, such as those of query, key and value, make
+/// their products in one call.
+pub(super) fn linear_each(cuda: &Cuda, layers: &[Linear], x: &Value) -> Result<Vec<Value>> {
+    let mut weights: Vec<_> = layers.iter().map(|layer| layer.weight).collect();
+    weights.sort_by_key(|weight| weight.range().start);
+    let Some((all_weights, stride)) = cuda.evenly_spaced(&weights) else {
+        return layers.iter().map(|&layer| linear(cuda, layer, x, Epilogue::None)).collect();
+    };
+    let Linear { inputs, outputs, .. } = layers[0];
+    let all_weights = all_weights.spaced_matrices(outputs, inputs, stride);
+    let products = x.array.matrix(inputs).repeated(layers.len()).times(all_weights.transposed())?;
+    let mut values = Vec::new();
+    for &layer in layers {
+        let index =
+            weights.partition_point(|other| other.range().start < layer.weight.range().start);
+        let own_product = products.rows(&(index..index + 1), x.rows() * outputs);
+        values.push(finish(cuda, layer, x, own_product, Epilogue::None)?);
+    }
+    Ok(values)
+}
+
+/// `x · weightᵀ`
+fn product(cuda: &Cuda, layer: Linear, x: &Array<Real>) -> Result<Array<Real>> {
+    let weight = cuda.working(layer.weight);
+    Ok(x.matrix(layer.inputs).times(weight.matrix(layer.inputs).transposed())?)
+}
+
+/// Turns the product into the layer's output, and puts the layer on the tape.
+fn finish(
+    cuda: &Cuda,
+    layer: Linear,
+    x: &Value,
+    y: Array<Real>,
+    epilogue: Epilogue,
+) -> Result<Value> {
     let mut inputs = vec![x];
     let mut residual_dropout = None;
     if let Epilogue::Residual { skip, dropout } = epilogue {
@@ -39,7 +77,7 @@ pub(super) fn linear(cuda: &Cuda, layer: Linear, x: &Value, epilogue: Epilogue) 
         residual_dropout = Some(dropout);
     }
     let input = x.array.clone();
-    let (y, activated) = output_with(cuda, layer, &input, epilogue)?;
+    let activated = apply_epilogue(cuda, layer, &y, epilogue)?;
     let y = Value::constant(y, x.shape_with_width(layer.outputs));
 
     Ok(y.recorded(&inputs, &layer.params(), move |pass, dy| match residual_dropout {
@@ -59,20 +97,20 @@ pub(super) fn linear(cuda: &Cuda, layer: Linear, x: &Value, epilogue: Epilogue) 
 
 /// `x · weightᵀ + bias`
 pub(super) fn output(cuda: &Cuda, layer: Linear, x: &Array<Real>) -> Result<Array<Real>> {
-    let (y, _) = output_with(cuda, layer, x, Epilogue::None)?;
+    let y = product(cuda, layer, x)?;
+    apply_epilogue(cuda, layer, &y, Epilogue::None)?;
     Ok(y)
 }
 
-fn output_with(
+/// Adds the bias to a product and applies the epilogue, in place.
+fn apply_epilogue(
     cuda: &Cuda,
     layer: Linear,
-    x: &Array<Real>,
+    y: &Array<Real>,
     epilogue: Epilogue,
-) -> Result<(Array<Real>, Activated)> {
-    let weight = cuda.working(layer.weight);
-    let y = x.matrix(layer.inputs).times(weight.matrix(layer.inputs).transposed())?;
+) -> Result<Activated> {
     if layer.bias.is_none() && matches!(epilogue, Epilogue::None) {
-        return Ok((y, NOT_ACTIVATED));
+        return Ok(NOT_ACTIVATED);
     }
 
     let mut before = None;
@@ -92,15 +130,15 @@ fn output_with(
             NOT_ACTIVATED
         }
     };
-    let rows = x.len() / layer.inputs;
+    let rows = y.len() / layer.outputs;
     let width = layer.outputs;
     let bias = layer.bias.map(|bias| cuda.in_f32(bias)).transpose()?;
     cuda.gpu.launch(
         "linear_epilogue",
         Stripes { rows, width },
-        &[&y, &before, &bias, &skipped, &rows, &width, &(activated.function as u32), &mask],
+        &[y, &before, &bias, &skipped, &rows, &width, &(activated.function as u32), &mask],
     )?;
-    Ok((y, activated))
+    Ok(activated)
 }
 
 fn backward(

@@ -116,8 +116,13 @@ fn backward(
             d_previous.add_product(gates.matrix(4 * width), weight.matrix(width))?;
         }
     }
-    let previous_rows =
-        sequences.map(|sequence, step| sequences.row(sequence, step.checked_sub(1)?));
+    let mut previous_rows = Vec::with_capacity(sequences.rows());
+    for step in sequences.steps() {
+        match step.previous_rows {
+            Some(rows) => previous_rows.extend(rows.map(Some)),
+            None => previous_rows.resize(step.rows.end, None),
+        }
+    }
     let previous_hidden = Selection::new(&cuda.gpu, &previous_rows, width)?.take(&states.hidden)?;
     linear::add_parameter_gradients(cuda, layer.from_hidden, &previous_hidden, gates)
 }

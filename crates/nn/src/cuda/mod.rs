@@ -7,16 +7,19 @@ mod attention;
 mod conv;
 mod dense;
 mod elementwise;
+mod flash;
 mod interaction;
 mod linear;
 mod losses;
 mod lstm;
 mod norm;
 mod optim;
+mod overlap;
 mod rows;
 mod tables;
 mod transducer;
 mod weights;
+mod windows;
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -25,13 +28,15 @@ use candle_core::{Device, Shape, Tensor};
 
 pub(crate) use self::optim::squared_norm;
 pub(crate) use self::rows::{argmax, concat_rows, take_rows};
+pub(crate) use self::tables::StagedRows;
 pub(crate) use self::weights::{Cuda, Value};
+pub(crate) use self::windows::GpuWindows;
 use crate::form::{BackwardResult, Extent, Form, State, same_form};
 use crate::layout::Spec;
 use crate::ops::{
-    AttentionCall, ConvBlock, CustomOp, Deferred, DotInteraction, Dropout, Epilogue, Joint,
-    JointInput, Linear, Lstm, LstmState, Norm, Pointwise, Recomputed, Rotary, SegmentationLabels,
-    Sequences, TableRows, UpBlock,
+    AttentionCall, CheckedRows, ConvBlock, CustomOp, Deferred, DotInteraction, Dropout, Epilogue,
+    Joint, JointInput, Linear, Lstm, LstmState, Norm, Pointwise, Recomputed, Rotary,
+    SegmentationLabels, Sequences, TableRows, UpBlock,
 };
 use crate::optim::{AdamStep, NesterovStep, Scaling};
 use crate::{Activation, Layout, Objective, Params, Result, plain, tape};
@@ -63,6 +68,10 @@ impl Form for Cuda {
 
     fn linear(&self, layer: Linear, x: &Activation, epilogue: Epilogue) -> Result<Activation> {
         Ok(linear::linear(self, layer, x.cuda()?, epilogue)?.into())
+    }
+
+    fn linear_each(&self, layers: &[Linear], x: &Activation) -> Result<Vec<Activation>> {
+        Ok(linear::linear_each(self, layers, x.cuda()?)?.into_iter().map(Into::into).collect())
     }
 
     fn norm(&self, layer: Norm, x: &Activation) -> Result<Activation> {
@@ -134,7 +143,7 @@ impl Form for Cuda {
         &self,
         layer: &DotInteraction,
         dense: &Activation,
-        rows: &[u32],
+        rows: CheckedRows,
     ) -> Result<Activation> {
         Ok(interaction::dot_interaction(self, layer, dense.cuda()?, rows)?.into())
     }
@@ -182,17 +191,22 @@ impl Form for Cuda {
         Ok(BackwardResult { loss: loss?, reached })
     }
 
+    fn expect_last_backward(&self) -> Result<()> {
+        overlap::begin(self)
+    }
+
     fn gradient_norm(&self) -> Result<f64> {
         Ok(squared_norm(&self.gradients)?.read()?[0].sqrt())
     }
 
     fn clear_gradients(&mut self) -> Result<()> {
-        self.gradients = self.gpu.zeros(self.gradients.len())?;
+        self.gradients.fill_with_zeros()?;
         self.pending().sparse.clear();
         Ok(())
     }
 
     fn accumulate(&mut self, sum: &mut State, scaling: Scaling) -> Result<()> {
+        overlap::refuse_if_begun(self)?;
         optim::add_gradients_to(self, self.array_of(sum, Extent::All)?, scaling)
     }
 
@@ -203,7 +217,7 @@ impl Form for Cuda {
     }
 
     fn reduce_gradients(&mut self) -> Result<()> {
-        optim::reduce_gradients(self)
+        overlap::reduce_gradients(self)
     }
 
     fn zero_state(&self, extent: Extent) -> Result<State> {

@@ -12,8 +12,6 @@ use crate::shard::Shard;
 
 /// What one warp takes of a tensor.
 const PIECE_ELEMENTS: usize = 4096;
-/// 256 MiB. NCCL needs larger messages than MPI to reach its bandwidth.
-const BUCKET_ELEMENTS: usize = 1 << 26;
 
 /// A piece's flags, as in `optimisers.cu`.
 const IS_DECAYED: usize = 1;
@@ -52,26 +50,6 @@ pub(super) fn add_gradients_to(cuda: &Cuda, sum: &Array<f32>, scaling: Scaling) 
         Packs(len),
         &[sum, &cuda.gradients, &len, &scaling.factor, &squared_norm, &limit, &margin],
     )?)
-}
-
-pub(super) fn reduce_gradients(cuda: &Cuda) -> Result<()> {
-    if cuda.ranks.count() == 1 {
-        return Ok(());
-    }
-    // A GPU would wait for ever for a rank that has failed.
-    cuda.ranks.barrier()?;
-    let len = cuda.gradients.len();
-    let shard = cuda.trained.shard;
-    if !shard.is_whole() {
-        cuda.gpu.reduce_scatter(&cuda.gradients)?;
-        cuda.gradients.slice(0..shard.start).fill_with_zeros()?;
-        return Ok(cuda.gradients.slice(shard.range().end..len).fill_with_zeros()?);
-    }
-    for start in (0..len).step_by(BUCKET_ELEMENTS) {
-        let end = len.min(start + BUCKET_ELEMENTS);
-        cuda.gpu.sum_over_ranks(&cuda.gradients.slice(start..end))?;
-    }
-    Ok(())
 }
 
 pub(super) fn sgd_update(cuda: &Cuda, scaling: Scaling, rate: f64) -> Result<()> {

@@ -1,13 +1,38 @@
 //! The rows of sparse tables: where a batch finds them, and how their gradients get back.
 
 use trainmark_cuda::Threads::{Each, Warps};
-use trainmark_cuda::{Array, Real};
+use trainmark_cuda::{Array, Gpu, Real, Upload};
 
 use super::weights::Cuda;
 use crate::ops::DotInteraction;
 use crate::profile::{Op, timed};
 use crate::sharded::{DistinctRows, in_elements};
 use crate::{Ranks, Result};
+
+/// What can be made of a batch's rows without the other ranks, and so by a loader.
+pub(crate) struct StagedRows {
+    /// For each `[sample, table]`: its row, or with several ranks which of the distinct rows it is.
+    indices: Upload<u32>,
+    /// Where each distinct row lies in its owner's tables. It is empty if there is one rank.
+    offsets: Vec<u64>,
+    /// How many of those each rank owns.
+    counts: Vec<usize>,
+}
+
+impl StagedRows {
+    pub fn new(gpu: &Gpu, layer: &DotInteraction, rows: &[u32], ranks: usize) -> Result<Self> {
+        if ranks == 1 {
+            let indices = gpu.start_upload(&[rows])?;
+            return Ok(Self { indices, offsets: Vec::new(), counts: vec![0] });
+        }
+        let distinct = DistinctRows::new(&layer.tables, layer.width, rows, ranks);
+        Ok(Self {
+            indices: gpu.start_upload(&[&distinct.indices])?,
+            offsets: distinct.offsets.iter().map(|&offset| offset as u64).collect(),
+            counts: distinct.counts,
+        })
+    }
+}
 
 /// Where a batch finds its rows.
 pub(super) struct Lookups {
@@ -34,7 +59,12 @@ struct RowExchange {
 
 impl Lookups {
     /// Also returns the floats that hold the rows: the tables, or what was fetched from all ranks.
-    pub fn new(cuda: &Cuda, layer: &DotInteraction, rows: &[u32]) -> Result<(Self, Array<f32>)> {
+    pub fn new(
+        cuda: &Cuda,
+        layer: &DotInteraction,
+        wanted: StagedRows,
+    ) -> Result<(Self, Array<f32>)> {
+        let rows = wanted.indices.arrived()?;
         let gpu = &cuda.gpu;
         let width = layer.width;
         let slots = layer.vectors().next_multiple_of(8);
@@ -42,14 +72,12 @@ impl Lookups {
             let starts: Vec<_> =
                 layer.tables.iter().map(|table| table.range().start as u64).collect();
             let starts = gpu.upload(&starts)?;
-            let lookups = Self { starts, rows: gpu.upload(rows)?, slots, width, exchange: None };
+            let lookups = Self { starts, rows, slots, width, exchange: None };
             return Ok((lookups, cuda.sparse.clone()));
         }
 
-        let wanted = DistinctRows::new(&layer.tables, width, rows, cuda.ranks.count());
         let asked = cuda.ranks.all_to_all(&wanted.offsets, &wanted.counts)?;
-        let offsets: Vec<_> = asked.values.iter().map(|&offset| offset as u64).collect();
-        let offsets = gpu.upload(&offsets)?;
+        let offsets = gpu.upload(&asked.values)?;
         let answers = gpu.uninit::<f32>(offsets.len() * width)?;
         gpu.launch(
             "gather_at",
@@ -61,7 +89,7 @@ impl Lookups {
         let floats = all_to_all(&cuda.ranks, &answers, &served, &fetched)?;
         let lookups = Self {
             starts: gpu.zeros(layer.tables.len())?,
-            rows: gpu.upload(&wanted.indices)?,
+            rows,
             slots,
             width,
             exchange: Some(RowExchange { offsets, served, fetched }),

@@ -1,11 +1,12 @@
 //! The joint network and its loss, in blocks of cells.
 //!
-//! The backward pass computes every block again, except the last, which is still at hand.
+//! The backward pass computes a block again unless it was kept. The last always is, and all are if
+//! they take a small part of the memory.
 
 use std::ops::Range;
 
 use trainmark_cuda::Threads::{Blocks, Stripes, Warps};
-use trainmark_cuda::{Array, Mask, Real};
+use trainmark_cuda::{Array, Gpu, Mask, Real};
 
 use super::linear;
 use super::weights::{Cuda, Term, Value};
@@ -14,6 +15,8 @@ use crate::{Loss, Result};
 
 /// A GPU's blocks are so many times those of the CPU.
 const BLOCK_FACTOR: usize = 16;
+/// All blocks are kept if the GPU has at least so many times their memory.
+const MEMORY_PER_KEPT_BYTE: usize = 32;
 /// A cell's row of `encoded`, its row of `predicted`, and its next label.
 const CELL_FIELDS: usize = 3;
 
@@ -128,39 +131,40 @@ pub(super) fn loss(cuda: &Cuda, joint: Joint, input: &JointInput) -> Result<Term
     let gpu = &cuda.gpu;
     let encoded = input.encoded.cuda()?;
     let predicted = input.predicted.cuda()?;
-    let mut table = Vec::new();
-    for cell in &input.cells {
-        table.extend([cell.encoded_row, cell.predicted_row, cell.next_label].map(|n| n as u32));
-    }
+    let lattices = upload_lattices(gpu, input)?;
     let cells = Cells {
         output: joint.output,
         encoded: encoded.array.clone(),
         predicted: predicted.array.clone(),
-        table: gpu.upload(&table)?,
+        table: list_cells(joint, input, &lattices)?,
         mask: input.dropout.gpu_mask(),
     };
 
-    let count = input.cells.len();
+    let count = input.cell_count();
     let block_len = BLOCK_FACTOR * joint.block_cells;
     let ranges: Vec<_> =
         (0..count).step_by(block_len).map(|start| start..count.min(start + block_len)).collect();
     let steps = Steps { pairs: gpu.uninit(2 * count)?, log_sums: gpu.uninit(count)? };
-    let mut last_block = None;
+    let cell_bytes =
+        (joint.output.inputs + joint.output.outputs) * gpu.precision().activation_bytes();
+    let keeps_all = (MEMORY_PER_KEPT_BYTE * count * cell_bytes) as u64 <= gpu.total_bytes();
+    let mut kept_blocks = Vec::new();
     for range in &ranges {
-        // Only one block is in memory at a time.
-        drop(last_block.take());
+        if !keeps_all {
+            kept_blocks.clear();
+        }
         let block = cells.forward(cuda, range)?;
         cells.fill_steps(range, &block, &steps)?;
-        last_block = Some(block);
+        kept_blocks.push(block);
     }
-    let total = sum_over_paths(cuda, input, &steps)?;
+    let total = sum_over_paths(input, &lattices, &steps)?;
 
     Ok(Term::new(Loss::on_gpu(&total)?, &[encoded, predicted], move |pass, weight| {
         let cuda = pass.form;
         let d_encoded = cuda.gpu.zeros(cells.encoded.len())?;
         let d_predicted = cuda.gpu.zeros(cells.predicted.len())?;
         for range in ranges.iter().rev() {
-            let block = match last_block.take() {
+            let block = match kept_blocks.pop() {
                 Some(block) => block,
                 None => cells.forward(cuda, range)?,
             };
@@ -172,16 +176,56 @@ pub(super) fn loss(cuda: &Cuda, joint: Joint, input: &JointInput) -> Result<Term
     }))
 }
 
-/// Returns the batch's negative log-likelihood, and turns the steps into their posteriors.
-fn sum_over_paths(cuda: &Cuda, input: &JointInput, steps: &Steps) -> Result<Array<f64>> {
+fn upload_numbers(gpu: &Gpu, numbers: &[usize]) -> Result<Array<u32>> {
+    let numbers: Vec<_> = numbers.iter().map(|&number| number as u32).collect();
+    Ok(gpu.upload(&numbers)?)
+}
+
+/// The first cell, the frames and the columns of each utterance.
+fn upload_lattices(gpu: &Gpu, input: &JointInput) -> Result<Array<u32>> {
     let mut lattices = Vec::new();
     for lattice in &input.lattices {
-        lattices.extend([lattice.cells.start, lattice.frames(), lattice.columns].map(|n| n as u32));
+        lattices.extend([lattice.cells.start, lattice.frames(), lattice.columns]);
     }
-    let lattices = cuda.gpu.upload(&lattices)?;
-    let total = cuda.gpu.zeros(1)?;
-    let scratch = cuda.gpu.uninit::<f64>(2 * input.cells.len())?;
-    let utterances = Blocks(input.lattices.len());
-    cuda.gpu.launch("lattice", utterances, &[&total, &steps.pairs, &scratch, &lattices])?;
+    upload_numbers(gpu, &lattices)
+}
+
+/// Makes the table of cells on the GPU. The host would take milliseconds over half a million.
+fn list_cells(joint: Joint, input: &JointInput, lattices: &Array<u32>) -> Result<Array<u32>> {
+    let gpu = lattices.gpu();
+    let mut sources = Vec::new();
+    let mut labels = Vec::new();
+    for (utterance, own_labels) in input.labels.iter().enumerate() {
+        sources.extend([input.frames.place(utterance), input.steps.place(utterance), labels.len()]);
+        labels.extend_from_slice(own_labels);
+    }
+    let sources = upload_numbers(gpu, &sources)?;
+    let frame_starts = upload_numbers(gpu, input.frames.starts())?;
+    let step_starts = upload_numbers(gpu, input.steps.starts())?;
+    let labels = gpu.upload(&labels)?;
+
+    let utterances = input.lattices.len();
+    let count = input.cell_count();
+    let blank = joint.blank() as u32;
+    let table = gpu.uninit(CELL_FIELDS * count)?;
+    #[rustfmt::skip]
+    gpu.launch("list_cells", Blocks(utterances), &[
+        &table, lattices, &sources, &frame_starts, &step_starts, &labels, &utterances, &count, &blank,
+    ])?;
+    Ok(table)
+}
+
+/// Returns the batch's negative log-likelihood, and turns the steps into their posteriors.
+fn sum_over_paths(input: &JointInput, lattices: &Array<u32>, steps: &Steps) -> Result<Array<f64>> {
+    let gpu = lattices.gpu();
+    let utterances = input.lattices.len();
+    let cells = input.cell_count();
+    let total = gpu.zeros(1)?;
+    let scratch = gpu.uninit::<f64>(2 * cells)?;
+    gpu.launch(
+        "lattice",
+        Blocks(utterances),
+        &[&total, &steps.pairs, &scratch, lattices, &utterances, &cells],
+    )?;
     Ok(total)
 }

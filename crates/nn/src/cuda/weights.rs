@@ -7,6 +7,7 @@ use trainmark_cuda::{Array, Gpu, Real};
 
 use super::dense::DenseWeights;
 use super::optim::AdamPieces;
+use super::overlap::{self, Sums};
 use super::tables::RowGradients;
 use crate::form::{Extent, Reached, State};
 use crate::layout::{Spec, Storage};
@@ -41,6 +42,8 @@ pub(super) struct Pending {
     pub reached: Reached,
     /// One entry for each lookup in the sparse tables since the last update.
     pub sparse: Vec<RowGradients>,
+    /// `None` unless the dense gradients are being summed over the ranks as they become final.
+    pub sums: Option<Sums>,
 }
 
 impl Cuda {
@@ -99,6 +102,22 @@ impl Cuda {
         self.dense_weights_of(param).working.slice(param.range())
     }
 
+    /// The working weights from the first parameter to the last, and the step from one to the next.
+    /// It is `None` unless there are several, of one size and at equal distances.
+    pub(super) fn evenly_spaced(&self, params: &[Param]) -> Option<(Array<Real>, usize)> {
+        let [first, second, ..] = *params else { return None };
+        let stride = second.range().start.checked_sub(first.range().start)?;
+        let mut end = 0;
+        for (index, param) in params.iter().enumerate() {
+            let start = first.range().start + index * stride;
+            end = start + first.range().len();
+            if stride == 0 || param.range() != (start..end) || param.is_frozen != first.is_frozen {
+                return None;
+            }
+        }
+        Some((self.dense_weights_of(first).working.slice(first.range().start..end), stride))
+    }
+
     pub(super) fn set(&self, param: Param, values: &[f32]) -> Result<()> {
         if param.storage == Storage::Sparse {
             return Ok(self.sparse.slice(param.range()).write(values)?);
@@ -119,7 +138,11 @@ impl Cuda {
         if param.is_frozen {
             return None;
         }
-        self.pending().reached.insert(param);
+        let mut pending = self.pending();
+        pending.reached.insert(param);
+        if let Some(sums) = &mut pending.sums {
+            sums.note_change(param.range());
+        }
         Some(self.gradients.slice(param.range()))
     }
 
@@ -170,6 +193,10 @@ impl Taped for Cuda {
     fn terms_of(objective: Objective) -> Result<Vec<Term>> {
         let Terms::Cuda(terms) = objective.0 else { return Err(Error::OtherParams) };
         Ok(terms)
+    }
+
+    fn gradients_are_final_from(&self, place: usize) -> Result<()> {
+        overlap::start_sums_from(self, place)
     }
 
     fn to_host(gradient: &Array<Real>) -> Result<Vec<f32>> {

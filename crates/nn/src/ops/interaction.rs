@@ -2,9 +2,10 @@
 
 use trainmark_kernels::interaction::pair_count;
 
+use crate::cuda::StagedRows;
 use crate::error::ensure_shape;
 use crate::profile::{Op, timed};
-use crate::{Activation, Init, Layout, Param, Params, Result};
+use crate::{Activation, Backend, Error, Init, Layout, Param, Params, Result};
 
 /// The feature interaction of a recommender such as DLRM.
 ///
@@ -18,6 +19,18 @@ pub struct DotInteraction {
     pub(crate) tables: Vec<Param>,
     row_counts: Vec<usize>,
     pub(crate) width: usize,
+    /// The ranks that the tables are sharded over.
+    ranks: usize,
+}
+
+/// The rows that a batch looks up, from [`DotInteraction::check_rows`].
+pub struct CheckedRows {
+    /// `[sample, table]`
+    pub(crate) rows: Vec<u32>,
+    /// Only on a GPU.
+    pub(crate) staged: Option<StagedRows>,
+    /// The layer that they were checked against.
+    layer: DotInteraction,
 }
 
 impl DotInteraction {
@@ -27,7 +40,8 @@ impl DotInteraction {
         width: usize,
         tables: impl Iterator<Item = (String, usize, Init)>,
     ) -> Self {
-        let mut layer = Self { tables: Vec::new(), row_counts: Vec::new(), width };
+        let ranks = layout.ranks.count();
+        let mut layer = Self { tables: Vec::new(), row_counts: Vec::new(), width, ranks };
         for (name, rows, init) in tables {
             layer.tables.push(layout.add_sparse(name, rows, width, init));
             layer.row_counts.push(rows);
@@ -52,16 +66,49 @@ impl DotInteraction {
 
     /// `dense` is `[sample, width]`, and `rows` is `[sample, table]`.
     pub fn forward(&self, params: &Params, dense: &Activation, rows: &[u32]) -> Result<Activation> {
-        let (samples, width) = dense.matrix_sides("dot_interaction")?;
-        let mut lookups = rows.iter().zip(self.row_counts.iter().cycle());
+        self.forward_checked(params, dense, self.check_rows(&Backend::Fused, rows.to_vec())?)
+    }
+
+    /// Checks `[sample, table]` rows against the tables. For a GPU it also finds the distinct ones,
+    /// and sends them ahead. A loader can call it, which saves the trainer that time.
+    pub fn check_rows(&self, backend: &Backend, rows: Vec<u32>) -> Result<CheckedRows> {
+        let tables = self.tables.len();
+        let is_inside = |sample: &[u32]| {
+            let lookups = sample.iter().zip(&self.row_counts);
+            lookups.fold(true, |all, (&row, &count)| all & ((row as usize) < count))
+        };
         ensure_shape!(
-            width == self.width
-                && rows.len() == samples * self.tables.len()
-                && lookups.all(|(&row, &count)| (row as usize) < count),
+            rows.len().is_multiple_of(tables) && rows.chunks(tables.max(1)).all(is_inside),
+            "dot_interaction",
+            "{} rows do not fit tables of {:?} rows",
+            rows.len(),
+            self.row_counts
+        );
+        let staged = backend.gpu().map(|gpu| StagedRows::new(gpu, self, &rows, self.ranks));
+        Ok(CheckedRows { staged: staged.transpose()?, rows, layer: self.clone() })
+    }
+
+    /// As [`forward`](Self::forward), for rows that this layer has checked.
+    pub fn forward_checked(
+        &self,
+        params: &Params,
+        dense: &Activation,
+        rows: CheckedRows,
+    ) -> Result<Activation> {
+        let checker = &rows.layer;
+        if checker.tables != self.tables
+            || checker.row_counts != self.row_counts
+            || checker.ranks != self.ranks
+        {
+            return Err(Error::OtherParams);
+        }
+        let (samples, width) = dense.matrix_sides("dot_interaction")?;
+        ensure_shape!(
+            width == self.width && rows.rows.len() == samples * self.tables.len(),
             "dot_interaction",
             "{:?} and {} rows do not fit tables of {:?} × {}",
             dense.shape(),
-            rows.len(),
+            rows.rows.len(),
             self.row_counts,
             self.width
         );

@@ -96,15 +96,8 @@ impl Linear {
         x: &Activation,
         epilogue: Epilogue,
     ) -> Result<Activation> {
-        let Self { inputs, outputs, .. } = *self;
-        let (rows, width) = x.matrix_sides("linear")?;
-        ensure_shape!(
-            width == inputs && outputs > 0,
-            "linear",
-            "`{}` maps {inputs} to {outputs} columns, but was given {:?}",
-            params.layout.name_of(self.weight),
-            x.shape()
-        );
+        let outputs = self.outputs;
+        let rows = self.checked_rows(params, x)?;
         if let Epilogue::Residual { skip, .. } = epilogue {
             ensure_shape!(
                 skip.shape().dims() == [rows, outputs],
@@ -116,6 +109,36 @@ impl Linear {
         timed(Op::forward("linear").with_flops(self.flops(rows)), || {
             params.form.linear(*self, x, epilogue)
         })
+    }
+
+    /// The output of each layer for the same input. A GPU makes them in one product if the layers
+    /// have one shape and were declared in a row.
+    pub fn forward_each<const N: usize>(
+        layers: [Self; N],
+        params: &Params,
+        x: &Activation,
+    ) -> Result<[Activation; N]> {
+        let mut flops = 0.0;
+        for layer in &layers {
+            flops += layer.flops(layer.checked_rows(params, x)?);
+        }
+        let op = Op::forward("linear").with_flops(flops);
+        let outputs = timed(op, || params.form.linear_each(&layers, x))?;
+        Ok(std::array::from_fn(|index| outputs[index].clone()))
+    }
+
+    /// The rows of an input that fits the layer.
+    fn checked_rows(&self, params: &Params, x: &Activation) -> Result<usize> {
+        let Self { inputs, outputs, .. } = *self;
+        let (rows, width) = x.matrix_sides("linear")?;
+        ensure_shape!(
+            width == inputs && outputs > 0,
+            "linear",
+            "`{}` maps {inputs} to {outputs} columns, but was given {:?}",
+            params.layout.name_of(self.weight),
+            x.shape()
+        );
+        Ok(rows)
     }
 
     /// The FLOPs of its product with so many rows.

@@ -95,7 +95,7 @@ pub fn dice_and_cross_entropy(
     };
     ensure_shape!(
         labels.len() * classes == logits.shape().elem_count()
-            && labels.iter().all(|&label| usize::from(label) < classes),
+            && usize::from(labels.iter().copied().fold(0, u8::max)) < classes,
         "dice_and_cross_entropy",
         "{} labels do not fit the logits {:?}",
         labels.len(),

@@ -19,7 +19,7 @@
 //!
 //! The other items are larger blocks. [`Mlp`] is made of primitives, and the rest are fused by hand:
 //! [`DotInteraction`], [`Lstm`], [`Joint`], [`ConvBlock`], [`UpBlock`], [`Pointwise`] and
-//! [`dice_and_cross_entropy`].
+//! [`dice_and_cross_entropy`]. [`SlidingWindows`] predicts a volume that is too large for one pass.
 //!
 //! A pre-norm decoder layer, for example:
 //!
@@ -73,6 +73,7 @@ mod recompute;
 mod rotary;
 mod sequences;
 mod transducer;
+mod windows;
 
 pub use attention::Attention;
 pub(crate) use attention::{AttentionCall, HeadPart, QueryBlock};
@@ -81,7 +82,7 @@ pub(crate) use custom::CustomOp;
 pub use custom::{custom, parameter};
 pub use dropout::Dropout;
 pub use elementwise::{add, gate};
-pub use interaction::DotInteraction;
+pub use interaction::{CheckedRows, DotInteraction};
 pub use linear::{Epilogue, Linear};
 pub use lookup::Lookup;
 pub(crate) use lookup::TableRows;
@@ -100,6 +101,8 @@ pub use sequences::Sequences;
 pub(crate) use sequences::Step;
 pub use transducer::Joint;
 pub(crate) use transducer::{Cell, JointInput, Lattice};
+pub(crate) use windows::WindowShape;
+pub use windows::{Overlap, SlidingWindows, WindowSpec};
 
 #[allow(deprecated)]
 pub use crate::compat::bert::{Embeddings, EncoderLayer, EncoderShape, Head, Tokens};

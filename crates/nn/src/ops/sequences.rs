@@ -73,6 +73,16 @@ impl Sequences {
         values
     }
 
+    /// The first row of each step, and then the number of rows.
+    pub(crate) fn starts(&self) -> &[usize] {
+        &self.starts
+    }
+
+    /// A sequence's place within each step.
+    pub(crate) fn place(&self, sequence: usize) -> usize {
+        self.places[sequence]
+    }
+
     pub(crate) fn steps(&self) -> impl DoubleEndedIterator<Item = Step> {
         (0..self.starts.len() - 1).map(|step| {
             let rows = self.starts[step]..self.starts[step + 1];

@@ -47,9 +47,32 @@ impl Lattice {
 pub(crate) struct JointInput<'a> {
     pub encoded: &'a Activation,
     pub predicted: &'a Activation,
-    pub cells: Vec<Cell>,
+    pub frames: &'a Sequences,
+    pub steps: &'a Sequences,
+    pub labels: &'a [Vec<u32>],
     pub lattices: Vec<Lattice>,
     pub dropout: Dropout,
+}
+
+impl JointInput<'_> {
+    pub fn cell_count(&self) -> usize {
+        self.lattices.last().map_or(0, |lattice| lattice.cells.end)
+    }
+
+    /// The cells of all lattices, one lattice after the other.
+    pub fn cells(&self, joint: Joint) -> Vec<Cell> {
+        let mut cells = Vec::with_capacity(self.cell_count());
+        for (utterance, labels) in self.labels.iter().enumerate() {
+            for encoded_row in self.frames.rows_of(utterance) {
+                for (emitted, predicted_row) in self.steps.rows_of(utterance).enumerate() {
+                    let next_label =
+                        labels.get(emitted).map_or(joint.blank(), |&next| next as usize);
+                    cells.push(Cell { encoded_row, predicted_row, next_label });
+                }
+            }
+        }
+        cells
+    }
 }
 
 impl Joint {
@@ -117,21 +140,14 @@ impl Joint {
             predicted.shape()
         );
 
-        let mut cells = Vec::new();
         let mut lattices = Vec::new();
-        for (utterance, labels) in labels.iter().enumerate() {
-            let start = cells.len();
-            for encoded_row in frames.rows_of(utterance) {
-                for (emitted, predicted_row) in steps.rows_of(utterance).enumerate() {
-                    let next_label =
-                        labels.get(emitted).map_or(self.blank(), |&next| next as usize);
-                    cells.push(Cell { encoded_row, predicted_row, next_label });
-                }
-            }
-            lattices.push(Lattice { cells: start..cells.len(), columns: labels.len() + 1 });
+        let mut cells = 0;
+        for (&frames, &columns) in frames.lengths().iter().zip(steps.lengths()) {
+            lattices.push(Lattice { cells: cells..cells + frames * columns, columns });
+            cells += frames * columns;
         }
-        let op = Op::forward("transducer_loss").with_flops(self.output.flops(cells.len()));
-        let input = JointInput { encoded, predicted, cells, lattices, dropout };
+        let op = Op::forward("transducer_loss").with_flops(self.output.flops(cells));
+        let input = JointInput { encoded, predicted, frames, steps, labels, lattices, dropout };
         let sum = timed(op, || params.form.transducer_loss(*self, input))?;
         sum.times((labels.len() as f64).recip())
     }

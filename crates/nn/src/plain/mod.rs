@@ -22,9 +22,9 @@ use crate::form::{BackwardResult, Extent, Form, State, same_form};
 use crate::layout::Spec;
 use crate::loss::Terms;
 use crate::ops::{
-    AttentionCall, ConvBlock, CustomOp, Deferred, DotInteraction, Dropout, Epilogue, Joint,
-    JointInput, Linear, Lstm, LstmState, Norm, Pointwise, Recomputed, Rotary, SegmentationLabels,
-    Sequences, TableRows, UpBlock,
+    AttentionCall, CheckedRows, ConvBlock, CustomOp, Deferred, DotInteraction, Dropout, Epilogue,
+    Joint, JointInput, Linear, Lstm, LstmState, Norm, Pointwise, Recomputed, Rotary,
+    SegmentationLabels, Sequences, TableRows, UpBlock,
 };
 use crate::optim::{AdamStep, NesterovStep, Scaling};
 use crate::{Activation, Error, Layout, Objective, Params, Result};
@@ -67,6 +67,10 @@ impl Form for Plain {
     fn linear(&self, layer: Linear, x: &Activation, epilogue: Epilogue) -> Result<Activation> {
         let y = layers::linear(self, layer, x.plain()?)?;
         Ok(layers::apply_epilogue(y, epilogue)?.into())
+    }
+
+    fn linear_each(&self, layers: &[Linear], x: &Activation) -> Result<Vec<Activation>> {
+        layers.iter().map(|&layer| self.linear(layer, x, Epilogue::None)).collect()
     }
 
     fn norm(&self, layer: Norm, x: &Activation) -> Result<Activation> {
@@ -147,9 +151,9 @@ impl Form for Plain {
         &self,
         layer: &DotInteraction,
         dense: &Activation,
-        rows: &[u32],
+        rows: CheckedRows,
     ) -> Result<Activation> {
-        Ok(layers::dot_interaction(self, layer, dense.plain()?, rows)?.into())
+        Ok(layers::dot_interaction(self, layer, dense.plain()?, &rows.rows)?.into())
     }
 
     fn lstm(
@@ -195,6 +199,10 @@ impl Form for Plain {
         let Terms::Plain(scalar) = &objective.0 else { return Err(Error::OtherParams) };
         let reached = self.add_gradients_of(scalar)?;
         Ok(BackwardResult { loss: params.loss(objective)?, reached })
+    }
+
+    fn expect_last_backward(&self) -> Result<()> {
+        Ok(())
     }
 
     fn gradient_norm(&self) -> Result<f64> {

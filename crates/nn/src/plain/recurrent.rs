@@ -58,7 +58,7 @@ pub(super) fn lstm(
 
 /// The sum of the utterances' negative log-likelihoods.
 pub(super) fn transducer_loss(plain: &Plain, joint: Joint, input: &JointInput) -> Result<Tensor> {
-    let cells = &input.cells;
+    let cells = input.cells(joint);
     let encoded_rows = index_tensor(cells.iter().map(|cell| cell.encoded_row))?;
     let predicted_rows = index_tensor(cells.iter().map(|cell| cell.predicted_row))?;
     let encoded = input.encoded.plain()?.index_select(&encoded_rows, 0)?;

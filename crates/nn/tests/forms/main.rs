@@ -3,6 +3,7 @@
 //! If `TRAINMARK_TEST_CUDA` names a precision, the form on the GPU takes the place of the fused one.
 
 mod blocks;
+mod fast_paths;
 mod mistakes;
 mod optimisers;
 mod primitives;

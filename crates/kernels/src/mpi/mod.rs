@@ -3,32 +3,32 @@
 //! MPI has two binary interfaces. Open MPI's handles are the addresses of its globals; those of MPICH,
 //! and of Intel's and Cray's libraries, are fixed integers. Both end the job if a call fails.
 
-use std::env;
+mod heartbeat;
+mod launch;
+mod search;
+
 use std::ffi::{c_int, c_void};
-use std::path::PathBuf;
 use std::ptr::{null, null_mut, without_provenance};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use bytemuck::Pod;
-use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
+use libloading::os::unix::Library;
 
-const LIBRARY_VARIABLE: &str = "TRAINMARK_MPI_LIBRARY";
-const OPEN_MPI_FILES: &[&str] = &["libmpi.so.40", "libmpi.40.dylib"];
-const MPICH_FILES: &[&str] = &["libmpi.so.12", "libmpich.so.12", "libmpi.12.dylib"];
-/// Where Open MPI's launcher, MPICH's and `srun` state the number of processes.
-const SIZE_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
+use self::heartbeat::Heartbeat;
+pub use self::launch::{ALONE_VARIABLE, Launch, launched_processes};
+
 const THREAD_SERIALIZED: c_int = 2;
+const THREAD_MULTIPLE: c_int = 3;
 
 type Source = *const c_void;
 type Target = *mut c_void;
 type Counts = *const c_int;
-
-/// How many processes a launcher says that it started.
-pub fn launched_processes() -> usize {
-    SIZE_VARIABLES.iter().find_map(|name| env::var(name).ok()?.parse().ok()).unwrap_or(1)
-}
+/// Room for an `MPI_Status`, which has 24 bytes in Open MPI and 20 in MPICH.
+type Status = [u64; 8];
 
 /// `H` is the type of a handle.
+#[derive(Clone, Copy)]
 struct Api<H> {
     world: H,
     byte: H,
@@ -40,9 +40,21 @@ struct Api<H> {
     all_gather: unsafe extern "C" fn(Source, c_int, H, Target, Counts, Counts, H, H) -> c_int,
     all_to_all:
         unsafe extern "C" fn(Source, Counts, Counts, H, Target, Counts, Counts, H, H) -> c_int,
+    start_send: unsafe extern "C" fn(Source, c_int, H, c_int, c_int, H, *mut H) -> c_int,
+    test: unsafe extern "C" fn(*mut H, *mut c_int, *mut Status) -> c_int,
+    probe: unsafe extern "C" fn(c_int, c_int, H, *mut c_int, *mut Status) -> c_int,
+    receive: unsafe extern "C" fn(Target, c_int, H, c_int, c_int, H, *mut Status) -> c_int,
     finalize: unsafe extern "C" fn() -> c_int,
 }
 
+/// What MPI says once it has started.
+struct Started {
+    index: c_int,
+    count: c_int,
+    thread_level: c_int,
+}
+
+#[derive(Clone, Copy)]
 enum Flavour {
     OpenMpi(Api<*mut c_void>),
     Mpich(Api<c_int>),
@@ -61,13 +73,16 @@ macro_rules! with_api {
 /// `MPI_COMM_WORLD`. Every process must make the same calls in the same order.
 pub struct World {
     flavour: Flavour,
+    allows_threads: bool,
+    heartbeat: Option<Heartbeat>,
     pub index: usize,
     pub count: usize,
 }
 
-// SAFETY: the handles are constants, MPI was started to allow calls from any one thread at a time,
-// and every call takes `&mut self` of the only `World` that there is.
-unsafe impl Send for World {}
+// SAFETY: the handles are constants, and MPI was started to allow calls from any one thread at a
+// time. Every call takes `&mut self` of the only `World` that there is, except for the heartbeat's,
+// which is started only if MPI allows calls from several threads at once.
+unsafe impl Send for Flavour {}
 
 /// # Safety
 /// `T` must be the symbol's type: a function pointer, or a pointer to a global.
@@ -87,10 +102,12 @@ impl<H: Copy> Api<H> {
         library: &Library,
         [world, byte, float, add]: [H; 4],
         in_place: usize,
-    ) -> Result<(Self, [c_int; 2]), String> {
+    ) -> Result<(Self, Started), String> {
         type Init = unsafe extern "C" fn(*mut c_int, *mut c_void, c_int, *mut c_int) -> c_int;
         type Query<H> = unsafe extern "C" fn(H, *mut c_int) -> c_int;
-        let (mut level, mut index, mut count) = (0, 0, 0);
+        let mut level = 0;
+        let mut index = 0;
+        let mut count = 0;
         // SAFETY: the types are the standard's signatures, with `H` for handles. MPI allows null for
         // the program's arguments, and the other pointers are to live integers.
         unsafe {
@@ -104,44 +121,28 @@ impl<H: Copy> Api<H> {
                 reduce_scatter: symbol(library, "MPI_Reduce_scatter_block")?,
                 all_gather: symbol(library, "MPI_Allgatherv")?,
                 all_to_all: symbol(library, "MPI_Alltoallv")?,
+                start_send: symbol(library, "MPI_Isend")?,
+                test: symbol(library, "MPI_Test")?,
+                probe: symbol(library, "MPI_Iprobe")?,
+                receive: symbol(library, "MPI_Recv")?,
                 finalize: symbol(library, "MPI_Finalize")?,
             };
             let started = symbol::<Init>(library, "MPI_Init_thread")?(
                 null_mut(),
                 null_mut(),
-                THREAD_SERIALIZED,
+                THREAD_MULTIPLE,
                 &raw mut level,
             ) == 0
                 && level >= THREAD_SERIALIZED
                 && symbol::<Query<H>>(library, "MPI_Comm_rank")?(world, &raw mut index) == 0
                 && symbol::<Query<H>>(library, "MPI_Comm_size")?(world, &raw mut count) == 0;
             if started {
-                Ok((api, [index, count]))
+                Ok((api, Started { index, count, thread_level: level }))
             } else {
                 Err("MPI did not start with support for threads".to_owned())
             }
         }
     }
-}
-
-/// The library beside `mpirun` comes before the system's, which may be of another installation.
-fn candidates() -> Vec<PathBuf> {
-    if let Some(named) = env::var_os(LIBRARY_VARIABLE) {
-        return vec![named.into()];
-    }
-    let files = match SIZE_VARIABLES.iter().position(|name| env::var_os(name).is_some()) {
-        Some(0) => OPEN_MPI_FILES.to_vec(),
-        Some(1) if env::var_os("SLURM_STEP_ID").is_none() => MPICH_FILES.to_vec(),
-        _ => [OPEN_MPI_FILES, MPICH_FILES].concat(),
-    };
-    let parent =
-        std::fs::read_link(format!("/proc/{}/exe", std::os::unix::process::parent_id())).ok();
-    let on_path = env::split_paths(&env::var_os("PATH").unwrap_or_default())
-        .find(|folder| folder.join("mpirun").exists());
-    let programs = [parent.and_then(|program| Some(program.parent()?.to_owned())), on_path];
-    let folders =
-        programs.into_iter().flatten().map(|folder| folder.join("../lib")).chain([PathBuf::new()]);
-    folders.flat_map(|folder| files.iter().map(move |file| folder.join(file))).collect()
 }
 
 /// The sizes of consecutive parts in bytes, and where each starts.
@@ -174,18 +175,10 @@ impl World {
         if JOINED.swap(true, Ordering::SeqCst) {
             return Err("MPI was started before".to_owned());
         }
-        // SAFETY: loading runs the initialisers of an MPI library, which is what launching under MPI asks
-        // for. Open MPI's plug-ins need its symbols to be global.
-        let open =
-            |path: &PathBuf| unsafe { Library::open(Some(path), RTLD_NOW | RTLD_GLOBAL) }.ok();
-        let library = candidates().iter().find_map(open);
-        let library = &*Box::leak(Box::new(
-            library
-                .ok_or(format!("no MPI library could be loaded; {LIBRARY_VARIABLE} names one"))?,
-        ));
+        let library = &*Box::leak(Box::new(search::load()?));
         // SAFETY: each flavour is told by a symbol that only it has, and gets the handles of its mpi.h.
         // `JOINED` shows that MPI has not been started.
-        let (flavour, [index, count]) = unsafe {
+        let (flavour, started) = unsafe {
             let global = |name| symbol::<*mut c_void>(library, name);
             if let Ok(world) = global("ompi_mpi_comm_world") {
                 let handles = [
@@ -204,7 +197,35 @@ impl World {
                     .map(|(api, place)| (Flavour::Mpich(api), place))?
             }
         };
-        Ok(Self { flavour, index: index as usize, count: count as usize })
+        Ok(Self {
+            flavour,
+            allows_threads: started.thread_level >= THREAD_MULTIPLE,
+            heartbeat: None,
+            index: started.index as usize,
+            count: started.count as usize,
+        })
+    }
+
+    /// The process whose heartbeat this one hears.
+    pub fn previous(&self) -> usize {
+        (self.index + self.count - 1) % self.count
+    }
+
+    /// From now on sends a sign of life to the next process at this interval, and calls `on_beat`
+    /// for each that comes from the previous one. All processes must call it, once.
+    ///
+    /// It returns false, and does nothing, unless the MPI of every process allows a thread for it.
+    pub fn start_heartbeat(
+        &mut self,
+        interval: Duration,
+        on_beat: impl Fn() + Send + 'static,
+    ) -> bool {
+        let mut refusals = [f32::from(!self.allows_threads)];
+        self.sum(&mut refusals);
+        if refusals[0] == 0.0 && self.heartbeat.is_none() {
+            self.heartbeat = Some(Heartbeat::start(self, interval, on_beat));
+        }
+        self.heartbeat.is_some()
     }
 
     /// Replaces the values by their sums over all processes.
@@ -289,8 +310,12 @@ impl World {
         Ok(all)
     }
 
-    pub fn leave(self) {
-        // SAFETY: it consumes the only `World`, so no call can follow.
+    /// Ends MPI, once the previous process has come to do so too.
+    pub fn leave(mut self) {
+        if let Some(heartbeat) = self.heartbeat.take() {
+            heartbeat.stop();
+        }
+        // SAFETY: it consumes the only `World`, and the heartbeat has ended, so no call can follow.
         with_api!(self, |api| unsafe { (api.finalize)() });
     }
 }
