@@ -1,6 +1,6 @@
-"""Pack what a machine with a GPU, CUDA 13 and PyTorch needs to test the CUDA path. It needs no Rust there.
+"""Pack what a machine with a GPU, CUDA 12 or 13, and PyTorch needs to test the CUDA path. It needs no Rust there.
 
-There: tar xf gpu-check.tar.xz && python3 gpu-check/scripts/gpu_check.py
+There: python3 -m tarfile -e gpu-check.tar.xz && python3 gpu-check/scripts/gpu_check.py
 """
 
 import argparse
@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-LIMIT_BYTES = 40_000_000
+LIMIT_BYTES = 30_000_000
 TESTS = [
     "forms",
     "trainmark_bert",
@@ -47,7 +47,8 @@ def main() -> None:
         "benchmarks/*/data/NOTICE",
         "LICENSE",
     ]
-    with tempfile.TemporaryDirectory() as scratch, tarfile.open(out, "w:xz", preset=1) as archive:
+    # At this preset xz looks back 32 MB, and so finds the code that the programs share.
+    with tempfile.TemporaryDirectory() as scratch, tarfile.open(out, "w:xz", preset=8) as archive:
         for name, path in build().items():
             subprocess.run(["strip", shutil.copy(path, f"{scratch}/{name}")], check=True)
             archive.add(f"{scratch}/{name}", f"gpu-check/bin/{name}")

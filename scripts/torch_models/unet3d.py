@@ -13,7 +13,7 @@ from .common import Config, Trainer, weights_in
 
 def block(inputs: int, width: int, stride: int = 1) -> nn.Sequential:
     def unit(inputs: int, stride: int) -> list[nn.Module]:
-        # A group for each channel is instance norm, and unlike InstanceNorm3d it stays channels-last.
+        # A group for each channel is instance norm, and on a CPU it stays channels-last, unlike InstanceNorm3d.
         convolution = nn.Conv3d(inputs, width, 3, stride, 1, bias=False)
         return [convolution, nn.GroupNorm(width, width), nn.ReLU(inplace=True)]
 

@@ -23,10 +23,10 @@ double milliseconds(clockid_t clock) {
     return 1e3 * now.tv_sec + 1e-6 * now.tv_nsec;
 }
 
-void print_figures(const char *name, const Figures &figures) {
-    fprintf(stderr, ", \"%s\": {", name);
-    for (int i = 0; i < FIGURES; i++) fprintf(stderr, "%s\"%s\": %.3f", i ? ", " : "", NAMES[i], figures[i]);
-    fprintf(stderr, "}");
+std::string as_json(const Figures &figures) {
+    std::string text;
+    for (int i = 0; i < FIGURES; i++) text += std::string(i ? ", \"" : "{\"") + NAMES[i] + "\": " + std::to_string(figures[i]);
+    return text + "}";
 }
 
 // The first intervals, EMULATOR_SKIPPED of them, hold the warm-up and the batches that were loaded ahead.
@@ -42,10 +42,8 @@ void print_figures(const char *name, const Figures &figures) {
         medians[i] = values[intervals / 2];
         means[i] = (marks.back()[i] - marks[first][i]) / intervals;
     }
-    fprintf(stderr, "counted: {\"intervals\": %zu", intervals);
-    print_figures("median", medians);
-    print_figures("mean", means);
-    fprintf(stderr, "}\n");
+    // In one call, since several ranks share the stream.
+    fprintf(stderr, "counted: {\"median\": %s, \"mean\": %s}\n", as_json(medians).c_str(), as_json(means).c_str());
 }
 
 } // namespace
