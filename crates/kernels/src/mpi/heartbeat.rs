@@ -4,6 +4,7 @@
 //! a process computes or waits, so silence means one of those two.
 
 use std::ffi::c_int;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -21,6 +22,10 @@ pub(super) struct Heartbeat {
     stop: Sender<()>,
     thread: JoinHandle<()>,
 }
+
+// Its one use, `stop`, consumes it, so a panic cannot leave it half changed.
+impl UnwindSafe for Heartbeat {}
+impl RefUnwindSafe for Heartbeat {}
 
 impl Heartbeat {
     /// MPI must allow calls from several threads at once.
