@@ -117,10 +117,11 @@ impl Drop for Connection {
 
 impl Shared {
     fn look_for_fault(&self, patience: Patience) {
-        let is_overdue = lock(&self.latest_start).elapsed() > patience.timeout;
+        // This is asked only after trying the lock, or a call that has just begun could seem old.
+        let is_overdue = || lock(&self.latest_start).elapsed() > patience.timeout;
         let seconds = patience.timeout.as_secs_f64();
         let Ok(mut communicator) = self.communicator.try_lock() else {
-            if is_overdue {
+            if is_overdue() {
                 (patience.give_up)(&format!("a call of NCCL has not returned in {seconds} s"));
             }
             return;
@@ -130,7 +131,7 @@ impl Shared {
         let is_at_work = matches!(is_at_work, Ok(false));
         let reason = match self.nccl.check_health(open) {
             Err(error) => error.to_string(),
-            Ok(()) if is_overdue && is_at_work => {
+            Ok(()) if is_overdue() && is_at_work => {
                 format!("a collective between the GPUs has not ended in {seconds} s")
             }
             Ok(()) => return,

@@ -92,7 +92,7 @@ pub(super) struct Cuda {
 impl Cuda {
     pub fn open(choose: impl FnOnce(usize) -> usize, precision: Precision) -> Result<Self> {
         // A toolkit's `libcuda.so` is a stub for linking. Only the driver has this name.
-        let call = Functions::load(&Library::open("NVIDIA's driver", "libcuda.so.1")?)?;
+        let call = Functions::load(&Library::open("the CUDA driver", "libcuda.so.1")?)?;
         let mut cuda = Self { call, version: 0, device: 0, capability: 0, context: Handle::NULL };
         cuda.version = cuda.checked_version()?;
         cuda.device = cuda.find_device(choose)?;
