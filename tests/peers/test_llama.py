@@ -38,7 +38,8 @@ def test_the_official_checkers_accept_the_reference_preset_as_closed(trainmark, 
         check=False,
     )
     logs = sorted(Path("llama31_8b").glob("result_*.txt"))
-    assert len(logs) == 10 and f"10 of 10 logs pass ruleset {version}" in done.stdout, done.stderr
+    assert len(logs) == 10 and f"closed division, ruleset {version}" in done.stdout, done.stderr
+    assert "PASS: 10 of 10 runs reached the target, and the set follows the rules" in done.stdout
     for log in logs:
         passes, checker = judge(log, "training", version)
         assert passes and f"training_{version}/closed_llama31_8b.yaml" in checker.files
