@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use ::console::Term;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use crate::console::say;
 
@@ -25,7 +25,7 @@ impl Meter {
         let style = ProgressStyle::with_template(TEMPLATE).ok();
         let bar = style
             .filter(|_| io::stderr().is_terminal())
-            .map(|style| ProgressBar::new(1).with_style(style));
+            .map(|style| ProgressBar::hidden().with_style(style));
         let first = Instant::now() + if bar.is_some() { Duration::ZERO } else { LINE_INTERVAL };
         Self { bar, next: Mutex::new(first) }
     }
@@ -45,6 +45,11 @@ impl Meter {
                 bar.set_message(describe(MESSAGE_COLUMNS + extra_columns));
                 bar.set_length(total);
                 bar.set_position(done);
+                // It appears only once it has something to say.
+                if bar.is_hidden() {
+                    bar.set_draw_target(ProgressDrawTarget::stderr());
+                    bar.tick();
+                }
             }
             None => {
                 let percent = 100.0 * done as f64 / total.max(1) as f64;
