@@ -65,6 +65,22 @@ pub fn exp(x: f32) -> f32 {
     series * f32::from_bits(rounded.to_bits().wrapping_add(127) << 23)
 }
 
+/// The natural logarithm of a positive number that is not denormal, to a few units in the last place.
+#[inline(always)]
+pub fn ln(x: f32) -> f32 {
+    const MANTISSA_BITS: u32 = 23;
+    // x = m · 2^power, with m between √½ and √2.
+    let shifted = x.to_bits().wrapping_sub(std::f32::consts::FRAC_1_SQRT_2.to_bits());
+    let power = shifted as i32 >> MANTISSA_BITS;
+    let m = f32::from_bits(x.to_bits().wrapping_sub((power as u32) << MANTISSA_BITS));
+    // ln m = 2 artanh s
+    let s = (m - 1.0) / (m + 1.0);
+    let q = s * s;
+    let series = 2.0 * s * (1.0 + q * (1.0 / 3.0 + q * (1.0 / 5.0 + q * (1.0 / 7.0 + q / 9.0))));
+    let logarithm = power as f32 * std::f32::consts::LN_2 + series;
+    if x.is_finite() { logarithm } else { x }
+}
+
 /// Maps a row in place, one vector at a time. A plain loop would take four, and so leave all of a
 /// short row to scalar code.
 #[inline(always)]
@@ -171,4 +187,14 @@ fn exp_is_accurate_and_lets_nan_through() {
         assert!((f64::from(exp(x)) / f64::from(x).exp() - 1.0).abs() < 4e-7, "{x}");
     }
     assert!(exp(f32::NAN).is_nan());
+}
+
+#[test]
+fn ln_is_accurate_and_lets_nan_and_infinity_through() {
+    for x in (-5000..=5000).map(|step| (step as f32 / 100.0).exp()) {
+        let expected = f64::from(x).ln();
+        assert!((f64::from(ln(x)) - expected).abs() <= 3e-7 * expected.abs(), "{x}");
+    }
+    assert!(ln(f32::NAN).is_nan());
+    assert_eq!(ln(f32::INFINITY), f32::INFINITY);
 }

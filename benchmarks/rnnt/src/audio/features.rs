@@ -40,21 +40,26 @@ impl Features {
 
     /// Brings each bin to mean 0 and standard deviation 1 over time. A constant bin becomes 0.
     pub fn normalise(&mut self) {
-        let frames = self.frames() as f64;
-        for bin in 0..self.bins {
-            let mean = self.bin_over_time(bin).sum::<f64>() / frames;
-            let squared_errors = self.bin_over_time(bin).map(|value| (value - mean).powi(2));
-            let variance = squared_errors.sum::<f64>() / frames;
-            let scale = if variance > 0.0 { variance.sqrt().recip() } else { 0.0 };
-            for value in self.values[bin..].iter_mut().step_by(self.bins) {
+        let means = self.means_over_time(|_, value| value);
+        let variances = self.means_over_time(|bin, value| (value - means[bin]).powi(2));
+        let scale_of = |&variance: &f64| if variance > 0.0 { variance.sqrt().recip() } else { 0.0 };
+        let scales: Vec<_> = variances.iter().map(scale_of).collect();
+        for frame in self.values.chunks_exact_mut(self.bins) {
+            for ((value, mean), scale) in frame.iter_mut().zip(&means).zip(&scales) {
                 *value = ((f64::from(*value) - mean) * scale) as f32;
             }
         }
     }
 
-    /// The value of one bin in each frame.
-    fn bin_over_time(&self, bin: usize) -> impl Iterator<Item = f64> {
-        self.values[bin..].iter().step_by(self.bins).map(|&value| f64::from(value))
+    /// For each bin, the mean over all frames of a term that is given the bin and its value.
+    fn means_over_time(&self, term: impl Fn(usize, f64) -> f64) -> Vec<f64> {
+        let mut sums = vec![0.0; self.bins];
+        for frame in self.values.chunks_exact(self.bins) {
+            for (bin, (sum, &value)) in sums.iter_mut().zip(frame).enumerate() {
+                *sum += term(bin, f64::from(value));
+            }
+        }
+        sums.iter().map(|sum| sum / self.frames() as f64).collect()
     }
 
     /// Applies SpecAugment: sets random bands of bins and random runs of frames to zero.

@@ -161,10 +161,13 @@ impl Sound {
             Some(samples) => samples,
             None => catching_panics(|| self.decode_interleaved())?,
         };
-        if !interleaved.iter().all(|sample| sample.is_finite()) {
+        if !interleaved.iter().fold(true, |all, sample| all & sample.is_finite()) {
             return Err(SoundError::NotFinite);
         }
         let channels = self.format.channels as usize;
+        if channels == 1 {
+            return Ok(interleaved);
+        }
         let mean = |frame: &[f32]| frame.iter().sum::<f32>() / channels as f32;
         Ok(interleaved.chunks_exact(channels).map(mean).collect())
     }

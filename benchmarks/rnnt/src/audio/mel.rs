@@ -3,9 +3,10 @@
 use std::f64::consts::TAU;
 use std::sync::Arc;
 
-use realfft::num_complex::Complex32;
 use realfft::{RealFftPlanner, RealToComplex};
 use trainmark_harness::Failure;
+use trainmark_kernels::rows::ln;
+use trainmark_kernels::vectorized;
 
 use super::{Features, SAMPLE_RATE};
 
@@ -19,6 +20,8 @@ const HOP_SAMPLES: usize = 160;
 const FFT_SIZE: usize = 512;
 /// The floor of a bin's energy, which keeps its logarithm finite.
 const MIN_ENERGY: f32 = 1e-20;
+/// The frames that pass through the filter bank together, one in each lane of a vector.
+const FRAME_GROUP: usize = 16;
 
 /// The number of frames in a second of sound.
 pub const FRAMES_PER_SECOND: f64 = SAMPLE_RATE as f64 / HOP_SAMPLES as f64;
@@ -75,10 +78,19 @@ impl MelFilter {
         Self { first_bin, weights: (first_bin..=last_bin).map(weight).collect() }
     }
 
-    /// The weighted sum of the power spectrum.
-    fn energy(&self, spectrum: &[Complex32]) -> f32 {
-        let covered = spectrum[self.first_bin..].iter().zip(&self.weights);
-        covered.map(|(bin, weight)| bin.norm_sqr() * weight).sum()
+    /// The logarithm of the weighted sum of each frame's power spectrum, which is `[bin, frame]`.
+    #[inline(always)]
+    fn log_energies(&self, powers: &[[f32; FRAME_GROUP]]) -> [f32; FRAME_GROUP] {
+        let mut energies = [0.0; FRAME_GROUP];
+        for (powers, weight) in powers[self.first_bin..].iter().zip(&self.weights) {
+            for (energy, power) in energies.iter_mut().zip(powers) {
+                *energy += weight * power;
+            }
+        }
+        for energy in &mut energies {
+            *energy = ln(energy.max(MIN_ENERGY));
+        }
+        energies
     }
 }
 
@@ -105,19 +117,43 @@ impl LogMel {
         let mut fft_input = self.fft.make_input_vec();
         let mut spectrum = self.fft.make_output_vec();
         let mut scratch = self.fft.make_scratch_vec();
-        let mut values = Vec::new();
-        for frame in signal.windows(WINDOW_SAMPLES).step_by(HOP_SAMPLES) {
-            // The transform overwrites its input, so the padding must be cleared each time.
-            fft_input.fill(0.0);
-            for ((input, sample), weight) in fft_input.iter_mut().zip(frame).zip(&self.window) {
-                *input = sample * weight;
+        let mut powers = vec![[0.0; FRAME_GROUP]; spectrum.len()];
+        let frames: Vec<_> = signal.windows(WINDOW_SAMPLES).step_by(HOP_SAMPLES).collect();
+        let bins = self.filters.len();
+        let mut values = vec![0.0; frames.len() * bins];
+        for (frames, values) in
+            frames.chunks(FRAME_GROUP).zip(values.chunks_mut(FRAME_GROUP * bins))
+        {
+            for (lane, frame) in frames.iter().enumerate() {
+                for ((input, sample), weight) in fft_input.iter_mut().zip(*frame).zip(&self.window)
+                {
+                    *input = sample * weight;
+                }
+                // The transform overwrites its input, so the padding must be cleared each time.
+                fft_input[WINDOW_SAMPLES..].fill(0.0);
+                self.fft.process_with_scratch(&mut fft_input, &mut spectrum, &mut scratch)?;
+                for (powers, bin) in powers.iter_mut().zip(&spectrum) {
+                    powers[lane] = bin.norm_sqr();
+                }
             }
-            self.fft.process_with_scratch(&mut fft_input, &mut spectrum, &mut scratch)?;
-            for filter in &self.filters {
-                values.push(filter.energy(&spectrum).max(MIN_ENERGY).ln());
-            }
+            self.apply_filters(&powers, values);
         }
-        Ok(Features { values, bins: self.filters.len() })
+        Ok(Features { values, bins })
+    }
+
+    /// Sets the `[frame, mel bin]` values of one group of frames from their power spectra.
+    fn apply_filters(&self, powers: &[[f32; FRAME_GROUP]], values: &mut [f32]) {
+        vectorized(
+            #[inline(always)]
+            || {
+                for (bin, filter) in self.filters.iter().enumerate() {
+                    let frames = values.chunks_exact_mut(self.filters.len());
+                    for (frame, energy) in frames.zip(filter.log_energies(powers)) {
+                        frame[bin] = energy;
+                    }
+                }
+            },
+        );
     }
 }
 
@@ -137,7 +173,12 @@ fn pre_emphasise_and_pad(samples: &[f32]) -> Vec<f32> {
         let index = reflect(padded_index.abs_diff(WINDOW_SAMPLES / 2), samples.len() - 1);
         samples[index] - PRE_EMPHASIS * samples[index.saturating_sub(1)]
     };
-    (0..samples.len() + WINDOW_SAMPLES).map(value).collect()
+    // Only the first sample and the padding need reflecting.
+    let mut signal = Vec::with_capacity(samples.len() + WINDOW_SAMPLES);
+    signal.extend((0..=WINDOW_SAMPLES / 2).map(value));
+    signal.extend(samples[1..].iter().zip(samples).map(|(next, last)| next - PRE_EMPHASIS * last));
+    signal.extend((signal.len()..samples.len() + WINDOW_SAMPLES).map(value));
+    signal
 }
 
 /// Folds an index into `0..=last` by reflecting it at both ends, as often as it takes.

@@ -4,6 +4,7 @@ mod error;
 mod features;
 mod file;
 mod mel;
+mod resample;
 mod riff;
 mod signal;
 
@@ -11,7 +12,8 @@ pub use error::SoundError;
 pub use features::{Features, MAX_FREQUENCY_MASK, MAX_TIME_MASK_SHARE, SpecAugment};
 pub use file::{Format, Sound};
 pub use mel::{FRAMES_PER_SECOND, LogMel};
-pub use signal::{dither, resample, without_silence};
+pub use resample::resample;
+pub use signal::{dither, without_silence};
 
 /// LibriSpeech's sample rate in hertz. Sound at any other rate is resampled to it.
 pub const SAMPLE_RATE: u32 = 16_000;

@@ -157,7 +157,7 @@ impl FrontEnd {
         stretch: f64,
         seed: Seed,
     ) -> Result<Features, Failure> {
-        let mut samples = resample(samples, stretch * f64::from(SAMPLE_RATE) / f64::from(rate))?;
+        let mut samples = resample(samples, stretch * f64::from(SAMPLE_RATE) / f64::from(rate));
         let kept = without_silence(&samples);
         let trimmed = &mut samples[kept];
         dither(trimmed, seed.named("dither"));
