@@ -21,7 +21,7 @@ use trainmark_harness::{
     Benchmark, Context, DataProgress, Embedded, Failure, Fitting, Forecast, NvidiaVariables, Plan,
     Preparation, Refusal, Running, Update,
 };
-use trainmark_nn::{AdamW, Layout, Loss, Optimiser, Params};
+use trainmark_nn::{AdamW, Layout, Optimiser, Params};
 
 use crate::config::LlamaConfig;
 use crate::data::{Loader, MicroBatch, Source};
@@ -109,18 +109,10 @@ impl Benchmark for Llama {
     fn train(&mut self, batch: Self::Batch, step: u64) -> Result<Update, Failure> {
         // Each loss is divided by the targets of the whole batch. So the gradients of micro-batches
         // simply add up where they are, and their sum needs no memory of its own.
-        let mut loss = Loss::default();
-        let mut samples = 0;
-        for (index, micro_batch) in batch.iter().enumerate() {
-            let objective =
-                self.model.loss(&self.params, micro_batch, self.batch_tokens, Pass::Training)?;
-            loss += if index + 1 < batch.len() {
-                self.params.backward(objective)?
-            } else {
-                self.params.last_backward(objective)?
-            };
-            samples += micro_batch.sequences() as u64;
-        }
+        let samples = batch.iter().map(|micro_batch| micro_batch.sequences() as u64).sum();
+        let loss = self.params.backward_each(&batch, |params, micro_batch| {
+            self.model.loss(params, micro_batch, self.batch_tokens, Pass::Training)
+        })?;
         self.optimiser.update(&mut self.params, 1.0, self.rates.at(step))?;
         Ok(Update { loss, samples })
     }

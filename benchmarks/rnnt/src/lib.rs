@@ -22,7 +22,7 @@ use trainmark_harness::{
     Benchmark, Context, DataProgress, Embedded, Failure, Fitting, Forecast, NvidiaVariables, Plan,
     Preparation, Refusal, Running, Update,
 };
-use trainmark_nn::{Lamb, Layout, Loss, Optimiser, Params, Seed};
+use trainmark_nn::{Lamb, Layout, Optimiser, Params, Seed};
 
 use crate::config::RnntConfig;
 use crate::data::{Corpus, Loader, StagedBatch};
@@ -122,23 +122,13 @@ impl Benchmark for Rnnt {
     }
 
     fn train(&mut self, batch: Vec<StagedBatch>, step: u64) -> Result<Update, Failure> {
-        let mut loss = Loss::default();
-        let mut samples = 0;
-        let micro_batches = batch.len();
-        for (index, micro_batch) in batch.into_iter().enumerate() {
-            // A micro-batch is weighted by its share of the global batch, so the gradients simply
-            // add up where they are.
+        let samples = batch.iter().map(|micro_batch| micro_batch.labels.len() as u64).sum();
+        let objective_of = |params: &Params, (micro_batch, index): (StagedBatch, u64)| {
             let share = micro_batch.labels.len() as f64 / f64::from(self.config.batch_size);
-            samples += micro_batch.labels.len() as u64;
-            let dropouts = Dropouts::new(&self.config, self.dropout_seed.at(step).at(index as u64));
-            let objective =
-                self.model.loss(&self.trained_params, micro_batch, dropouts)?.times(share)?;
-            loss += if index + 1 < micro_batches {
-                self.trained_params.backward(objective)?
-            } else {
-                self.trained_params.last_backward(objective)?
-            };
-        }
+            let dropouts = Dropouts::new(&self.config, self.dropout_seed.at(step).at(index));
+            self.model.loss(params, micro_batch, dropouts)?.times(share)
+        };
+        let loss = self.trained_params.backward_each(batch.into_iter().zip(0..), objective_of)?;
         let learning_rate = self.config.learning_rate_at(step, self.steps_per_epoch);
         self.optimiser.update(&mut self.trained_params, 1.0, learning_rate)?;
         self.ema_params.update_ema(&self.trained_params, self.config.ema_factor)?;

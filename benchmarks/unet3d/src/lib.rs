@@ -23,7 +23,7 @@ use trainmark_harness::{
     Preparation, Refusal, Running, Update,
 };
 use trainmark_nn::ops::dice_and_cross_entropy;
-use trainmark_nn::{Layout, Loss, Nesterov, Objective, Optimiser, Params};
+use trainmark_nn::{Layout, Loss, Nesterov, Optimiser, Params};
 
 use crate::config::UnetConfig;
 use crate::data::{Dataset, EvaluationCase, Loader, MicroBatch, Scan};
@@ -41,12 +41,13 @@ pub struct Unet3d {
 }
 
 impl Unet3d {
-    /// The loss of a micro-batch, weighted by its share of the global batch.
-    fn objective(&self, micro_batch: MicroBatch) -> Result<Objective, Failure> {
-        let MicroBatch { images, labels, patches } = micro_batch;
-        let logits = self.model.logits(&self.params, self.params.staged_input(images)?)?;
-        let mean_loss = dice_and_cross_entropy(&self.params, &logits, labels)?;
-        Ok(mean_loss.times(patches as f64 / f64::from(self.config.batch_size))?)
+    /// Adds up the gradients of the micro-batches, each weighted by its share of the global batch.
+    fn backward(&mut self, batch: Vec<MicroBatch>) -> trainmark_nn::Result<Loss> {
+        self.params.backward_each(batch, |params, MicroBatch { images, labels, patches }| {
+            let logits = self.model.logits(params, params.staged_input(images)?)?;
+            let mean_loss = dice_and_cross_entropy(params, &logits, labels)?;
+            mean_loss.times(patches as f64 / f64::from(self.config.batch_size))
+        })
     }
 
     /// The Dice score of one whole case, as a mean over the foreground classes.
@@ -116,9 +117,11 @@ impl Benchmark for Unet3d {
         let micro_batch_size = config.micro_batch_size as usize;
         let mut sizes = vec![own_patches.min(micro_batch_size), own_patches % micro_batch_size];
         sizes.dedup();
+        let mut batch = Vec::new();
         for size in sizes.into_iter().filter(|&size| size > 0) {
-            self.params.backward(self.objective(self.blank_patches(size, context)?)?)?;
+            batch.push(self.blank_patches(size, context)?);
         }
+        self.backward(batch)?;
         let window = self.params.staged_input(self.blank_patches(1, context)?.images)?;
         self.model.inference_logits(&self.params, window)?;
         Ok(self.params.discard_gradients()?)
@@ -139,17 +142,8 @@ impl Benchmark for Unet3d {
 
     /// Norms and Dice are taken for each patch, so splitting the batch changes only its memory.
     fn train(&mut self, batch: Vec<MicroBatch>, step: u64) -> Result<Update, Failure> {
-        let mut loss = Loss::default();
         let samples = batch.iter().map(|micro_batch| micro_batch.patches as u64).sum();
-        let micro_batches = batch.len();
-        for (index, micro_batch) in batch.into_iter().enumerate() {
-            let objective = self.objective(micro_batch)?;
-            loss += if index + 1 < micro_batches {
-                self.params.backward(objective)?
-            } else {
-                self.params.last_backward(objective)?
-            };
-        }
+        let loss = self.backward(batch)?;
         let epoch = 1 + step / self.steps_per_epoch;
         self.optimiser.update(&mut self.params, 1.0, self.config.learning_rate_at(epoch))?;
         Ok(Update { loss, samples })

@@ -78,8 +78,9 @@ impl<T: Copy> Volume<T> {
                 block.reverse();
                 continue;
             }
-            let mut slices = block.chunks_exact_mut(slice_len);
-            while let (Some(first), Some(last)) = (slices.next(), slices.next_back()) {
+            let (front, back) = block.split_at_mut(self.sides[axis] / 2 * slice_len);
+            let from_the_end = back.rchunks_exact_mut(slice_len);
+            for (first, last) in front.chunks_exact_mut(slice_len).zip(from_the_end) {
                 first.swap_with_slice(last);
             }
         }

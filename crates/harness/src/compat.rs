@@ -3,7 +3,10 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use crate::refusal::{Refusal, RefusalKind};
+use rayon::prelude::*;
+
+use crate::Prefetch;
+use crate::refusal::{Failure, Refusal, RefusalKind};
 
 impl Refusal {
     /// A refusal of the kind [`RefusalKind::Other`].
@@ -28,5 +31,23 @@ impl Refusal {
     #[deprecated(note = "use `Refusal::unwritable`")]
     pub fn writing<E: Display>(path: &Path) -> impl Fn(E) -> Self {
         move |error| Self::unwritable(path)(error.to_string())
+    }
+}
+
+impl<T: Send + 'static> Prefetch<Vec<T>> {
+    /// Calls `load` on the keys of one batch at a time, in parallel.
+    #[deprecated(note = "use `Prefetch::in_parallel`, which loads several batches at once")]
+    pub fn batches<K: Send>(
+        ahead: usize,
+        batches: impl Iterator<Item = Vec<K>> + Send + 'static,
+        load: impl Fn(K) -> Result<T, Failure> + Send + Sync + 'static,
+    ) -> Result<Self, Failure> {
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(rayon::current_num_threads())
+            .thread_name(|_| "loader".to_owned())
+            .build()?;
+        let load_batch =
+            move |keys: Vec<K>| pool.install(|| keys.into_par_iter().map(&load).collect());
+        Self::new(ahead, batches.map(load_batch))
     }
 }

@@ -4,8 +4,6 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel, sync_channel};
 use std::thread;
 
-use rayon::prelude::*;
-
 use crate::refusal::Failure;
 
 /// Runs an iterator on a thread of its own, which ends when this is dropped.
@@ -87,25 +85,6 @@ impl<T: Send + 'static> Prefetch<T> {
             .recv()
             .and_then(|arrival| arrival.recv())
             .map_err(|_| "the data loader stopped early")?
-    }
-}
-
-impl<T: Send + 'static> Prefetch<Vec<T>> {
-    /// Calls `load` on the keys of one batch at a time, in parallel.
-    ///
-    /// It has a thread pool of its own, so that the trainer's threads never wait for a disk.
-    pub fn batches<K: Send>(
-        ahead: usize,
-        batches: impl Iterator<Item = Vec<K>> + Send + 'static,
-        load: impl Fn(K) -> Result<T, Failure> + Send + Sync + 'static,
-    ) -> Result<Self, Failure> {
-        let pool = rayon::ThreadPoolBuilder::new()
-            .num_threads(rayon::current_num_threads())
-            .thread_name(|_| "loader".to_owned())
-            .build()?;
-        let load_batch =
-            move |keys: Vec<K>| pool.install(|| keys.into_par_iter().map(&load).collect());
-        Self::new(ahead, batches.map(load_batch))
     }
 }
 

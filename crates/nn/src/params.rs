@@ -81,6 +81,27 @@ impl Params {
         self.backward(objective)
     }
 
+    /// Adds up the gradients of a batch's micro-batches, the last by
+    /// [`last_backward`](Self::last_backward), and returns the sum of their losses.
+    ///
+    /// `objective_of` must weigh each micro-batch by its share of the global batch.
+    pub fn backward_each<M>(
+        &mut self,
+        micro_batches: impl IntoIterator<Item = M>,
+        mut objective_of: impl FnMut(&Self, M) -> Result<Objective>,
+    ) -> Result<Loss> {
+        let mut loss = Loss::default();
+        let mut micro_batches = micro_batches.into_iter().peekable();
+        while let Some(micro_batch) = micro_batches.next() {
+            let objective = objective_of(self, micro_batch)?;
+            loss += match micro_batches.peek() {
+                Some(_) => self.backward(objective)?,
+                None => self.last_backward(objective)?,
+            };
+        }
+        Ok(loss)
+    }
+
     /// Sums the gradients over the ranks as an update would, and throws them away. It ends a
     /// warm-up, and every rank must call it.
     pub fn discard_gradients(&mut self) -> Result<()> {
