@@ -81,7 +81,7 @@ JOBS = [
         "adam_update",
         "layers=2 sequence_length=8192",
         14,
-        budgets=budgets(100, 70, 20, waits=9),
+        budgets=budgets(100, 70, 0.5, waits=9),
     ),
     Job("DLRM update", "dlrm", "binary_loss", "batch_size=55296", budgets=budgets(45, 25, 12)),
     Job(

@@ -1,6 +1,8 @@
 //! The decoder, from public primitives alone. Its tensors have Hugging Face's names and layouts.
 
+use std::collections::HashMap;
 use std::f64::consts::TAU;
+use std::sync::{Mutex, PoisonError};
 
 use trainmark_nn::ops::{
     Attention, Dropout, Epilogue, Linear, Lookup, Norm, Packing, Rotary, cross_entropy, defer,
@@ -137,6 +139,8 @@ pub struct Model {
     pub final_norm: Norm,
     pub head: Linear,
     frequencies: Vec<f64>,
+    /// By the length of each sequence of a micro-batch. A run has only a few such shapes.
+    known_positions: Mutex<HashMap<Vec<usize>, Positions>>,
     pub recomputes: bool,
     pub loss_piece_rows: usize,
 }
@@ -173,14 +177,20 @@ impl Model {
                 config.rotary_scaling,
                 config.head_width(),
             ),
+            known_positions: Mutex::default(),
             recomputes: config.recompute,
             loss_piece_rows: LOSS_PIECE_ROWS,
         }
     }
 
     pub fn positions(&self, batch: &MicroBatch) -> Positions {
-        let packing = Packing::new(vec![batch.length; batch.sequences()]);
-        Positions { rotary: Rotary::new(&self.frequencies, &packing), packing }
+        let mut known = self.known_positions.lock().unwrap_or_else(PoisonError::into_inner);
+        let lengths = vec![batch.length; batch.sequences()];
+        let positions = known.entry(lengths).or_insert_with_key(|lengths| {
+            let packing = Packing::new(lengths.iter().copied());
+            Positions { rotary: Rotary::new(&self.frequencies, &packing), packing }
+        });
+        positions.clone()
     }
 
     pub fn embed(&self, params: &Params, batch: &MicroBatch) -> Result<Activation> {

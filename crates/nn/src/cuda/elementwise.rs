@@ -1,7 +1,7 @@
 //! Ops that work element by element.
 
 use trainmark_cuda::Threads::{Each, Packs};
-use trainmark_cuda::{Array, Real};
+use trainmark_cuda::{Array, Gpu, Real};
 
 use super::weights::{Cuda, Value};
 use crate::Result;
@@ -64,14 +64,30 @@ pub(super) fn gate(gate: &Value, x: &Value) -> Result<Value> {
     }))
 }
 
+/// The cosines and sines of a [`Rotary`], on the GPU.
+#[derive(Clone)]
+pub(crate) struct RotaryTables {
+    cosines: Array<f32>,
+    sines: Array<f32>,
+}
+
+impl RotaryTables {
+    fn of(rotary: &Rotary, gpu: &Gpu) -> Result<Self> {
+        if let Some(tables) = rotary.on_gpu.get() {
+            return Ok(tables.clone());
+        }
+        let upload = |table: &[f64]| {
+            let narrowed: Vec<_> = table.iter().map(|&value| value as f32).collect();
+            gpu.upload(&narrowed)
+        };
+        let tables = Self { cosines: upload(&rotary.cosines)?, sines: upload(&rotary.sines)? };
+        Ok(rotary.on_gpu.get_or_init(|| tables).clone())
+    }
+}
+
 pub(super) fn rotary(rotary: &Rotary, x: &Value) -> Result<Value> {
     let gpu = x.array.gpu();
-    let upload = |table: &[f64]| {
-        let narrowed: Vec<_> = table.iter().map(|&value| value as f32).collect();
-        gpu.upload(&narrowed)
-    };
-    let cosines = upload(&rotary.cosines)?;
-    let sines = upload(&rotary.sines)?;
+    let RotaryTables { cosines, sines } = RotaryTables::of(rotary, gpu)?;
     let rows = x.rows();
     let pairs = rotary.pairs;
     let heads = x.width() / (2 * pairs);

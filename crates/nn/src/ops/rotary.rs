@@ -1,9 +1,10 @@
 //! Rotary position embeddings.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::Packing;
+use crate::cuda::RotaryTables;
 use crate::error::ensure_shape;
 use crate::profile::{Op, timed};
 use crate::{Activation, Params, Result};
@@ -11,8 +12,8 @@ use crate::{Activation, Params, Result};
 /// Rotates the queries or keys of each head by angles that grow with the position.
 ///
 /// Element `j` of a head is paired with element `j + head_width / 2`, as in Hugging Face's Llama.
-/// Make it once for a batch, and use it in every layer.
-#[derive(Clone, Debug)]
+/// Make it once, and use it in every layer and for every batch with the same packing, on one device.
+#[derive(Clone)]
 pub struct Rotary {
     /// Half the width of a head.
     pub(crate) pairs: usize,
@@ -20,6 +21,8 @@ pub struct Rotary {
     pub(crate) cosines: Arc<[f64]>,
     /// `[row, pair]`
     pub(crate) sines: Arc<[f64]>,
+    /// Uploaded at the first use on a GPU.
+    pub(crate) on_gpu: Arc<OnceLock<RotaryTables>>,
 }
 
 impl Rotary {
@@ -45,7 +48,7 @@ impl Rotary {
             }
             by_row.into()
         };
-        Self { pairs, cosines: table(f64::cos), sines: table(f64::sin) }
+        Self { pairs, cosines: table(f64::cos), sines: table(f64::sin), on_gpu: Arc::default() }
     }
 
     /// Rotates every head of `[row, head × head width]`.
