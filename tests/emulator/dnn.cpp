@@ -37,6 +37,7 @@ template <class Trial>
 cudnnStatus_t find(cudnnConvolutionStruct *how, int room, int *found, Trial *trials, void *workspace, size_t bytes) {
     LOCKED;
     count(SEARCHES);
+    if (setting("REPORT", 0)) fprintf(stderr, "emulator: a search for a convolution's algorithm\n");
     REQUIRE(room >= ALGORITHMS && bytes >= WORKSPACE);
     require_allocated(workspace, bytes);
     if (how->strides[0] == setting("CUDNN_REFUSES", 0)) return CUDNN_STATUS_NOT_SUPPORTED;

@@ -37,6 +37,8 @@ def launch(launcher, *of_each_rank):
 # Two or three updates and an evaluation. No batch or evaluation set divides among both 2 and 3 ranks,
 # U-Net's leaves a rank idle, and BERT's micro-batches are of one, since each is clipped by itself.
 NO_DROPOUT = {f"{part}_dropout": 0 for part in ("encoder", "prediction", "joint")}
+# Ranks split the tables of more than 8,192 rows, and copy the others.
+MIXED_TABLE_ROWS = [9001, 5000, 5000, 8193, 8192, 5000, 10000, 5000, 5000, 9000]
 SHORT_RUNS = {
     "bert": settings(batch_size=7, micro_batch_size=1, warmup_steps=0, training_steps=2),
     "dlrm": [
@@ -46,6 +48,7 @@ SHORT_RUNS = {
             learning_rate=0.5,
             eval_every_epochs=0.001,
             eval_batch_size=16367,
+            table_rows=MIXED_TABLE_ROWS,
         ),
         "--max-steps=3",
     ],
@@ -68,13 +71,14 @@ SHORT_RUNS = {
 }
 
 
-def assert_same_update(benchmark, *others):
+def assert_same_update(benchmark, *others, **changed):
     """Sets each of the others, a number of ranks and options, beside one process on the CPU.
 
     Returns the last of their runs.
     """
-    options = [benchmark, "--seed=1", "--threads=1", *SHORT_RUNS[benchmark]]
-    launch(OPEN_MPI, [*options[:3], "--max-steps=0", "--save=start"])
+    options = [benchmark, "--seed=1", "--threads=1", *SHORT_RUNS[benchmark], *settings(**changed)]
+    without_limit = [option for option in options if not option.startswith("--max-steps")]
+    launch(OPEN_MPI, [*without_limit, "--max-steps=0", "--save=start"])
     log = launch(OPEN_MPI, [*options, "--save=alone"]).stdout
     start, alone = load_file("start"), load_file("alone")
     for index, (ranks, more) in enumerate(others):

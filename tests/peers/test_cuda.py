@@ -2,10 +2,11 @@
 
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
-from launching import OPEN_MPI, SHORT_RUNS, assert_same_update, launch
+from launching import OPEN_MPI, PROGRAM, SHORT_RUNS, assert_same_update, launch
 from official import judge
 from own_logs import logged, settings
 
@@ -22,6 +23,20 @@ def emulated(monkeypatch):
 def test_gpus_make_the_update_that_the_cpu_makes(benchmark):
     on_gpus = (3 if benchmark == "dlrm" else 2, ["--device=cuda"])
     assert_same_update(benchmark, on_gpus)
+
+
+@pytest.mark.parametrize("rows", [5000, 9000])
+def test_gpus_agree_with_the_cpu_if_no_table_is_split_or_all_are(rows):
+    assert_same_update("dlrm", (3, ["--device=cuda"]), table_rows=[rows] * 10, embedding_width=2)
+
+
+def test_cudnn_searches_for_its_algorithms_before_the_clock_starts(monkeypatch):
+    monkeypatch.setenv("EMULATOR_REPORT", "1")
+    job = [PROGRAM, "run", "unet3d", "--device=cuda", *SHORT_RUNS["unet3d"]]
+    both = subprocess.run(job, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False).stdout
+    before, on_the_clock = both.split(b'"key": "run_start"')
+    assert b"emulator: a search" in before
+    assert b"eval_accuracy" in on_the_clock and b"emulator: a search" not in on_the_clock
 
 
 def test_a_run_in_bf16_reaches_its_target_and_never_drains_the_gpu_in_a_step(

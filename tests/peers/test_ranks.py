@@ -39,6 +39,10 @@ def test_any_number_of_ranks_makes_the_same_update(benchmark):
     assert_same_update(benchmark, (2, []), (3, []))
 
 
+def test_a_rank_may_hold_no_column_of_the_split_tables():
+    assert_same_update("dlrm", (3, []), embedding_width=2)
+
+
 @pytest.mark.parametrize("launcher", [OPEN_MPI, MPICH])
 def test_ranks_that_differ_or_cannot_start_are_refused(launcher):
     for second, cause in [

@@ -72,17 +72,55 @@ KERNEL(dense_gradient)(
     }
 }
 
-// For the rows that other ranks ask for.
-KERNEL(gather_at)(
-    float *rows HOLDS(count * width), const float *values INDEXED, const size *offsets HOLDS(count),
-    size count, size width) {
-    EACH(i, count * width) rows[i] = values[offsets[i / width] + i % width];
+// Tables that are split over the ranks. This rank holds `columns` of each row, and `rows` has what
+// all ranks ask for, as [sample, table].
+KERNEL(gather_columns)(
+    float *answers HOLDS(count * columns), const float *values INDEXED,
+    const size *starts HOLDS(tables), const u32 *rows HOLDS(count), size count, size tables,
+    size columns) {
+    EACH(i, count * columns) {
+        size lookup = i / columns;
+        answers[i] = values[starts[lookup % tables] + rows[lookup] * columns + i % columns];
+    }
 }
 
-KERNEL(scatter_at)(
-    float *values INDEXED, const float *rows HOLDS(count * width), const size *offsets HOLDS(count),
-    size count, size width, float factor) {
-    EACH(i, count * width) atomicAdd(values + offsets[i / width] + i % width, factor * rows[i]);
+KERNEL(scatter_columns)(
+    float *values INDEXED, const float *gradients HOLDS(count * columns),
+    const size *starts HOLDS(tables), const u32 *rows HOLDS(count), size count, size tables,
+    size columns, float factor) {
+    EACH(i, count * columns) {
+        size lookup = i / columns;
+        float *row = values + starts[lookup % tables] + rows[lookup] * columns;
+        atomicAdd(row + i % columns, factor * gradients[i]);
+    }
+}
+
+// Where an element of `count` whole rows lies, if each rank's columns of them follow the last rank's.
+HELPER size place_by_owner(size element, size count, size width, size ranks) {
+    size row = element / width, column = element % width, owner = column * ranks / width;
+    size first = (width * owner + ranks - 1) / ranks, end = (width * (owner + 1) + ranks - 1) / ranks;
+    return count * first + row * (end - first) + column - first;
+}
+
+KERNEL(join_columns)(
+    float *rows HOLDS(count * width), const float *parts HOLDS(count * width), size count,
+    size width, size ranks) {
+    EACH(i, count * width) rows[i] = parts[place_by_owner(i, count, width, ranks)];
+}
+
+KERNEL(split_columns)(
+    float *parts HOLDS(count * width), const float *rows HOLDS(count * width), size count,
+    size width, size ranks) {
+    EACH(i, count * width) parts[place_by_owner(i, count, width, ranks)] = rows[i];
+}
+
+// For the summed gradients of the tables that every rank has whole.
+KERNEL(add_scaled)(float *sum HOLDS(len), const float *terms HOLDS(len), size len, float factor) {
+    EACH(i, packs(len)) {
+        Pack total = load(sum, 8 * i, len), term = load(terms, 8 * i, len);
+        PACKED(j) total[j] += factor * term[j];
+        store(sum, 8 * i, len, total);
+    }
 }
 
 // The same interaction in one kernel each way, for at most 32 vectors. A warp takes a sample, and

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use crate::driver::{Address, Collective};
-use crate::{Array, Gpu, Real, Result, require};
+use crate::{Array, Element, Gpu, Real, Result, require};
 
 /// The address at which NCCL joins the ranks. One rank makes it, and sends it to the others.
 pub type NcclUniqueId = [u8; 128];
@@ -89,6 +89,17 @@ impl Gpu {
         self.driver()?.communicate(Collective::AllGather(values.addresses()))
     }
 
+    /// Returns the indices of all ranks, one after another. `lengths` says how many each has.
+    pub fn all_gather_indices(&self, own: &Array<u32>, lengths: &[usize]) -> Result<Array<u32>> {
+        let all = self.uninit(lengths.iter().sum())?;
+        // An exchange moves floats, which have the size of these.
+        self.driver()?.communicate(Collective::Exchange {
+            sent: vec![own.addresses(); lengths.len()],
+            received: parts(&all, lengths)?,
+        })?;
+        Ok(all)
+    }
+
     /// Each rank is sent its consecutive part of one array, and fills its part of the other.
     /// Each array comes with the lengths of its parts.
     pub fn exchange(&self, sent_and_received: [(&Array<f32>, &[usize]); 2]) -> Result<()> {
@@ -100,7 +111,7 @@ impl Gpu {
     }
 }
 
-fn parts(array: &Array<f32>, lengths: &[usize]) -> Result<Vec<Range<Address>>> {
+fn parts<T: Element>(array: &Array<T>, lengths: &[usize]) -> Result<Vec<Range<Address>>> {
     require(lengths.iter().sum::<usize>() == array.len(), "an exchange")?;
     let mut parts = Vec::new();
     let mut start = 0;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::shard::Shard;
-use crate::{Backend, Init, Precision, Ranks, Seed};
+use crate::{Backend, Init, Precision, Ranks, Seed, sharded};
 
 /// Each parameter starts a multiple of this many floats, a cache line, into its buffer.
 const ALIGNMENT: usize = 16;
@@ -15,7 +15,7 @@ pub(crate) enum Storage {
     Trained,
     /// Weights with neither.
     Frozen,
-    /// Tables of which an update touches few rows. Their rows are dealt out to the ranks.
+    /// Tables of which an update touches few rows. Several ranks split the large ones.
     Sparse,
 }
 
@@ -79,7 +79,8 @@ pub struct Layout {
 impl Layout {
     /// An empty layout for a model that these ranks train together.
     ///
-    /// Each rank has all dense parameters, and its share of the rows of each sparse table.
+    /// Each rank has all dense parameters, the small sparse tables, and its share of the columns of
+    /// each large one.
     pub fn among(ranks: &Ranks) -> Self {
         Self { ranks: ranks.clone(), ..Self::default() }
     }
@@ -137,8 +138,8 @@ impl Layout {
         width: usize,
         init: Init,
     ) -> Param {
-        let own_rows = rows.div_ceil(self.ranks.count());
-        self.push(name, &[rows, width], init, Storage::Sparse, own_rows.saturating_mul(width))
+        let own_width = sharded::own_columns(rows, width, &self.ranks).len();
+        self.push(name, &[rows, width], init, Storage::Sparse, rows.saturating_mul(own_width))
     }
 
     /// Sizes saturate, so that an absurd configuration fails the memory check and never overflows.
@@ -169,8 +170,8 @@ impl Layout {
         self.specs.get(param.index).map_or("a parameter of another layout", |spec| &spec.name)
     }
 
-    pub(crate) fn is_sharded(&self, spec: &Spec) -> bool {
-        spec.param.storage == Storage::Sparse && self.ranks.count() > 1
+    pub(crate) fn is_split(&self, spec: &Spec) -> bool {
+        spec.param.storage == Storage::Sparse && sharded::is_split(spec.shape[0], &self.ranks)
     }
 
     /// The parameters that are not frozen.

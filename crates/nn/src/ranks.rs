@@ -21,6 +21,10 @@ use crate::{Error, Result};
 /// The floats in one message of gradients. 16 MiB hide the latency, and bound MPI's own buffers.
 const BUCKET_ELEMENTS: usize = 1 << 22;
 
+/// The numbers that travel with the question about failures, so that a small sum needs no second
+/// collective. The size is fixed, as a rank that fails does not know what the others are asking.
+type Carried = [f64; 3];
+
 /// This process's connection to the others.
 struct Link {
     /// `None` once this process has left.
@@ -32,20 +36,33 @@ struct Link {
 }
 
 impl Link {
-    /// Asks all ranks whether one has failed, and returns the world for a collective if none has.
-    fn check_in(&mut self, own_failure: Option<&str>) -> Result<&mut World> {
-        let Some(world) = &mut self.world else {
-            return Err(Error::Ranks("this rank has left".to_owned()));
-        };
-        if self.failure.is_none() && is_true_on_any_rank(world, own_failure.is_some()) {
-            let reasons = all_gather_parts(world, own_failure.unwrap_or_default().as_bytes())?;
-            let first = reasons.into_iter().find(|reason| !reason.is_empty()).unwrap_or_default();
-            self.failure = Some(String::from_utf8_lossy(&first).into_owned());
+    fn world(&mut self) -> Result<&mut World> {
+        self.world.as_mut().ok_or_else(|| Error::Ranks("this rank has left".to_owned()))
+    }
+
+    /// Asks all ranks whether one has failed, and returns what each has carried if none has.
+    fn ask(&mut self, own_failure: Option<&str>, carried: Carried) -> Result<Vec<Carried>> {
+        if let Some(reason) = &self.failure {
+            return Err(Error::Ranks(reason.clone()));
         }
-        match &self.failure {
-            Some(reason) => Err(Error::Ranks(reason.clone())),
-            None => Ok(world),
+        let world = self.world()?;
+        let [a, b, c] = carried;
+        let own = [f64::from(own_failure.is_some()), a, b, c];
+        let answers = world.gather(&[own], &vec![1; world.count]).map_err(Error::Ranks)?;
+        if answers.iter().all(|&[has_failed, ..]| has_failed == 0.0) {
+            return Ok(answers.into_iter().map(|[_, carried @ ..]| carried).collect());
         }
+        let reasons = all_gather_parts(world, own_failure.unwrap_or_default().as_bytes())?;
+        let first = reasons.into_iter().find(|reason| !reason.is_empty()).unwrap_or_default();
+        let reason = String::from_utf8_lossy(&first).into_owned();
+        self.failure = Some(reason.clone());
+        Err(Error::Ranks(reason))
+    }
+
+    /// Returns the world for a collective, unless a rank has failed.
+    fn check_in(&mut self) -> Result<&mut World> {
+        self.ask(None, Carried::default())?;
+        self.world()
     }
 }
 
@@ -81,7 +98,7 @@ fn all_gather_parts<T: Pod>(world: &mut World, own: &[T]) -> Result<Vec<Vec<T>>>
     Ok(parts)
 }
 
-fn exchange<T: Pod>(world: &mut World, values: &[T], lengths: &[usize]) -> Result<Received<T>> {
+fn exchange<T: Pod>(world: &mut World, values: &[T], lengths: &[usize]) -> Result<Vec<T>> {
     let ones = vec![1; world.count];
     let received_lengths = world.exchange(lengths, &ones, &ones).map_err(Error::Ranks)?;
 
@@ -92,16 +109,7 @@ fn exchange<T: Pod>(world: &mut World, values: &[T], lengths: &[usize]) -> Resul
         let cause = "a message between ranks exceeds 2 GiB; use a smaller batch";
         return Err(Error::Ranks(cause.to_owned()));
     }
-    let values = world.exchange(values, lengths, &received_lengths).map_err(Error::Ranks)?;
-    Ok(Received { values, lengths: received_lengths })
-}
-
-/// What [`Ranks::all_to_all`] brought to this rank.
-pub(crate) struct Received<T> {
-    /// The parts of all ranks, one after another.
-    pub values: Vec<T>,
-    /// The length of each part.
-    pub lengths: Vec<usize>,
+    world.exchange(values, lengths, &received_lengths).map_err(Error::Ranks)
 }
 
 /// The processes that train one model together, as one of them sees them.
@@ -220,8 +228,13 @@ impl Ranks {
 
     /// This rank's part of so many items. Parts differ by at most one item, and may be empty.
     pub fn share(&self, items: usize) -> Range<usize> {
+        self.share_of(self.index, items)
+    }
+
+    /// As [`share`](Self::share), for any rank.
+    pub(crate) fn share_of(&self, rank: usize, items: usize) -> Range<usize> {
         let start_of = |rank: usize| (items * rank).div_ceil(self.count);
-        start_of(self.index)..start_of(self.index + 1)
+        start_of(rank)..start_of(rank + 1)
     }
 
     /// `None` if this process is alone.
@@ -232,7 +245,7 @@ impl Ranks {
     /// Waits for all ranks. It fails if any of them has.
     pub fn barrier(&self) -> Result<()> {
         if let Some(mut link) = self.link() {
-            timed(Op::communication("barrier"), || link.check_in(None).map(drop))?;
+            timed(Op::communication("barrier"), || link.check_in().map(drop))?;
         }
         Ok(())
     }
@@ -247,7 +260,7 @@ impl Ranks {
         let _watchdog = Watchdog::start(timeout, unanswered, give_up);
         if let Some(mut link) = self.link() {
             // The answer is always an error: this reason, or that of an earlier failure.
-            let _ = link.check_in(Some(&reason));
+            let _ = link.ask(Some(&reason), Carried::default());
         }
     }
 
@@ -266,22 +279,36 @@ impl Ranks {
     /// Returns each rank's values, on all of them.
     pub fn all_gather<T: Pod>(&self, own: &[T]) -> Result<Vec<Vec<T>>> {
         let Some(mut link) = self.link() else { return Ok(vec![own.to_vec()]) };
-        timed(Op::communication("all_gather"), || all_gather_parts(link.check_in(None)?, own))
+        timed(Op::communication("all_gather"), || all_gather_parts(link.check_in()?, own))
     }
 
     /// Sums each number over the ranks. The sums are the same on every rank, and exact for counts.
     pub fn all_reduce<const N: usize>(&self, own: [f64; N]) -> Result<[f64; N]> {
         let Some(mut link) = self.link() else { return Ok(own) };
-        let all = timed(Op::communication("all_reduce"), || {
-            link.check_in(None)?.gather(&own, &vec![N; self.count]).map_err(Error::Ranks)
-        })?;
-        Ok(std::array::from_fn(|column| all.iter().skip(column).step_by(N).sum()))
+        let mut sums = own;
+        for numbers in sums.chunks_mut(Carried::default().len()) {
+            let mut carried = Carried::default();
+            carried[..numbers.len()].copy_from_slice(numbers);
+            let all = timed(Op::communication("all_reduce"), || link.ask(None, carried))?;
+            for (column, sum) in numbers.iter_mut().enumerate() {
+                *sum = all.iter().map(|of_rank| of_rank[column]).sum();
+            }
+        }
+        Ok(sums)
+    }
+
+    /// Returns each rank's count, on all of them, in a single collective.
+    pub(crate) fn all_gather_count(&self, own: usize) -> Result<Vec<usize>> {
+        let Some(mut link) = self.link() else { return Ok(vec![own]) };
+        let all =
+            timed(Op::communication("all_gather"), || link.ask(None, [own as f64, 0.0, 0.0]))?;
+        Ok(all.iter().map(|&[count, ..]| count as usize).collect())
     }
 
     /// Sums a large buffer over the ranks, in place.
     pub(crate) fn all_reduce_in_place(&self, values: &mut [f32]) -> Result<()> {
         let Some(mut link) = self.link() else { return Ok(()) };
-        let world = link.check_in(None)?;
+        let world = link.check_in()?;
         for bucket in values.chunks_mut(BUCKET_ELEMENTS) {
             world.sum(bucket);
         }
@@ -292,7 +319,7 @@ impl Ranks {
     /// shard, and with zeros in the others.
     pub(crate) fn reduce_scatter_in_place(&self, values: &mut [f32]) -> Result<()> {
         let Some(mut link) = self.link() else { return Ok(()) };
-        let world = link.check_in(None)?;
+        let world = link.check_in()?;
         let shard_len = values.len() / self.count;
         let mut terms = Vec::new();
         for slice in self.bucket_slices(shard_len) {
@@ -308,7 +335,7 @@ impl Ranks {
     /// Fills a buffer of one equal shard for each rank with every rank's own shard.
     pub(crate) fn all_gather_in_place(&self, values: &mut [f32]) -> Result<()> {
         let Some(mut link) = self.link() else { return Ok(()) };
-        let world = link.check_in(None)?;
+        let world = link.check_in()?;
         let shard_len = values.len() / self.count;
         for slice in self.bucket_slices(shard_len) {
             let own = &values[self.index * shard_len..][slice.clone()];
@@ -328,15 +355,12 @@ impl Ranks {
     }
 
     /// Cuts `values` into consecutive parts of these lengths, and sends one to each rank.
-    pub(crate) fn all_to_all<T: Pod>(
-        &self,
-        values: &[T],
-        lengths: &[usize],
-    ) -> Result<Received<T>> {
+    /// Returns the parts that all ranks sent to this one, one after another.
+    pub(crate) fn all_to_all<T: Pod>(&self, values: &[T], lengths: &[usize]) -> Result<Vec<T>> {
         let Some(mut link) = self.link() else {
-            return Ok(Received { values: values.to_vec(), lengths: lengths.to_vec() });
+            return Ok(values.to_vec());
         };
-        timed(Op::communication("all_to_all"), || exchange(link.check_in(None)?, values, lengths))
+        timed(Op::communication("all_to_all"), || exchange(link.check_in()?, values, lengths))
     }
 }
 

@@ -18,7 +18,7 @@ pub(crate) fn write<'a>(
     let mut tensors = Vec::new();
     for spec in &layout.specs {
         let mut values = values_of(spec)?;
-        if layout.is_sharded(spec) {
+        if layout.is_split(spec) {
             values = Cow::Owned(sharded::gather_on_first_rank(&layout.ranks, &values, spec)?);
         }
         if layout.ranks.is_first() {

@@ -1,114 +1,113 @@
-//! Sparse tables whose rows are dealt out to the ranks in turn, so that large tables and busy rows
-//! spread evenly.
+//! How several ranks hold the sparse tables.
 //!
-//! A rank asks the owners for the distinct rows of its batch, and later sends them the gradients of
-//! those rows.
+//! Every rank has a copy of each small table, whose gradient is summed like a dense one. A large
+//! table is split by columns: a rank holds its share of the columns of every row. So memory and
+//! work are even whatever rows are busy, and the size of each message follows from the batch's.
+
+use std::ops::Range;
 
 use rayon::prelude::*;
 use trainmark_kernels::vector::{TASK_ELEMENTS, rows_per_task};
 
 use crate::layout::Spec;
-use crate::{Param, Ranks, Result, Seed};
+use crate::{Ranks, Result, Seed};
+
+/// Up to this size, summing a table's whole gradient costs less than exchanging a batch's rows.
+const MAX_COPIED_ROWS: usize = 8192;
 
 /// The most floats in one message while a table is put together for saving.
 const GATHER_ELEMENTS: usize = 1 << 24;
 
-/// Each table starts dealing at another rank, since the first rows are the busiest.
-fn owner(table: Param, row: usize, ranks: usize) -> usize {
-    (row + table.index) % ranks
+/// Whether these ranks split a table of so many rows.
+pub(crate) fn is_split(rows: usize, ranks: &Ranks) -> bool {
+    ranks.count() > 1 && rows > MAX_COPIED_ROWS
 }
 
-fn first_row_of(rank: usize, table: Param, ranks: usize) -> usize {
-    (rank + ranks - owner(table, 0, ranks)) % ranks
+/// The columns that this rank holds of a table with so many rows and columns.
+pub(crate) fn own_columns(rows: usize, width: usize, ranks: &Ranks) -> Range<usize> {
+    if is_split(rows, ranks) { ranks.share(width) } else { 0..width }
 }
 
-/// The distinct rows that a batch looks up, sorted by their owners.
-pub(crate) struct DistinctRows {
-    /// Where each lies in its owner's buffer.
-    pub offsets: Vec<usize>,
-    /// How many of them each rank owns.
-    pub counts: Vec<usize>,
-    /// For each `[sample, table]` of the batch, which of the distinct rows it is.
-    pub indices: Vec<u32>,
+/// A batch's lookups, as the ranks need them. Each split table gets a row for each sample.
+pub(crate) struct SplitLookups {
+    /// `[sample, split table]`: the rows that are asked of all ranks.
+    pub requests: Vec<u32>,
+    /// `[sample, table]`: a row of a copied table, or the place of a request.
+    pub local_rows: Vec<u32>,
 }
 
-impl DistinctRows {
-    /// `rows` is `[sample, table]`.
-    pub fn new(tables: &[Param], width: usize, rows: &[u32], ranks: usize) -> Self {
-        let of_tables: Vec<_> = (0..tables.len())
-            .into_par_iter()
-            .map(|table| sorted_lookups(rows, tables.len(), table))
-            .collect();
-        let row_of = |key: u64| (key >> 32) as usize;
-        let same_row = |a: &u64, b: &u64| row_of(*a) == row_of(*b);
-
-        let mut counts = vec![0; ranks];
-        for (keys, &table) in of_tables.iter().zip(tables) {
-            for group in keys.chunk_by(same_row) {
-                counts[owner(table, row_of(group[0]), ranks)] += 1;
-            }
-        }
-        // The place of the next distinct row of each owner.
-        let mut places = Vec::new();
-        let mut total = 0;
-        for count in &counts {
-            places.push(total);
-            total += count;
-        }
-
-        let mut offsets = vec![0; total];
-        let mut indices = vec![0; rows.len()];
-        for (keys, &table) in of_tables.iter().zip(tables) {
-            for group in keys.chunk_by(same_row) {
-                let row = row_of(group[0]);
-                let place = &mut places[owner(table, row, ranks)];
-                offsets[*place] = table.range().start + row / ranks * width;
-                for &key in group {
-                    indices[key as u32 as usize] = *place as u32;
+impl SplitLookups {
+    /// `rows` is `[sample, table]`, and `are_split` has a flag for each table.
+    pub fn new(rows: &[u32], are_split: &[bool]) -> Self {
+        let mut requests = Vec::with_capacity(rows.len());
+        let mut local_rows = rows.to_vec();
+        for sample in local_rows.chunks_exact_mut(are_split.len().max(1)) {
+            for (row, &is_split) in sample.iter_mut().zip(are_split) {
+                if is_split {
+                    requests.push(*row);
+                    *row = (requests.len() - 1) as u32;
                 }
-                *place += 1;
             }
         }
-        Self { offsets, counts, indices }
+        Self { requests, local_rows }
     }
 }
 
-/// The lookups in one table. Each has its row in the high half, and its place in `rows` in the low.
-fn sorted_lookups(rows: &[u32], tables: usize, table: usize) -> Vec<u64> {
-    let places = (table..rows.len()).step_by(tables);
-    let mut keys: Vec<_> =
-        places.map(|place| u64::from(rows[place]) << 32 | place as u64).collect();
-    keys.sort_unstable();
-    keys
+/// How many floats each rank holds of so many rows.
+pub(crate) fn floats_by_owner(rows: usize, width: usize, ranks: &Ranks) -> Vec<usize> {
+    (0..ranks.count()).map(|rank| rows * ranks.share_of(rank, width).len()).collect()
 }
 
-/// From counts of rows to counts of floats.
-pub(crate) fn in_elements(row_counts: &[usize], width: usize) -> Vec<usize> {
-    row_counts.iter().map(|count| count * width).collect()
+/// Makes whole rows from each rank's columns of them, which lie one after another in `parts`.
+pub(crate) fn join_columns(parts: &[f32], width: usize, ranks: &Ranks) -> Vec<f32> {
+    let row_count = parts.len() / width;
+    let mut rows = vec![0.0; parts.len()];
+    for rank in 0..ranks.count() {
+        let columns = ranks.share_of(rank, width);
+        let part = &parts[row_count * columns.start..];
+        for (index, row) in rows.chunks_exact_mut(width).enumerate() {
+            row[columns.clone()].copy_from_slice(&part[index * columns.len()..][..columns.len()]);
+        }
+    }
+    rows
 }
 
-/// Gives this rank's rows the values that they would have in a table that is not sharded.
+/// The reverse of [`join_columns`].
+pub(crate) fn split_columns(rows: &[&[f32]], width: usize, ranks: &Ranks) -> Vec<f32> {
+    let mut parts = Vec::with_capacity(rows.len() * width);
+    for rank in 0..ranks.count() {
+        let columns = ranks.share_of(rank, width);
+        for row in rows {
+            parts.extend_from_slice(&row[columns.clone()]);
+        }
+    }
+    parts
+}
+
+/// Gives this rank's columns the values that they would have in a table that is not split.
 ///
-/// `values` holds the rank's own rows from number `skipped_rows` on.
+/// `values` holds those columns from row number `first_row` on.
 pub(crate) fn initialise(
     ranks: &Ranks,
     values: &mut [f32],
-    skipped_rows: usize,
+    first_row: usize,
     spec: &Spec,
     model_seed: Seed,
 ) {
     let seed = spec.seed(model_seed);
     let width = spec.shape[1];
-    let first_row = first_row_of(ranks.index(), spec.param, ranks.count());
+    let columns = own_columns(spec.shape[0], width, ranks);
+    if columns.is_empty() {
+        return;
+    }
     let task_rows = rows_per_task(width);
-    values.par_chunks_mut(task_rows * width).enumerate().for_each(|(task, rows)| {
-        // The whole table is drawn in chunks. This task draws each chunk that it has a row in.
+    values.par_chunks_mut(task_rows * columns.len()).enumerate().for_each(|(task, rows)| {
+        // The whole table is drawn in chunks. This task draws each chunk that it has a value in.
         let mut chunk = vec![0.0; TASK_ELEMENTS];
         let mut drawn_chunk = None;
-        for (index, row) in rows.chunks_exact_mut(width).enumerate() {
-            let own_row = skipped_rows + task * task_rows + index;
-            let row_in_table = first_row + own_row * ranks.count();
-            for (column, value) in row.iter_mut().enumerate() {
+        for (index, row) in rows.chunks_exact_mut(columns.len()).enumerate() {
+            let row_in_table = first_row + task * task_rows + index;
+            for (value, column) in row.iter_mut().zip(columns.clone()) {
                 let element = row_in_table * width + column;
                 let chunk_index = element / TASK_ELEMENTS;
                 if drawn_chunk != Some(chunk_index) {
@@ -121,22 +120,25 @@ pub(crate) fn initialise(
     });
 }
 
-/// Returns the whole table on the first rank, and nothing on the others.
+/// Returns a whole split table on the first rank, and nothing on the others.
 pub(crate) fn gather_on_first_rank(ranks: &Ranks, own: &[f32], spec: &Spec) -> Result<Vec<f32>> {
+    let rows = spec.shape[0];
     let width = spec.shape[1];
-    let count = ranks.count();
-    let piece_rows = GATHER_ELEMENTS.div_ceil(count * width);
+    let own_width = ranks.share(width).len();
+    let piece_rows = GATHER_ELEMENTS.div_ceil(width);
     let mut whole = Vec::new();
-    for piece in own.chunks(piece_rows * width) {
-        let mut lengths = vec![0; count];
+    for start in (0..rows).step_by(piece_rows) {
+        let piece = &own[start * own_width..rows.min(start + piece_rows) * own_width];
+        let mut lengths = vec![0; ranks.count()];
         lengths[0] = piece.len();
-        let pieces = ranks.all_to_all(piece, &lengths)?.values;
-        for row in 0..pieces.len() / width {
-            let start = owner(spec.param, row, count) * piece.len() + row / count * width;
-            whole.extend_from_slice(&pieces[start..start + width]);
-        }
+        whole.extend(join_columns(&ranks.all_to_all(piece, &lengths)?, width, ranks));
     }
-    // Every rank holds equally many rows, so the last of some are padding.
-    whole.truncate(spec.shape[0] * width);
     Ok(whole)
+}
+
+#[test]
+fn a_split_tables_lookups_become_requests() {
+    let lookups = SplitLookups::new(&[70, 1, 80, 71, 2, 81], &[true, false, true]);
+    assert_eq!(lookups.requests, [70, 80, 71, 81]);
+    assert_eq!(lookups.local_rows, [0, 1, 1, 2, 2, 3]);
 }

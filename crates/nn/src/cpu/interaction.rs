@@ -9,6 +9,7 @@ use super::tables::{RowGradients, fetch_rows};
 use super::weights::{Cpu, Value};
 use crate::Result;
 use crate::ops::DotInteraction;
+use crate::sharded::SplitLookups;
 
 struct Forward {
     output: Buffer,
@@ -22,14 +23,18 @@ pub(super) fn dot_interaction(
     dense: &Value,
     rows: Vec<u32>,
 ) -> Result<Value> {
-    let Forward { output, mut vectors } = if cpu.ranks.count() == 1 {
-        let tables: Vec<_> = layer.tables.iter().map(|&table| cpu.weights.of(table)).collect();
-        forward(layer, &dense.array, &tables, &rows)
+    let mut tables: Vec<_> = layer.tables.iter().map(|&table| cpu.weights.of(table)).collect();
+    let Forward { output, mut vectors } = if layer.are_split.contains(&true) {
+        let SplitLookups { requests, local_rows } = SplitLookups::new(&rows, &layer.are_split);
+        let fetched = fetch_rows(&cpu.ranks, &cpu.weights.sparse, layer, &requests)?;
+        for (table, &is_split) in tables.iter_mut().zip(&layer.are_split) {
+            if is_split {
+                *table = &fetched;
+            }
+        }
+        forward(layer, &dense.array, &tables, &local_rows)
     } else {
-        let fetched =
-            fetch_rows(&cpu.ranks, &cpu.weights.sparse, &layer.tables, layer.width, &rows)?;
-        let tables = vec![&fetched.table[..]; layer.tables.len()];
-        forward(layer, &dense.array, &tables, &fetched.rows)
+        forward(layer, &dense.array, &tables, &rows)
     };
     let output = Value::constant(output, (dense.rows(), layer.outputs()));
     let saved_layer = layer.clone();
@@ -37,9 +42,7 @@ pub(super) fn dot_interaction(
         let layer = saved_layer;
         let d_dense = backward(&layer, &mut vectors, &dy);
         if !layer.is_frozen() {
-            let DotInteraction { tables, width, .. } = layer;
-            let batch = RowGradients { tables, width, rows, gradients: vectors };
-            pass.form.gradients().add_sparse(batch);
+            pass.form.gradients().add_sparse(RowGradients { layer, rows, gradients: vectors });
         }
         pass.add(0, d_dense)
     }))

@@ -5,7 +5,6 @@ use trainmark_kernels::lamb::{Moments, squared_norm};
 use trainmark_kernels::vector::{self, TASK_ELEMENTS};
 use trainmark_kernels::vectorized;
 
-use super::tables::{update_rows, update_sharded_rows};
 use super::weights::Cpu;
 use crate::Result;
 use crate::form::{Extent, State};
@@ -34,11 +33,7 @@ pub(super) fn sgd_update(cpu: &mut Cpu, scaling: Scaling, rate: f64) -> Result<(
     let (weights, gradients) = cpu.parts_mut();
     vector::sgd_update(&mut weights.trained, &mut gradients.dense, rate);
     for batch in gradients.sparse.drain(..) {
-        if ranks.count() == 1 {
-            update_rows(&mut weights.sparse, &batch, rate);
-        } else {
-            update_sharded_rows(&ranks, &mut weights.sparse, &batch, rate)?;
-        }
+        batch.update(&ranks, &mut weights.sparse, rate)?;
     }
     Ok(())
 }

@@ -37,7 +37,7 @@ impl Cpu {
         };
         for spec in &layout.specs {
             let values = weights.of_mut(spec.param);
-            if layout.is_sharded(spec) {
+            if layout.is_split(spec) {
                 sharded::initialise(&layout.ranks, values, 0, spec, seed);
             } else {
                 spec.init.fill(values, spec.seed(seed));
@@ -172,7 +172,7 @@ impl Gradients {
     }
 
     pub fn add_sparse(&mut self, rows: RowGradients) {
-        for &table in &rows.tables {
+        for &table in &rows.layer.tables {
             self.reached.insert(table);
         }
         self.sparse.push(rows);
@@ -188,9 +188,9 @@ impl Gradients {
         }
         let mut copy = vec![0.0; param.range().len()];
         for batch in &self.sparse {
-            if let Some(table) = batch.tables.iter().position(|&table| table == param) {
+            if let Some(table) = batch.layer.tables.iter().position(|&table| table == param) {
                 for sample in 0..batch.samples() {
-                    let row = &mut copy[batch.row(sample, table) * batch.width..];
+                    let row = &mut copy[batch.row(sample, table) * batch.layer.width..];
                     add_scaled(row, 1.0, batch.gradient(sample, table));
                 }
             }

@@ -68,7 +68,7 @@ impl DenseWeights {
             };
             let mut lengths = vec![0; ranks.count()];
             lengths[0] = own.len();
-            gathered.extend(ranks.all_to_all(&own, &lengths)?.values);
+            gathered.extend(ranks.all_to_all(&own, &lengths)?);
         }
         Ok(gathered)
     }

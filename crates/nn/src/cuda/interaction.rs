@@ -44,7 +44,7 @@ pub(super) fn dot_interaction(
     let gpu = &cuda.gpu;
     let staged = match rows.staged {
         Some(staged) => staged,
-        None => StagedRows::new(gpu, layer, &rows.rows, cuda.ranks.count())?,
+        None => StagedRows::new(gpu, layer, &rows.rows)?,
     };
     let (lookups, floats) = Lookups::new(cuda, layer, staged)?;
     let batch = Interaction {

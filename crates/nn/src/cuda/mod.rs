@@ -26,6 +26,7 @@ use std::path::Path;
 
 use candle_core::{Device, Shape, Tensor};
 
+pub(crate) use self::elementwise::RotaryTables;
 pub(crate) use self::optim::squared_norm;
 pub(crate) use self::rows::{argmax, concat_rows, take_rows};
 pub(crate) use self::tables::StagedRows;

@@ -14,6 +14,8 @@ use crate::{Error, Result};
 const MAX_BUCKET_ELEMENTS: usize = 1 << 24;
 /// A smaller model has so many buckets all the same, so that something overlaps.
 const MIN_BUCKETS: usize = 4;
+/// 256 bytes, so that NCCL can read each bucket in its widest pieces.
+const BUCKET_ALIGNMENT: usize = 64;
 /// 256 MiB, for sums that overlap with nothing.
 const UNOVERLAPPED_BUCKET_ELEMENTS: usize = 1 << 26;
 
@@ -70,7 +72,7 @@ pub(super) fn start_sums_from(cuda: &Cuda, place: usize) -> Result<()> {
         // A bucket lies within one rank's shard, and starts at a multiple of its length in that.
         let last = sums.started_from - 1;
         let owner = last / shard.len;
-        let start = last - last % shard.len % bucket_len.next_multiple_of(64);
+        let start = last - last % shard.len % bucket_len.next_multiple_of(BUCKET_ALIGNMENT);
         if start < place {
             break;
         }

@@ -71,11 +71,11 @@ impl Cuda {
 
     fn initialise_table(&self, spec: &Spec, seed: Seed) -> Result<()> {
         let table = self.sparse.slice(spec.param.range());
-        let width = spec.shape[1];
-        let piece_len = PIECE_ELEMENTS.next_multiple_of(width);
+        let own_width = (table.len() / spec.shape[0].max(1)).max(1);
+        let piece_len = PIECE_ELEMENTS.next_multiple_of(own_width);
         for start in (0..table.len()).step_by(piece_len) {
             let mut values = vec![0.0; piece_len.min(table.len() - start)];
-            sharded::initialise(&self.ranks, &mut values, start / width, spec, seed);
+            sharded::initialise(&self.ranks, &mut values, start / own_width, spec, seed);
             table.slice(start..start + values.len()).write(&values)?;
         }
         Ok(())

@@ -1,26 +1,29 @@
 //! Sparse embedding tables and the dot products between their rows.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
+
 use trainmark_kernels::interaction::pair_count;
 
 use crate::cuda::StagedRows;
 use crate::error::ensure_shape;
 use crate::profile::{Op, timed};
-use crate::{Activation, Backend, Error, Init, Layout, Param, Params, Result};
+use crate::{Activation, Backend, Error, Init, Layout, Param, Params, Result, sharded};
 
 /// The feature interaction of a recommender such as DLRM.
 ///
 /// It looks up one row in each table. Its output is the dense input, followed by the dot products
 /// of all pairs among that input and those rows, in the order (1,0), (2,0), (2,1), …
 ///
-/// The tables are sparse: they have no dense gradient, they are sharded over the ranks, and only
+/// The tables are sparse: they have no dense gradient, several ranks split the large ones, and only
 /// [`Sgd`](crate::Sgd) can train them.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DotInteraction {
     pub(crate) tables: Vec<Param>,
     row_counts: Vec<usize>,
     pub(crate) width: usize,
-    /// The ranks that the tables are sharded over.
-    ranks: usize,
+    /// For each table, whether it is split over the ranks. A single rank splits none.
+    pub(crate) are_split: Vec<bool>,
 }
 
 /// The rows that a batch looks up, from [`DotInteraction::check_rows`].
@@ -40,13 +43,32 @@ impl DotInteraction {
         width: usize,
         tables: impl Iterator<Item = (String, usize, Init)>,
     ) -> Self {
-        let ranks = layout.ranks.count();
-        let mut layer = Self { tables: Vec::new(), row_counts: Vec::new(), width, ranks };
-        for (name, rows, init) in tables {
-            layer.tables.push(layout.add_sparse(name, rows, width, init));
-            layer.row_counts.push(rows);
+        let tables: Vec<_> = tables.collect();
+        let row_counts: Vec<_> = tables.iter().map(|(_, rows, _)| *rows).collect();
+        let is_split = |&rows: &usize| sharded::is_split(rows, &layout.ranks);
+        let are_split: Vec<_> = row_counts.iter().map(is_split).collect();
+
+        // The tables that are not split are declared first, so that they lie side by side.
+        let mut numbered: Vec<_> = tables.into_iter().enumerate().collect();
+        numbered.sort_by_key(|(number, _)| are_split[*number]);
+        let mut params = BTreeMap::new();
+        for (number, (name, rows, init)) in numbered {
+            params.insert(number, layout.add_sparse(name, rows, width, init));
         }
-        layer
+        Self { tables: params.into_values().collect(), row_counts, width, are_split }
+    }
+
+    /// The tables that are split over the ranks.
+    pub(crate) fn split_tables(&self) -> Vec<Param> {
+        let flagged = self.tables.iter().zip(&self.are_split);
+        flagged.filter(|(_, is_split)| **is_split).map(|(table, _)| *table).collect()
+    }
+
+    /// The part of the sparse buffer that holds the other tables, of which each rank has a copy.
+    pub(crate) fn copied_range(&self) -> Range<usize> {
+        let flagged = self.tables.iter().zip(&self.are_split);
+        let ranges = flagged.filter(|(_, is_split)| !**is_split).map(|(table, _)| table.range());
+        ranges.reduce(|earlier, next| earlier.start..next.end).unwrap_or_default()
     }
 
     /// The width of the output.
@@ -66,12 +88,20 @@ impl DotInteraction {
 
     /// `dense` is `[sample, width]`, and `rows` is `[sample, table]`.
     pub fn forward(&self, params: &Params, dense: &Activation, rows: &[u32]) -> Result<Activation> {
-        self.forward_checked(params, dense, self.check_rows(&Backend::Fused, rows.to_vec())?)
+        self.forward_checked(params, dense, self.check_on_host(rows.to_vec())?)
     }
 
-    /// Checks `[sample, table]` rows against the tables. For a GPU it also finds the distinct ones,
-    /// and sends them ahead. A loader can call it, which saves the trainer that time.
+    /// Checks `[sample, table]` rows against the tables, and for a GPU sends them ahead. A loader
+    /// can call it, which saves the trainer that time.
     pub fn check_rows(&self, backend: &Backend, rows: Vec<u32>) -> Result<CheckedRows> {
+        let mut checked = self.check_on_host(rows)?;
+        if let Some(gpu) = backend.gpu() {
+            checked.staged = Some(StagedRows::new(gpu, self, &checked.rows)?);
+        }
+        Ok(checked)
+    }
+
+    fn check_on_host(&self, rows: Vec<u32>) -> Result<CheckedRows> {
         let tables = self.tables.len();
         let is_inside = |sample: &[u32]| {
             let lookups = sample.iter().zip(&self.row_counts);
@@ -84,8 +114,7 @@ impl DotInteraction {
             rows.len(),
             self.row_counts
         );
-        let staged = backend.gpu().map(|gpu| StagedRows::new(gpu, self, &rows, self.ranks));
-        Ok(CheckedRows { staged: staged.transpose()?, rows, layer: self.clone() })
+        Ok(CheckedRows { rows, staged: None, layer: self.clone() })
     }
 
     /// As [`forward`](Self::forward), for rows that this layer has checked.
@@ -95,11 +124,7 @@ impl DotInteraction {
         dense: &Activation,
         rows: CheckedRows,
     ) -> Result<Activation> {
-        let checker = &rows.layer;
-        if checker.tables != self.tables
-            || checker.row_counts != self.row_counts
-            || checker.ranks != self.ranks
-        {
+        if rows.layer != *self {
             return Err(Error::OtherParams);
         }
         let (samples, width) = dense.matrix_sides("dot_interaction")?;
