@@ -71,7 +71,12 @@ SHORT_RUNS = {
 }
 
 
-def assert_same_update(benchmark, *others, **changed):
+# Fewer columns than three ranks. So narrow a model scores all samples nearly alike, and the order
+# of a sum then decides some of the pairs that its AUC counts.
+TWO_COLUMNS = {"embedding_width": 2, "quality_tolerance": 1e-5}
+
+
+def assert_same_update(benchmark, *others, quality_tolerance=1e-6, **changed):
     """Sets each of the others, a number of ranks and options, beside one process on the CPU.
 
     Returns the last of their runs.
@@ -85,7 +90,7 @@ def assert_same_update(benchmark, *others, **changed):
         done = launch(OPEN_MPI, *[[*options, *more, f"--save={index}"]] * ranks)
         for key, tolerance in [
             ("train_loss", 1e-5),
-            ("eval_accuracy", 1e-4 if benchmark == "unet3d" else 1e-6),
+            ("eval_accuracy", 1e-4 if benchmark == "unet3d" else quality_tolerance),
         ]:
             expected = logged(log, key)
             assert expected and logged(done.stdout, key) == pytest.approx(

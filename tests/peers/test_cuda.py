@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from launching import OPEN_MPI, PROGRAM, SHORT_RUNS, assert_same_update, launch
+from launching import OPEN_MPI, PROGRAM, SHORT_RUNS, TWO_COLUMNS, assert_same_update, launch
 from official import judge
 from own_logs import logged, settings
 
@@ -27,7 +27,7 @@ def test_gpus_make_the_update_that_the_cpu_makes(benchmark):
 
 @pytest.mark.parametrize("rows", [5000, 9000])
 def test_gpus_agree_with_the_cpu_if_no_table_is_split_or_all_are(rows):
-    assert_same_update("dlrm", (3, ["--device=cuda"]), table_rows=[rows] * 10, embedding_width=2)
+    assert_same_update("dlrm", (3, ["--device=cuda"]), table_rows=[rows] * 10, **TWO_COLUMNS)
 
 
 def test_cudnn_searches_for_its_algorithms_before_the_clock_starts(monkeypatch):

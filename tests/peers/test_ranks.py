@@ -9,7 +9,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from launching import MPICH, OPEN_MPI, PROGRAM, SHORT_RUNS, assert_same_update, command, launch
+from launching import (
+    MPICH,
+    OPEN_MPI,
+    PROGRAM,
+    SHORT_RUNS,
+    TWO_COLUMNS,
+    assert_same_update,
+    command,
+    launch,
+)
 from official import judge
 from own_logs import logged, settings
 
@@ -40,7 +49,7 @@ def test_any_number_of_ranks_makes_the_same_update(benchmark):
 
 
 def test_a_rank_may_hold_no_column_of_the_split_tables():
-    assert_same_update("dlrm", (3, []), embedding_width=2)
+    assert_same_update("dlrm", (3, []), **TWO_COLUMNS)
 
 
 @pytest.mark.parametrize("launcher", [OPEN_MPI, MPICH])

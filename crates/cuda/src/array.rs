@@ -151,6 +151,10 @@ impl<T: Element> Array<T> {
     /// Queues a copy from an array of the same length.
     pub fn copy_from(&self, source: &Self) -> Result<()> {
         require(self.bytes() == source.bytes(), "a copy")?;
+        // An empty array may have no address.
+        if self.bytes() == 0 {
+            return Ok(());
+        }
         self.gpu().driver()?.copy(self.address(), source.address(), self.bytes())
     }
 
