@@ -87,14 +87,15 @@ fn schedule(config: &LlamaConfig, train_samples: u64) -> Schedule {
 
 /// How the model is split and in which precision it computes, as logs of round 6.1 must say.
 fn implementation(config: &LlamaConfig, context: &Context) -> Vec<(&'static str, Value)> {
-    let precision = context.backend.gpu().map_or(Precision::F32, |gpu| gpu.precision());
+    let precision = context.backend.precision();
     let in_products = match precision {
         Precision::F32 => "fp32",
         Precision::Tf32 => "tf32",
         Precision::Bf16 => "bfloat16",
     };
     // Gradients travel in f32, and weights in the precision in which they are stored.
-    let sends_bf16 = precision == Precision::Bf16 && context.ranks.count() > 1;
+    let stores_bf16 = precision == Precision::Bf16 && context.backend.gpu().is_some();
+    let sends_bf16 = stores_bf16 && context.ranks.count() > 1;
     let in_messages = if sends_bf16 { "bfloat16" } else { "fp32" };
     let unsplit = Value::from(1_u32);
     vec![

@@ -90,7 +90,7 @@ impl Predictor {
             *cell = scatter_rows(cell, utterances, &new_cell)?;
             x = new_hidden;
         }
-        let projected = model.prediction_projection.forward(params, &x)?;
+        let projected = model.prediction_projection.step(params, &x)?;
         self.output = scatter_rows(&self.output, utterances, &projected)?;
         Ok(())
     }
@@ -112,6 +112,14 @@ fn scatter_rows(matrix: &Activation, rows: &[usize], new: &Activation) -> Result
     gather_rows(&matrix.concat_rows(new)?, &sources)
 }
 
+/// The search for the likeliest label passes over a NaN, and would go on to give a plausible error rate.
+fn require_finite(output: &Activation, network: &str) -> Result<()> {
+    if output.is_finite()? {
+        return Ok(());
+    }
+    Err(Error::Message(format!("the {network}'s output is not finite")))
+}
+
 /// The labels of each utterance, found by always taking the likeliest next label.
 ///
 /// Each utterance moves through its frames at its own pace. In each round, the prediction network
@@ -125,9 +133,7 @@ pub fn greedy(
     let utterances = features.sequences.lengths().len();
     let encoder = model.encode(params, features, Dropout::OFF)?;
     let encoded = model.encoder_projection.forward(params, &encoder.values)?.detach();
-    if !encoded.is_finite()? {
-        return Err(Error::Message("the encoder's output is not finite".to_owned()));
-    }
+    require_finite(&encoded, "encoder")?;
     let joint_width = encoded.shape().dims()[1];
     let mut predictor = Predictor::new(model, params, utterances, joint_width)?;
     let mut hypotheses = vec![Hypothesis::default(); utterances];
@@ -151,13 +157,16 @@ pub fn greedy(
             }
         }
         if unfinished.is_empty() {
+            // A NaN stays in an LSTM's state, so one look at the end finds that of any step.
+            require_finite(&predictor.output, "prediction network")?;
             return Ok(hypotheses.into_iter().map(|hypothesis| hypothesis.labels).collect());
         }
 
         let frames = gather_rows(&encoded, &frame_rows)?;
         let predictions = gather_rows(&predictor.output, &unfinished)?;
-        let best_labels = model.joint.logits(params, &frames, &predictions)?.argmax()?;
-        for (utterance, label) in unfinished.into_iter().zip(best_labels) {
+        let logits = model.joint.logits(params, &frames, &predictions)?;
+        require_finite(&logits, "joint network")?;
+        for (utterance, label) in unfinished.into_iter().zip(logits.argmax()?) {
             if label == model.blank {
                 hypotheses[utterance].next_frame();
             } else {

@@ -103,6 +103,34 @@ fn outputs_gradients_and_greedy_tokens_match() {
     }
 }
 
+#[test]
+fn a_nan_in_any_part_of_the_model_fails_the_decoding() {
+    let golden = golden();
+    for form in Form::tested() {
+        let mut layout = Layout::default();
+        let model = Model::new(&mut layout, &reference_config());
+        let mut params = Params::new(layout, &form.backend(), Seed::new(0)).unwrap();
+        trainmark_golden::load(&mut params, &golden["parameters"]);
+        let decode = |params: &Params| {
+            let features = micro_batch(&golden["inputs"], form).features;
+            greedy(&model, params, features, Limits { per_frame: 2, per_utterance: 4 })
+        };
+        // This also packs the weights, so each change below must drop the packed copies.
+        let clean = decode(&params).unwrap();
+
+        let names: Vec<String> = params.names().map(str::to_owned).collect();
+        for name in names {
+            let weights = params.get(&name).unwrap().to_dtype(trainmark_nn::DType::F32).unwrap();
+            let weights: Vec<f32> = weights.flatten_all().unwrap().to_vec1().unwrap();
+            params.set(&name, &vec![f32::NAN; weights.len()]).unwrap();
+            let error = decode(&params).expect_err(&name).to_string();
+            assert!(error.ends_with("output is not finite"), "{name}: {error}");
+            params.set(&name, &weights).unwrap();
+        }
+        assert_eq!(decode(&params).unwrap(), clean);
+    }
+}
+
 /// A matrix of these rows, as an input.
 fn matrix(params: &Params, rows: &[Vec<f32>]) -> Activation {
     params.input(rows.concat(), (rows.len(), rows[0].len())).unwrap()

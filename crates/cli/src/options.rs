@@ -22,7 +22,7 @@ pub struct TrainerOptions {
     /// cpu, cuda or cuda:N. The CUDA path has never run on a GPU [default: cpu]
     #[arg(long)]
     pub device: Option<String>,
-    /// On a GPU; weights stay f32 [default: f32]
+    /// Of products; weights stay f32. A CPU needs AVX-512 BF16 for bf16, and has no tf32 [default: f32]
     #[arg(long, value_parser = ["f32", "tf32", "bf16"])]
     pub precision: Option<String>,
     /// `plain` uses only stock candle ops, and is much slower [default: fused]

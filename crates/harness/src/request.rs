@@ -58,7 +58,7 @@ pub struct Request {
     pub device: Option<String>,
     /// The form of the ops on the CPU.
     pub kernels: Kernels,
-    /// The precision on a GPU.
+    /// The precision of products and convolutions.
     pub precision: Precision,
     /// The threads of each rank. The default is one for each of its cores.
     pub threads: Option<usize>,

@@ -2,9 +2,9 @@
 
 #![allow(clippy::print_stdout)]
 
-use trainmark_kernels::burst_flops_per_second;
+use trainmark_kernels::Arithmetic;
 
 fn main() {
-    let best = (0..40).map(|_| burst_flops_per_second()).fold(0.0, f64::max);
+    let best = (0..40).map(|_| Arithmetic::F32.burst_flops_per_second()).fold(0.0, f64::max);
     println!("{:.1}", best / 1e9);
 }

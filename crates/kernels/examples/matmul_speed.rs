@@ -4,37 +4,59 @@
 
 use std::time::Instant;
 
-use trainmark_kernels::{Matrix, MatrixMut, Product, instruction_set};
+use trainmark_kernels::{
+    Arithmetic, Buffer, Matrix, MatrixMut, Product, has_bf16_instructions, instruction_set,
+};
 
+/// The batch, inputs and outputs of each layer.
+const LAYERS: [(usize, usize, usize); 4] =
+    [(2048, 1024, 1024), (2048, 479, 1024), (512, 1024, 4096), (256, 64, 128)];
+
+/// The best of nine runs.
 fn gigaflops(multiply_adds: usize, mut work: impl FnMut()) -> f64 {
-    let seconds = |_| {
+    let mut seconds = f64::INFINITY;
+    for _ in 0..9 {
         let start = Instant::now();
         work();
-        start.elapsed().as_secs_f64()
+        seconds = seconds.min(start.elapsed().as_secs_f64());
+    }
+    2e-9 * multiply_adds as f64 / seconds
+}
+
+fn filled(len: usize) -> Buffer {
+    Buffer::copy_of(&vec![1e-3; len])
+}
+
+fn time_layer(arithmetic: Arithmetic, batch: usize, inputs: usize, outputs: usize) {
+    let x = filled(batch * inputs);
+    let x = Matrix::new(&x, inputs);
+    let weight = filled(outputs * inputs);
+    let weight = Matrix::new(&weight, inputs);
+    let dy = filled(batch * outputs);
+    let dy = Matrix::new(&dy, outputs);
+    let time = |product: Product, rows: usize, columns: usize| {
+        let mut result = filled(rows * columns);
+        let compute = || product.using(arithmetic).add_to(MatrixMut::new(&mut result, columns));
+        gigaflops(batch * inputs * outputs, compute)
     };
-    2e-9 * multiply_adds as f64 / (0..9).map(seconds).fold(f64::INFINITY, f64::min)
+    let forward = time(Product::new(x, weight.transposed()), batch, outputs);
+    let of_input = time(Product::new(dy, weight), batch, inputs);
+    let of_weight = time(Product::new(dy.transposed(), x), outputs, inputs);
+    println!(
+        "{batch:>5} x {inputs:>4} x {outputs:>4}: {forward:6.1} {of_input:6.1} {of_weight:6.1}"
+    );
 }
 
 fn main() {
-    println!("{}, GFLOP/s: forward, input gradient, weight gradient", instruction_set());
-    for (batch, inputs, outputs) in
-        [(2048, 1024, 1024), (2048, 479, 1024), (512, 1024, 4096), (256, 64, 128)]
-    {
-        let [mut x, mut w, mut y] =
-            [batch * inputs, outputs * inputs, batch * outputs].map(|len| vec![1e-3; len]);
-        let work = batch * inputs * outputs;
-        let forward = gigaflops(work, || {
-            Product::new(Matrix::new(&x, inputs), Matrix::new(&w, inputs).transposed())
-                .store(MatrixMut::new(&mut y, outputs));
-        });
-        let input = gigaflops(work, || {
-            Product::new(Matrix::new(&y, outputs), Matrix::new(&w, inputs))
-                .store(MatrixMut::new(&mut x, inputs));
-        });
-        let weight = gigaflops(work, || {
-            Product::new(Matrix::new(&y, outputs).transposed(), Matrix::new(&x, inputs))
-                .add_to(MatrixMut::new(&mut w, inputs));
-        });
-        println!("{batch:>5} x {inputs:>4} x {outputs:>4}: {forward:6.1} {input:6.1} {weight:6.1}");
+    let mut arithmetics = vec![Arithmetic::F32];
+    if has_bf16_instructions() {
+        arithmetics.push(Arithmetic::Bf16);
+    }
+    for arithmetic in arithmetics {
+        let vectors = instruction_set();
+        println!("{vectors}, {arithmetic:?}, GFLOP/s: forward, input gradient, weight gradient");
+        for (batch, inputs, outputs) in LAYERS {
+            rayon::scope(|_| time_layer(arithmetic, batch, inputs, outputs));
+        }
     }
 }

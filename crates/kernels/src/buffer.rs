@@ -1,15 +1,43 @@
-//! Scratch memory that is reused from step to step, so that it is neither faulted in nor zeroed.
+//! Arrays that are reused from step to step, so that they are neither faulted in nor zeroed.
 
-use std::cell::Cell;
-use std::ops::{Deref, DerefMut};
-use std::sync::{Mutex, PoisonError};
+use std::ops::{Deref, DerefMut, Range};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// Floats in a cache line. A vector that straddles two lines takes twice as long to load.
-const ALIGNMENT: usize = 16;
+use crate::memory::large_zeros;
+use crate::simd::LINE_FLOATS;
 
-static FREE: Mutex<Vec<Vec<f32>>> = Mutex::new(Vec::new());
+/// The storage of buffers that were dropped.
+static POOL: Mutex<Vec<Vec<f32>>> = Mutex::new(Vec::new());
 
-/// A slice that starts on a cache line, and goes back to the pool when dropped.
+fn pool() -> MutexGuard<'static, Vec<Vec<f32>>> {
+    POOL.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) fn empty_pool() {
+    pool().clear();
+}
+
+/// Takes the shortest storage whose length is in this range out of the pool.
+fn take_shortest(lengths: Range<usize>) -> Option<Vec<f32>> {
+    let mut pool = pool();
+    let candidates = (0..pool.len()).filter(|&index| lengths.contains(&pool[index].len()));
+    let shortest = candidates.min_by_key(|&index| pool[index].len())?;
+    Some(pool.swap_remove(shortest))
+}
+
+/// Storage for at least so many floats, from the pool if possible.
+fn storage_for(len: usize) -> Vec<f32> {
+    if let Some(storage) = take_shortest(len..2 * len) {
+        return storage;
+    }
+    // One that is a little too short is replaced, so that varying sizes do not pile up.
+    drop(take_shortest(len * 2 / 3..len));
+    large_zeros(len)
+}
+
+/// A slice of floats that goes back to a pool when dropped.
+///
+/// It starts on a cache line, because a vector that straddles two takes twice as long to load.
 #[derive(Default)]
 pub struct Buffer {
     storage: Vec<f32>,
@@ -18,32 +46,21 @@ pub struct Buffer {
 }
 
 impl Buffer {
-    /// The contents are whatever the last user left.
+    /// A buffer that holds whatever its last user left.
     pub fn uninit(len: usize) -> Self {
-        let needed = len + ALIGNMENT;
-        let mut free = FREE.lock().unwrap_or_else(PoisonError::into_inner);
-        let smallest_in = |sizes: std::ops::Range<usize>| {
-            (0..free.len())
-                .filter(|&i| sizes.contains(&free[i].len()))
-                .min_by_key(|&i| free[i].len())
-        };
-        // One that is a little too small is replaced, so that varying sizes do not pile up.
-        let candidate =
-            smallest_in(needed..2 * needed).or_else(|| smallest_in(needed * 2 / 3..needed));
-        let reused = candidate.map(|index| free.swap_remove(index));
-        drop(free);
-        let storage =
-            reused.filter(|storage| storage.len() >= needed).unwrap_or_else(|| large_zeros(needed));
-        let start = storage.as_ptr().align_offset(ALIGNMENT * size_of::<f32>()).min(ALIGNMENT);
+        let storage = storage_for(len + LINE_FLOATS);
+        let start = storage.as_ptr().align_offset(LINE_FLOATS * size_of::<f32>()).min(LINE_FLOATS);
         Self { storage, start, len }
     }
 
+    /// A buffer of zeros.
     pub fn zeros(len: usize) -> Self {
         let mut buffer = Self::uninit(len);
         buffer.fill(0.0);
         buffer
     }
 
+    /// A buffer with these values.
     pub fn copy_of(values: &[f32]) -> Self {
         let mut buffer = Self::uninit(values.len());
         buffer.copy_from_slice(values);
@@ -54,9 +71,7 @@ impl Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         if !self.storage.is_empty() {
-            FREE.lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .push(std::mem::take(&mut self.storage));
+            pool().push(std::mem::take(&mut self.storage));
         }
     }
 }
@@ -74,73 +89,5 @@ impl DerefMut for Buffer {
     #[inline]
     fn deref_mut(&mut self) -> &mut [f32] {
         &mut self.storage[self.start..self.start + self.len]
-    }
-}
-
-/// Zeros in huge pages where the system grants them. Small pages cost a TLB miss for every row of
-/// a wide matrix, and for nearly every lookup in a table.
-pub fn large_zeros(len: usize) -> Vec<f32> {
-    let mut values = vec![0.0; len];
-    #[cfg(target_os = "linux")]
-    {
-        const HUGE_PAGE_BYTES: usize = 2 << 20;
-        let start = values.as_ptr().align_offset(HUGE_PAGE_BYTES).min(len);
-        let aligned = &mut values[start..];
-        let bytes = size_of_val(aligned) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
-        if bytes > 0 {
-            // SAFETY: the range lies within the vector, and this advice leaves its contents as they are.
-            unsafe { libc::madvise(aligned.as_mut_ptr().cast(), bytes, libc::MADV_HUGEPAGE) };
-        }
-    }
-    values
-}
-
-/// Lends this thread's own scratch space, with stale contents.
-/// Lying within one huge page, it spreads evenly over the sets of the L2 cache.
-#[inline(always)]
-pub(crate) fn with_scratch<R>(len: usize, work: impl FnOnce(&mut [f32]) -> R) -> R {
-    const HUGE_PAGE: usize = (2 << 20) / size_of::<f32>();
-    thread_local!(static SCRATCH: Cell<Vec<f32>> = const { Cell::new(Vec::new()) });
-    let mut storage = SCRATCH.take();
-    if storage.len() < len + HUGE_PAGE {
-        storage = large_zeros(len.next_multiple_of(HUGE_PAGE) + HUGE_PAGE);
-    }
-    let start = storage.as_ptr().align_offset(HUGE_PAGE * size_of::<f32>()).min(HUGE_PAGE);
-    let result = work(&mut storage[start..start + len]);
-    SCRATCH.set(storage);
-    result
-}
-
-/// Stops glibc from handing the tensors of each step back to the kernel, only to fault them in again.
-/// Call it before starting threads.
-pub fn keep_freed_memory() {
-    keep_freed_memory_for_each_thread();
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: mallopt takes no pointers, and only sets a limit under the allocator's own lock.
-    unsafe {
-        // Other arenas unmap their heaps whatever the threshold.
-        libc::mallopt(libc::M_ARENA_MAX, 1);
-    }
-}
-
-/// As [`keep_freed_memory`], but threads keep their own arenas. It suits a run on a GPU, whose
-/// launching thread must not wait for the loaders at the allocator's lock.
-pub fn keep_freed_memory_for_each_thread() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: mallopt takes no pointers, and only sets thresholds under the allocator's own lock.
-    unsafe {
-        // 32 MiB is the most that glibc accepts.
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 1 << 30);
-    }
-}
-
-/// Hands the pool, and whatever else has been freed, back to the system.
-pub fn release_freed_memory() {
-    FREE.lock().unwrap_or_else(PoisonError::into_inner).clear();
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: malloc_trim takes no pointers, and touches only free memory under the allocator's lock.
-    unsafe {
-        libc::malloc_trim(0);
     }
 }

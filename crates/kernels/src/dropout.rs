@@ -1,5 +1,6 @@
 //! Dropout whose mask is a function of a key and an element's index, so that it is never stored.
 
+/// Which elements one call of dropout drops, and what it multiplies the others by.
 #[derive(Clone, Copy, Debug)]
 pub struct Mask {
     key: [u32; 2],
@@ -9,6 +10,7 @@ pub struct Mask {
 }
 
 impl Mask {
+    /// The mask that drops the share `rate`. Each key gives another.
     pub fn new(rate: f64, key: u64) -> Self {
         let threshold = (rate * 2f64.powi(32)) as u32;
         Self {
@@ -18,10 +20,12 @@ impl Mask {
         }
     }
 
+    /// The rate as a share of 2³², for kernels that compute the same hash elsewhere.
     pub fn threshold(self) -> u32 {
         self.threshold
     }
 
+    /// Whether nothing is dropped.
     pub fn is_off(self) -> bool {
         self.threshold == 0
     }
@@ -35,7 +39,7 @@ impl Mask {
         if x ^ (x >> 16) < self.threshold { 0.0 } else { self.scale }
     }
 
-    /// `values` are the elements from `start` on.
+    /// Multiplies `values`, which are the elements from index `start` on, by their factors.
     #[inline(always)]
     pub fn apply(self, values: &mut [f32], start: usize) {
         if !self.is_off() {

@@ -2,16 +2,17 @@
 
 use pulp::{Simd, WithSimd};
 
-use crate::simd::{dispatch, load, store};
+use crate::simd::{Vectors, load, store};
 
+/// How many pairs so many vectors make.
 pub fn pair_count(vectors: usize) -> usize {
     vectors * (vectors - 1) / 2
 }
 
-/// `vectors` is `[count, width]`.
+/// Sets the product of each pair of `vectors`, which are `[count, width]`.
 pub fn dot_pairs(products: &mut [f32], vectors: &[f32], width: usize) {
     assert_eq!(products.len(), pair_count(vectors.len() / width));
-    dispatch(DotPairs { products, vectors, width });
+    Vectors::widest().dispatch(DotPairs { products, vectors, width });
 }
 
 /// Sets `gradients`, shaped like `vectors`, from the gradients of the products.
@@ -22,7 +23,7 @@ pub fn dot_pairs_backward(
     width: usize,
 ) {
     assert_eq!(product_gradients.len(), pair_count(vectors.len() / width));
-    dispatch(DotPairsBackward { gradients, product_gradients, vectors, width });
+    Vectors::widest().dispatch(DotPairsBackward { gradients, product_gradients, vectors, width });
 }
 
 struct DotPairs<'a> {
@@ -50,24 +51,27 @@ impl WithSimd for DotPairs<'_> {
     }
 }
 
-/// The products of `vector` with the first `N` of `others`; several at once hide the FMA's latency.
+/// The products of `vector` with the first `N` of `others`. Several at once hide the FMA's latency.
 #[inline(always)]
 fn dots<S: Simd, const N: usize>(simd: S, vector: &[f32], others: &[f32]) -> [f32; N] {
+    // Each is cut into a head of whole SIMD vectors and a tail of single elements.
     let (head, tail) = S::as_simd_f32s(vector);
-    let mut rows = [(head, tail); N];
-    for (row, other) in rows.iter_mut().zip(others.chunks_exact(vector.len())) {
-        *row = S::as_simd_f32s(other);
+    let mut cut_others = [(head, tail); N];
+    for (cut, other) in cut_others.iter_mut().zip(others.chunks_exact(vector.len())) {
+        *cut = S::as_simd_f32s(other);
     }
     let mut sums = [simd.splat_f32s(0.0); N];
-    for (k, &part) in head.iter().enumerate() {
-        for (sum, row) in sums.iter_mut().zip(&rows) {
-            *sum = simd.mul_add_e_f32s(part, row.0[k], *sum);
+    for (index, &part) in head.iter().enumerate() {
+        for (sum, (other_head, _)) in sums.iter_mut().zip(&cut_others) {
+            *sum = simd.mul_add_e_f32s(part, other_head[index], *sum);
         }
     }
     let mut products = [0.0; N];
-    for ((product, sum), row) in products.iter_mut().zip(sums).zip(rows) {
-        *product =
-            tail.iter().zip(row.1).fold(simd.reduce_sum_f32s(sum), |total, (a, b)| total + a * b);
+    for ((product, sum), (_, other_tail)) in products.iter_mut().zip(sums).zip(cut_others) {
+        *product = simd.reduce_sum_f32s(sum);
+        for (a, b) in tail.iter().zip(other_tail) {
+            *product += a * b;
+        }
     }
     products
 }
@@ -80,21 +84,27 @@ struct DotPairsBackward<'a> {
 }
 
 impl DotPairsBackward<'_> {
+    /// The gradient of the product of two vectors, which is the weight of each in the other's.
     #[inline(always)]
     fn weight(&self, i: usize, j: usize) -> f32 {
-        let (high, low) = (i.max(j), i.min(j));
-        if i == j { 0.0 } else { self.product_gradients[high * (high - 1) / 2 + low] }
+        if i == j { 0.0 } else { self.product_gradients[pair_count(i.max(j)) + i.min(j)] }
     }
 
-    /// Does as many runs of `N` SIMD vectors of gradient `i` as fit from `start`, and says where they end.
+    /// Sets gradient `i` from column `start` on, in as many runs of `N` SIMD vectors as fit.
+    /// Returns the first column that is left.
     #[inline(always)]
-    fn columns<S: Simd, const N: usize>(&mut self, simd: S, i: usize, mut start: usize) -> usize {
+    fn set_columns<S: Simd, const N: usize>(
+        &mut self,
+        simd: S,
+        i: usize,
+        mut start: usize,
+    ) -> usize {
         let span = N * S::F32_LANES;
         while start + span <= self.width {
             let mut sums = [simd.splat_f32s(0.0); N];
             for (j, vector) in self.vectors.chunks_exact(self.width).enumerate() {
-                let (weight, part) =
-                    (simd.splat_f32s(self.weight(i, j)), &vector[start..start + span]);
+                let weight = simd.splat_f32s(self.weight(i, j));
+                let part = &vector[start..start + span];
                 for (n, sum) in sums.iter_mut().enumerate() {
                     *sum = simd.mul_add_e_f32s(weight, load::<S>(&part[n * S::F32_LANES..]), *sum);
                 }
@@ -114,10 +124,10 @@ impl WithSimd for DotPairsBackward<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) {
         for i in 0..self.vectors.len() / self.width {
-            let done = self.columns::<S, 8>(simd, i, 0);
-            let done = self.columns::<S, 2>(simd, i, done);
-            let done = self.columns::<S, 1>(simd, i, done);
-            self.columns::<_, 1>(pulp::Scalar, i, done);
+            let done = self.set_columns::<S, 8>(simd, i, 0);
+            let done = self.set_columns::<S, 2>(simd, i, done);
+            let done = self.set_columns::<S, 1>(simd, i, done);
+            self.set_columns::<_, 1>(pulp::Scalar, i, done);
         }
     }
 }

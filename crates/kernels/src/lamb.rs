@@ -11,6 +11,7 @@ fn total(parts: Vec<f32>) -> f64 {
     parts.into_iter().map(f64::from).sum()
 }
 
+/// The sum of the squares of the values.
 pub fn squared_norm(values: &[f32]) -> f64 {
     let of_part = |part: &[f32]| {
         vectorized(
@@ -21,13 +22,18 @@ pub fn squared_norm(values: &[f32]) -> f64 {
     total(values.par_chunks(TASK_ELEMENTS).map(of_part).collect())
 }
 
+/// The constants of one update of Adam's two moments.
 #[derive(Clone, Copy, Debug)]
 pub struct Moments {
+    /// What each gradient is multiplied by first, as for clipping.
     pub gradient_scale: f32,
+    /// The share of each moment that is kept.
     pub betas: [f64; 2],
-    /// 1 − βᵏ for each moment.
+    /// 1 − βᵏ for each moment, at update k.
     pub corrections: [f64; 2],
+    /// What is added to the root of the second moment.
     pub epsilon: f32,
+    /// The share of the weight that is added to the direction of the update.
     pub weight_decay: f32,
 }
 

@@ -13,8 +13,9 @@ fn tanh(x: f32) -> f32 {
     2.0 * sigmoid(2.0 * x) - 1.0
 }
 
+/// The four gates. Slices of a known length spare the loops their bounds checks.
 #[inline(always)]
-fn quarters(gates: &mut [f32], width: usize) -> [&mut [f32]; 4] {
+fn split_gates(gates: &mut [f32], width: usize) -> [&mut [f32]; 4] {
     let (input, rest) = gates.split_at_mut(width);
     let (forget, rest) = rest.split_at_mut(width);
     let (candidate, output) = rest.split_at_mut(width);
@@ -25,10 +26,13 @@ fn quarters(gates: &mut [f32], width: usize) -> [&mut [f32]; 4] {
 #[inline(always)]
 pub fn forward(gates: &mut [f32], old_cell: &[f32], cell: &mut [f32], hidden: &mut [f32]) {
     let width = cell.len();
-    let ([input, forget, candidate, output], old_cell, hidden) =
-        (quarters(gates, width), &old_cell[..width], &mut hidden[..width]);
+    let [input, forget, candidate, output] = split_gates(gates, width);
+    let old_cell = &old_cell[..width];
+    let hidden = &mut hidden[..width];
     for gate in [&mut *input, forget, output] {
-        gate.iter_mut().for_each(|value| *value = sigmoid(*value));
+        for value in gate {
+            *value = sigmoid(*value);
+        }
     }
     for i in 0..width {
         candidate[i] = tanh(candidate[i]);
@@ -39,7 +43,8 @@ pub fn forward(gates: &mut [f32], old_cell: &[f32], cell: &mut [f32], hidden: &m
     }
 }
 
-/// Replaces the activated gates by the gradient of their inputs, and the cell's gradient by that of the old cell.
+/// Replaces the activated gates by the gradient of their inputs, and the gradient of the new cell
+/// by that of the old one.
 #[inline(always)]
 pub fn backward(
     gates: &mut [f32],
@@ -48,18 +53,23 @@ pub fn backward(
     d_cell: &mut [f32],
 ) {
     let width = d_cell.len();
-    let ([input, forget, candidate, output], old_cell, cell, d_hidden) =
-        (quarters(gates, width), &old_cell[..width], &cell[..width], &d_hidden[..width]);
+    let [input, forget, candidate, output] = split_gates(gates, width);
+    let old_cell = &old_cell[..width];
+    let cell = &cell[..width];
+    let d_hidden = &d_hidden[..width];
     for i in 0..width {
         let squashed = tanh(cell[i]);
         d_cell[i] += d_hidden[i] * output[i] * (1.0 - squashed * squashed);
         output[i] *= d_hidden[i] * squashed * (1.0 - output[i]);
     }
     for i in 0..width {
-        let (gradient, taken, offered, kept) = (d_cell[i], input[i], candidate[i], forget[i]);
-        input[i] = gradient * offered * taken * (1.0 - taken);
-        candidate[i] = gradient * taken * (1.0 - offered * offered);
-        forget[i] = gradient * old_cell[i] * kept * (1.0 - kept);
-        d_cell[i] = gradient * kept;
+        let gradient = d_cell[i];
+        let input_gate = input[i];
+        let forget_gate = forget[i];
+        let offered = candidate[i];
+        input[i] = gradient * offered * input_gate * (1.0 - input_gate);
+        candidate[i] = gradient * input_gate * (1.0 - offered * offered);
+        forget[i] = gradient * old_cell[i] * forget_gate * (1.0 - forget_gate);
+        d_cell[i] = gradient * forget_gate;
     }
 }

@@ -3,7 +3,11 @@
 use std::hint::black_box;
 use std::time::Instant;
 
-use pulp::{Arch, Simd, WithSimd};
+use pulp::Simd;
+
+use crate::Arithmetic;
+use crate::arithmetic::{MultiplyAdd, TileKernel};
+use crate::simd::Vectors;
 
 /// About 10 ms of work.
 const STEPS: usize = 5_000_000;
@@ -12,26 +16,27 @@ const CHAINS: usize = 12;
 
 struct Chains;
 
-impl WithSimd for Chains {
-    /// The FLOPs that were done.
-    type Output = usize;
-
+impl TileKernel for Chains {
     #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) -> usize {
-        let (factor, mut sums) = black_box((simd.splat_f32s(1e-3), [simd.splat_f32s(0.0); CHAINS]));
+    fn run<M: MultiplyAdd>(self, unit: M) {
+        let factor = black_box(unit.simd().splat_f32s(0.125));
+        let mut sums = black_box([unit.simd().splat_f32s(0.0); CHAINS]);
         for _ in 0..STEPS {
             for sum in &mut sums {
-                *sum = simd.mul_add_e_f32s(factor, factor, *sum);
+                *sum = unit.multiply_add(factor, factor, *sum);
             }
         }
         black_box(sums);
-        2 * STEPS * CHAINS * S::F32_LANES
     }
 }
 
-/// The FLOP/s of one short burst on all threads of the current pool, with the widest vectors.
-pub fn burst_flops_per_second() -> f64 {
-    let start = Instant::now();
-    let flops: usize = rayon::broadcast(|_| Arch::new().dispatch(Chains)).iter().sum();
-    flops as f64 / start.elapsed().as_secs_f64()
+impl Arithmetic {
+    /// The FLOP/s of one short burst on all threads of the current pool.
+    pub fn burst_flops_per_second(self) -> f64 {
+        let vectors = Vectors::widest();
+        let start = Instant::now();
+        let threads = rayon::broadcast(|_| self.dispatch(vectors, Chains)).len();
+        let multiply_adds = threads * STEPS * CHAINS * vectors.lanes() * self.terms();
+        2.0 * multiply_adds as f64 / start.elapsed().as_secs_f64()
+    }
 }

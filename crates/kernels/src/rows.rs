@@ -7,8 +7,8 @@ const LANES: usize = 16;
 /// The sum of `term` over the pairs of elements.
 #[inline(always)]
 pub fn sum_of(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
-    let ((a_blocks, a_rest), (b_blocks, b_rest)) =
-        (a.as_chunks::<LANES>(), b[..a.len()].as_chunks::<LANES>());
+    let (a_blocks, a_rest) = a.as_chunks::<LANES>();
+    let (b_blocks, b_rest) = b[..a.len()].as_chunks::<LANES>();
     let mut sums = [0.0; LANES];
     for (a, b) in a_blocks.iter().zip(b_blocks) {
         for lane in 0..LANES {
@@ -25,6 +25,7 @@ pub fn sum_of(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
     total + (quarter(0) + quarter(2)) + (quarter(1) + quarter(3))
 }
 
+/// The largest value that is not NaN.
 #[inline(always)]
 pub fn maximum(values: &[f32]) -> f32 {
     let larger = |a: f32, b: f32| if b > a { b } else { a };
@@ -35,16 +36,12 @@ pub fn maximum(values: &[f32]) -> f32 {
             largest[lane] = larger(largest[lane], block[lane]);
         }
     }
+    // Without the barrier, the shuffles of the last steps leak into the loop above.
     let largest = std::hint::black_box(largest);
-    let quarter = |lane: usize| {
-        larger(
-            larger(largest[lane], largest[lane + 8]),
-            larger(largest[lane + 4], largest[lane + 12]),
-        )
-    };
-    rest.iter()
-        .copied()
-        .fold(larger(larger(quarter(0), quarter(2)), larger(quarter(1), quarter(3))), larger)
+    let half = |lane: usize| larger(largest[lane], largest[lane + 8]);
+    let quarter = |lane: usize| larger(half(lane), half(lane + 4));
+    let of_blocks = larger(larger(quarter(0), quarter(2)), larger(quarter(1), quarter(3)));
+    rest.iter().copied().fold(of_blocks, larger)
 }
 
 /// e^x to within a few units in the last place, for x clamped to ±50, which keeps results clear of denormals.
@@ -52,17 +49,22 @@ pub fn maximum(values: &[f32]) -> f32 {
 pub fn exp(x: f32) -> f32 {
     /// Adding it leaves a float's nearest integer in the low bits.
     const ROUNDER: f32 = 12_582_912.0;
+    /// ln 2 in two parts, the first so short that its product with the power is exact.
     const LN_2_HIGH: f32 = 355.0 / 512.0;
     const LN_2_LOW: f32 = -2.121_944_4e-4;
+    /// The Taylor series of e^r, from the term of r⁵ down.
+    const SERIES: [f32; 6] = [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0];
+    // x = power · ln 2 + r, with a whole power and a small r.
     let x = x.clamp(-50.0, 50.0);
     let rounded = x * std::f32::consts::LOG2_E + ROUNDER;
     let power = rounded - ROUNDER;
     let r = x - power * LN_2_HIGH - power * LN_2_LOW;
-    let series = 1.0
-        + r * (1.0
-            + r * (0.5
-                + r * (1.0 / 6.0 + r * (1.0 / 24.0 + r * (1.0 / 120.0 + r * (1.0 / 720.0))))));
-    series * f32::from_bits(rounded.to_bits().wrapping_add(127) << 23)
+    let mut series = 1.0 / 720.0;
+    for coefficient in SERIES {
+        series = coefficient + r * series;
+    }
+    let two_to_the_power = f32::from_bits(rounded.to_bits().wrapping_add(127) << 23);
+    series * two_to_the_power
 }
 
 /// The natural logarithm of a positive number that is not denormal, to a few units in the last place.
@@ -161,9 +163,9 @@ pub fn normalise(row: &mut [f32], epsilon: f32) -> f32 {
 pub fn normalise_backward(gradient: &mut [f32], normalised: &[f32], scale: f32) {
     let count = gradient.len() as f32;
     let mean = sum_of(gradient, gradient, |gradient, _| gradient) / count;
-    let along = sum_of(gradient, normalised, |gradient, value| gradient * value) / count;
+    let projection = sum_of(gradient, normalised, |gradient, value| gradient * value) / count;
     for (gradient, value) in gradient.iter_mut().zip(normalised) {
-        *gradient = scale * (*gradient - mean - value * along);
+        *gradient = scale * (*gradient - mean - value * projection);
     }
 }
 

@@ -9,6 +9,9 @@ use pulp::{Arch, Simd, WithSimd};
 /// Forces narrower vectors, so that one machine can test them all.
 const CHOICE_VARIABLE: &str = "TRAINMARK_SIMD";
 
+/// The floats in a cache line.
+pub(crate) const LINE_FLOATS: usize = 16;
+
 /// The chosen instruction set, or else the widest. Preflight reports a choice that cannot be had.
 static ARCH: LazyLock<Arch> = LazyLock::new(|| chosen().unwrap_or_else(|_| Arch::new()));
 
@@ -54,11 +57,6 @@ fn available() -> Vec<(&'static str, Arch)> {
     candidates.into_iter().filter_map(|(name, arch)| Some((name, arch?))).collect()
 }
 
-#[inline(always)]
-pub(crate) fn dispatch<K: WithSimd>(kernel: K) -> K::Output {
-    ARCH.dispatch(kernel)
-}
-
 /// Compiles `body` for every instruction set and runs the best. Mark the closure, and whatever
 /// it calls, `#[inline(always)]`: code that is not inlined is compiled for the baseline only.
 #[inline(always)]
@@ -66,32 +64,41 @@ pub fn vectorized<R>(body: impl FnOnce() -> R) -> R {
     ARCH.dispatch(body)
 }
 
-pub(crate) fn lanes() -> usize {
-    Vectors(*ARCH).lanes()
-}
-
-/// An instruction set, for a kernel whose vectors run along channels.
+/// An instruction set to run a kernel with.
 #[derive(Clone, Copy)]
 pub(crate) struct Vectors(Arch);
 
 impl Vectors {
-    /// Narrower ones where the widest would be half empty.
-    pub fn fitting(channels: &[usize]) -> Self {
-        let is_half_empty = |&count: &usize| (1..=8).contains(&(count % 16)) && count < 64;
-        match (*ARCH, channels.iter().any(is_half_empty)) {
-            #[cfg(target_arch = "x86_64")]
-            (Arch::V4(wide), true) => Self(Arch::V3(*wide)),
-            (widest, _) => Self(widest),
+    pub fn widest() -> Self {
+        Self(*ARCH)
+    }
+
+    /// For vectors that run along channels: narrower ones where the widest would be half empty.
+    pub fn for_channels(channels: &[usize]) -> Self {
+        let leaves_half_empty = |&count: &usize| count < 64 && (1..=8).contains(&(count % 16));
+        if channels.iter().any(leaves_half_empty) {
+            Self::at_most_256_bits()
+        } else {
+            Self::widest()
         }
     }
 
-    /// Narrower ones where so many columns would fill only one of the widest.
+    /// For a product: narrower ones where its columns would fill only one of the widest.
     pub fn for_columns(columns: usize) -> Self {
-        match (*ARCH, columns) {
-            #[cfg(target_arch = "x86_64")]
-            (Arch::V4(wide), ..=16) => Self(Arch::V3(*wide)),
-            (widest, _) => Self(widest),
+        if columns <= 16 { Self::at_most_256_bits() } else { Self::widest() }
+    }
+
+    fn at_most_256_bits() -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(avx512) = Self::widest().avx512() {
+            return Self(Arch::V3(*avx512));
         }
+        Self::widest()
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub fn avx512(self) -> Option<pulp::x86::V4> {
+        if let Arch::V4(avx512) = self.0 { Some(avx512) } else { None }
     }
 
     #[inline(always)]
@@ -111,8 +118,9 @@ impl Vectors {
     }
 }
 
+/// The name of the vector instructions in use, such as `AVX2`.
 pub fn instruction_set() -> &'static str {
-    match lanes() {
+    match Vectors::widest().lanes() {
         16 => "AVX-512",
         8 => "AVX2",
         4 => "NEON",
@@ -126,9 +134,44 @@ pub(crate) fn load<S: Simd>(values: &[f32]) -> S::f32s {
     bytemuck::pod_read_unaligned(bytemuck::cast_slice(&values[..S::F32_LANES]))
 }
 
+/// Writes a vector to the start of `values`.
 #[inline(always)]
 pub(crate) fn store<S: Simd>(values: &mut [f32], vector: S::f32s) {
     values[..S::F32_LANES].copy_from_slice(bytemuck::cast_slice(&[vector]));
+}
+
+/// Whether a kernel's result replaces what is in its place, or is added to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Write {
+    Store,
+    Add,
+}
+
+impl Write {
+    /// How to write one part of a sum. Every part but the first is added.
+    #[inline(always)]
+    pub fn for_part(self, index: usize) -> Self {
+        if index == 0 { self } else { Self::Add }
+    }
+
+    /// Writes a row of a register tile to a target that is exactly as long.
+    #[inline(always)]
+    pub fn vectors<S: Simd, const N: usize>(self, simd: S, target: &mut [f32], sums: [S::f32s; N]) {
+        for (target, sum) in target.chunks_exact_mut(S::F32_LANES).zip(sums) {
+            match self {
+                Self::Store => store::<S>(target, sum),
+                Self::Add => store::<S>(target, simd.add_f32s(load::<S>(target), sum)),
+            }
+        }
+    }
+
+    /// Writes as many of the sums as the target holds.
+    #[inline(always)]
+    pub fn elements(self, target: &mut [f32], sums: &[f32]) {
+        for (target, &sum) in target.iter_mut().zip(sums) {
+            *target = if self == Self::Add { *target + sum } else { sum };
+        }
+    }
 }
 
 /// Asks for the cache line at `address`, which need not be valid.

@@ -14,6 +14,7 @@ pub fn rows_per_task(width: usize) -> usize {
     TASK_ELEMENTS.div_ceil(width.max(1))
 }
 
+/// Adds `scale` times `source` to `target`, as far as both reach.
 #[inline(always)]
 pub fn add_scaled(target: &mut [f32], scale: f32, source: &[f32]) {
     for (target, source) in target.iter_mut().zip(source) {
@@ -21,6 +22,7 @@ pub fn add_scaled(target: &mut [f32], scale: f32, source: &[f32]) {
     }
 }
 
+/// Multiplies `target` by `factors` element by element, as far as both reach.
 #[inline(always)]
 pub fn multiply(target: &mut [f32], factors: &[f32]) {
     for (target, factor) in target.iter_mut().zip(factors) {
@@ -41,15 +43,15 @@ pub fn add_column_sums(sums: &mut [f32], matrix: &[f32]) {
             },
         );
     };
-    let task = 4 * rows_per_task(width) * width;
-    if matrix.len() <= task {
+    let task_len = 4 * rows_per_task(width) * width;
+    if matrix.len() <= task_len {
         return sum_rows(matrix, sums);
     }
-    // Partial sums are combined in a fixed order, unlike those of a parallel reduction.
-    let mut partial = vec![0.0; matrix.len().div_ceil(task) * width];
-    (matrix.par_chunks(task).zip(partial.par_chunks_mut(width)))
-        .for_each(|(rows, sums)| sum_rows(rows, sums));
-    sum_rows(&partial, sums);
+    // The tasks' sums are added in a fixed order, unlike those of a parallel reduction.
+    let mut task_sums = vec![0.0; matrix.len().div_ceil(task_len) * width];
+    let tasks = matrix.par_chunks(task_len).zip(task_sums.par_chunks_mut(width));
+    tasks.for_each(|(rows, sums)| sum_rows(rows, sums));
+    sum_rows(&task_sums, sums);
 }
 
 /// One step of plain SGD. The gradients are left at zero.
@@ -69,12 +71,10 @@ pub fn sgd_update(values: &mut [f32], gradients: &mut [f32], rate: f32) {
 
 /// Moves each value this share of the way to its goal.
 pub fn lerp(values: &mut [f32], goals: &[f32], share: f32) {
-    values.par_chunks_mut(TASK_ELEMENTS).zip(goals.par_chunks(TASK_ELEMENTS)).for_each(
-        |(values, goals)| {
-            values
-                .iter_mut()
-                .zip(goals)
-                .for_each(|(value, goal)| *value += share * (goal - *value));
-        },
-    );
+    let tasks = values.par_chunks_mut(TASK_ELEMENTS).zip(goals.par_chunks(TASK_ELEMENTS));
+    tasks.for_each(|(values, goals)| {
+        for (value, goal) in values.iter_mut().zip(goals) {
+            *value += share * (goal - *value);
+        }
+    });
 }

@@ -1,7 +1,8 @@
 //! Which form of the ops runs, and where.
 
 use candle_core::DType;
-use trainmark_cuda::Gpu;
+use trainmark_cuda::{Gpu, Precision};
+use trainmark_kernels::Arithmetic;
 
 use crate::Result;
 
@@ -15,6 +16,9 @@ pub enum Backend {
     Plain(DType),
     /// CUDA kernels on this GPU, in its precision.
     Cuda(Gpu),
+    /// As [`Fused`](Self::Fused), but products and convolutions round their operands to bf16. It is
+    /// slower than f32 unless the CPU [has the instructions](crate::has_bf16_instructions).
+    FusedBf16,
 }
 
 impl Backend {
@@ -27,14 +31,28 @@ impl Backend {
     pub fn gpu(&self) -> Option<&Gpu> {
         match self {
             Self::Cuda(gpu) => Some(gpu),
-            Self::Fused | Self::Plain(_) => None,
+            Self::Fused | Self::FusedBf16 | Self::Plain(_) => None,
         }
+    }
+
+    /// The precision of products and convolutions. The plain form counts as f32.
+    pub fn precision(&self) -> Precision {
+        match self {
+            Self::Fused | Self::Plain(_) => Precision::F32,
+            Self::FusedBf16 => Precision::Bf16,
+            Self::Cuda(gpu) => gpu.precision(),
+        }
+    }
+
+    /// The same, as the CPU's kernels name it.
+    pub(crate) fn arithmetic(&self) -> Arithmetic {
+        if self.precision() == Precision::Bf16 { Arithmetic::Bf16 } else { Arithmetic::F32 }
     }
 
     /// The size of one element of an activation, for estimates of memory.
     pub fn activation_bytes(&self) -> f64 {
         let bytes = match self {
-            Self::Fused => size_of::<f32>(),
+            Self::Fused | Self::FusedBf16 => size_of::<f32>(),
             Self::Plain(dtype) => dtype.size_in_bytes(),
             Self::Cuda(gpu) => gpu.precision().activation_bytes(),
         };

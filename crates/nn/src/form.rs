@@ -36,6 +36,10 @@ pub(crate) trait Form: Any + Send + Sync {
 
     fn parameter(&self, spec: &Spec) -> Result<Activation>;
     fn linear(&self, layer: Linear, x: &Activation, epilogue: Epilogue) -> Result<Activation>;
+    /// A layer's output for a few rows, with no backward pass.
+    fn linear_step(&self, layer: Linear, x: &Activation) -> Result<Activation> {
+        Ok(self.linear(layer, x, Epilogue::None)?.detach())
+    }
     /// Each layer's output for the same input, with no epilogue.
     fn linear_each(&self, layers: &[Linear], x: &Activation) -> Result<Vec<Activation>>;
     fn norm(&self, layer: Norm, x: &Activation) -> Result<Activation>;

@@ -213,7 +213,7 @@ impl Layout {
                 let masters = own + frozen + sparse;
                 F32_BYTES * (masters + trained + state) + BF16_BYTES * (trained + frozen)
             }
-            Backend::Fused | Backend::Cuda(_) => {
+            Backend::Fused | Backend::FusedBf16 | Backend::Cuda(_) => {
                 F32_BYTES * (2.0 * trained + state + frozen + sparse)
             }
             // Every gradient is dense, and candle builds each sum beside its two terms.

@@ -81,5 +81,6 @@ pub use ranks::Ranks;
 pub use staged::Staged;
 pub use trainmark_cuda::{Error as GpuError, FastPath, Gpu, Patience, Precision};
 pub use trainmark_kernels::{
-    check_instruction_choice, instruction_set, keep_freed_memory, keep_freed_memory_for_each_thread,
+    bf16_instructions_are_right, check_instruction_choice, has_bf16_instructions, instruction_set,
+    keep_freed_memory, keep_freed_memory_for_each_thread,
 };

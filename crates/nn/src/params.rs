@@ -32,7 +32,9 @@ impl Params {
         }
         let form: Box<dyn Form> = match backend {
             Backend::Plain(dtype) => Box::new(Plain::new(&layout, seed, *dtype)?),
-            Backend::Fused => Box::new(Cpu::new(&layout, seed)),
+            Backend::Fused | Backend::FusedBf16 => {
+                Box::new(Cpu::new(&layout, seed, backend.arithmetic()))
+            }
             Backend::Cuda(gpu) => Box::new(Cuda::new(&layout, seed, gpu)?),
         };
         Ok(Self { layout, form })

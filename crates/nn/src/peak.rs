@@ -21,7 +21,7 @@ impl Backend {
     /// For a GPU it is that of a large matrix product in the GPU's precision.
     pub fn measure_peak_flops_per_second(&self) -> Result<f64> {
         let Some(gpu) = self.gpu() else {
-            let bursts = (0..BURSTS).map(|_| trainmark_kernels::burst_flops_per_second());
+            let bursts = (0..BURSTS).map(|_| self.arithmetic().burst_flops_per_second());
             return Ok(bursts.fold(0.0, f64::max));
         };
         let mut side = FIRST_SIDE;

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use bytemuck::Pod;
 use trainmark_cuda::Patience;
-use trainmark_kernels::mpi::{ALONE_VARIABLE, Launch, World, launched_processes};
+use trainmark_mpi::{ALONE_VARIABLE, Launch, World, launched_processes};
 
 use crate::profile::{Op, timed};
 use crate::watchdog::Watchdog;

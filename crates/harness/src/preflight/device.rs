@@ -11,6 +11,8 @@ use crate::workload::Workload;
 /// Room for the libraries' workspaces, the transducer's blocks and the gaps between arrays.
 const GPU_SCRATCH_BYTES: f64 = 2e9;
 
+const EMULATE_BF16_VARIABLE: &str = "TRAINMARK_EMULATE_BF16";
+
 const ONE_VISIBLE_GPU: &str = "each rank sees only one GPU, so NCCL may fail or do without NVLink; \
     show every rank all GPUs of its node, as with Slurm's --gpus-per-node or --gpu-bind=none";
 
@@ -55,12 +57,11 @@ pub(super) fn open(
         Refusal::bad_setting(error.to_string(), "unset it, or set it to one of those")
             .with_source(error)
     })?;
-    if device == Device::Cpu && request.precision != Precision::F32 {
-        let remedy = "give --device cuda, or leave out --precision";
-        return Err(Refusal::bad_setting("the CPU computes in f32", remedy));
-    }
     match (device, request.kernels) {
-        (Device::Cpu, Kernels::Fused) => Ok(Backend::Fused),
+        (Device::Cpu, Kernels::Fused) => fused_in(request.precision, warnings),
+        (_, Kernels::Plain) if request.precision != Precision::F32 => {
+            Err(Refusal::bad_setting("the plain kernels compute in f32", "leave out --precision"))
+        }
         (Device::Cpu, Kernels::Plain) if request.ranks.count() == 1 => {
             Ok(Backend::Plain(DType::F32))
         }
@@ -85,6 +86,42 @@ pub(super) fn open(
     }
 }
 
+fn fused_in(precision: Precision, warnings: &mut Vec<String>) -> Result<Backend, Refusal> {
+    match precision {
+        Precision::F32 => Ok(Backend::Fused),
+        Precision::Tf32 => {
+            let remedy = "give --device cuda, or use --precision f32 or bf16";
+            Err(Refusal::bad_setting("only a GPU computes in tf32", remedy))
+        }
+        Precision::Bf16 => {
+            check_bf16(warnings)?;
+            Ok(Backend::FusedBf16)
+        }
+    }
+}
+
+/// Emulated bf16 is slower than f32, so its time would mislead. It runs only when asked for.
+fn check_bf16(warnings: &mut Vec<String>) -> Result<(), Refusal> {
+    if !trainmark_nn::has_bf16_instructions() {
+        if std::env::var_os(EMULATE_BF16_VARIABLE).is_none_or(|value| value != "1") {
+            let cause = format!(
+                "bf16 on a CPU needs AVX-512 BF16, which this one lacks (its vectors are {})",
+                trainmark_nn::instruction_set()
+            );
+            let remedy = format!(
+                "leave out --precision, or set {EMULATE_BF16_VARIABLE}=1 to get bf16's numbers slowly"
+            );
+            return Err(Refusal::unavailable(cause, remedy));
+        }
+        warnings.push("bf16 is emulated, so the times say nothing of its speed".to_owned());
+    }
+    if !trainmark_nn::bf16_instructions_are_right() {
+        let cause = "this CPU's bf16 multiply-adds gave wrong numbers in a trial";
+        return Err(Refusal::unavailable(cause, "leave out --precision"));
+    }
+    Ok(())
+}
+
 fn without_wrong_fast_paths(mut gpu: Gpu, warnings: &mut Vec<String>) -> Result<Gpu, Refusal> {
     let wrong_paths = disagreeing_fast_paths(&gpu).map_err(|error| {
         let cause = format!("the GPU failed a trial of its fast kernels: {error}");
@@ -105,12 +142,18 @@ fn without_wrong_fast_paths(mut gpu: Gpu, warnings: &mut Vec<String>) -> Result<
 /// The form of the ops and the hardware, as the log and the briefing give them.
 pub(super) fn describe(backend: &Backend) -> Result<String, Refusal> {
     if let Some(gpu) = backend.gpu() {
-        Ok(format!("CUDA {} ({})", gpu.precision(), gpu.name().map_err(gpu_refusal)?))
-    } else if backend.is_plain() {
-        Ok("plain".to_owned())
-    } else {
-        Ok(format!("fused {}", trainmark_nn::instruction_set()))
+        return Ok(format!("CUDA {} ({})", gpu.precision(), gpu.name().map_err(gpu_refusal)?));
     }
+    let vectors = trainmark_nn::instruction_set();
+    Ok(if backend.is_plain() {
+        "plain".to_owned()
+    } else if backend.precision() == Precision::F32 {
+        format!("fused {vectors}")
+    } else if trainmark_nn::has_bf16_instructions() {
+        format!("fused {vectors} in bf16")
+    } else {
+        format!("fused {vectors} in emulated bf16")
+    })
 }
 
 /// Refuses a GPU that lacks a library or the memory for the workload.

@@ -160,10 +160,8 @@ fn shared_settings<C>(
     context: &Context,
     has_generated_inputs: bool,
 ) -> Vec<String> {
-    let device = match context.backend.gpu() {
-        Some(gpu) => format!("cuda in {}", gpu.precision()),
-        None => "cpu".to_owned(),
-    };
+    let processor = if context.backend.gpu().is_some() { "cuda" } else { "cpu" };
+    let device = format!("{processor} in {}", context.backend.precision());
     let mut facts = vec![
         format!("preset = {}", preset.name),
         format!("ruleset = {}", preset.ruleset),

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use pulp::Simd;
 
-use super::matrix::Shared;
-use crate::simd::{load, store};
+use super::matrix::SharedMatrix;
+use crate::arithmetic::{MultiplyAdd, Vector};
+use crate::simd::Write;
 
 pub(super) const TILE_ROWS: usize = 6;
 /// Twelve accumulators keep two FMA units busy, and leave AVX2 four registers for operands.
@@ -15,73 +16,81 @@ pub(super) const WIDE_VECTORS: usize = 4;
 /// The lanes of the vectors that have registers for a wide tile.
 pub(super) const WIDE_LANES: usize = 16;
 
-pub(super) struct Tile<S: Simd, const VECTORS: usize> {
-    simd: S,
-    sums: [[S::f32s; VECTORS]; TILE_ROWS],
+/// The words of A that a tile reads. That of a row at a step is at
+/// `row * row_stride + step * step_stride`.
+#[derive(Clone, Copy)]
+pub(super) struct TileRows<'a> {
+    pub words: &'a [f32],
+    pub row_stride: usize,
+    pub step_stride: usize,
 }
 
-impl<S: Simd, const VECTORS: usize> Tile<S, VECTORS> {
+pub(super) struct Tile<M: MultiplyAdd, const VECTORS: usize> {
+    unit: M,
+    sums: [[Vector<M>; VECTORS]; TILE_ROWS],
+}
+
+impl<M: MultiplyAdd, const VECTORS: usize> Tile<M, VECTORS> {
     #[inline(always)]
-    pub fn zero(simd: S) -> Self {
-        Self { simd, sums: [[simd.splat_f32s(0.0); VECTORS]; TILE_ROWS] }
+    pub fn zero(unit: M) -> Self {
+        Self { unit, sums: [[unit.simd().splat_f32s(0.0); VECTORS]; TILE_ROWS] }
     }
 
-    /// Adds A · B, where `panel` holds the rows of B and A's element (i, k) is `a[i * stride + k * step]`.
+    /// Adds A · B, where `panel` holds one row of B's words for each step.
     #[inline(always)]
-    pub fn add_product(&mut self, a: &[f32], [stride, step]: [usize; 2], panel: &[f32]) {
-        let b_rows = S::as_simd_f32s(panel).0.as_chunks::<VECTORS>().0;
-        assert!((TILE_ROWS - 1) * stride + b_rows.len().saturating_sub(1) * step < a.len());
-        let (fours, rest) = b_rows.as_chunks::<4>();
-        let mut k = 0;
-        for four in fours {
-            for b_row in four {
-                // SAFETY: k counts the rows of B, so the assertion covers it.
-                unsafe { self.step(a, k * step, stride, b_row) };
-                k += 1;
+    pub fn add_product(&mut self, a: TileRows, panel: &[f32]) {
+        const UNROLLED_STEPS: usize = 4;
+        let b_rows = M::Simd::as_simd_f32s(panel).0.as_chunks::<VECTORS>().0;
+        let last_step = b_rows.len().saturating_sub(1);
+        assert!((TILE_ROWS - 1) * a.row_stride + last_step * a.step_stride < a.words.len());
+
+        let (groups, rest) = b_rows.as_chunks::<UNROLLED_STEPS>();
+        let mut step = 0;
+        for group in groups {
+            for b_row in group {
+                // SAFETY: `step` counts the rows of B, so the assertion covers it.
+                unsafe { self.add_step(a, step, b_row) };
+                step += 1;
             }
         }
         for b_row in rest {
             // SAFETY: as above.
-            unsafe { self.step(a, k * step, stride, b_row) };
-            k += 1;
+            unsafe { self.add_step(a, step, b_row) };
+            step += 1;
         }
     }
 
     /// # Safety
-    /// `a` must reach to `offset + (TILE_ROWS - 1) * stride`.
+    /// `a` must have a word at this step for every row of the tile.
     #[inline(always)]
-    unsafe fn step(&mut self, a: &[f32], offset: usize, stride: usize, b_row: &[S::f32s; VECTORS]) {
+    unsafe fn add_step(&mut self, a: TileRows, step: usize, b_row: &[Vector<M>; VECTORS]) {
         for (row, sums) in self.sums.iter_mut().enumerate() {
             // SAFETY: the caller's promise.
-            let factor = self.simd.splat_f32s(unsafe { *a.get_unchecked(offset + row * stride) });
+            let word = unsafe { *a.words.get_unchecked(step * a.step_stride + row * a.row_stride) };
+            let factor = self.unit.simd().splat_f32s(word);
             for (sum, &b) in sums.iter_mut().zip(b_row) {
-                *sum = self.simd.mul_add_e_f32s(factor, b, *sum);
+                *sum = self.unit.multiply_add(factor, b, *sum);
             }
         }
     }
 
-    /// Stores or adds as much of the tile as the ranges hold.
+    /// Writes as much of the tile as the ranges hold.
     ///
     /// # Safety
     /// Nothing else may use that rectangle of `result` meanwhile.
     #[inline(always)]
     pub unsafe fn write(
         self,
-        result: Shared,
+        result: SharedMatrix,
         rows: Range<usize>,
         columns: Range<usize>,
-        add: bool,
+        write: Write,
     ) {
-        if rows.len() == TILE_ROWS && columns.len() == VECTORS * S::F32_LANES {
+        if rows.len() == TILE_ROWS && columns.len() == VECTORS * M::LANES {
             for (row, sums) in self.sums.into_iter().enumerate() {
                 // SAFETY: the caller's promise.
                 let target = unsafe { result.row(rows.start + row, columns.clone()) };
-                for (target, sum) in target.chunks_exact_mut(S::F32_LANES).zip(sums) {
-                    store::<S>(
-                        target,
-                        if add { self.simd.add_f32s(load::<S>(target), sum) } else { sum },
-                    );
-                }
+                write.vectors(self.unit.simd(), target, sums);
             }
             return;
         }
@@ -90,9 +99,7 @@ impl<S: Simd, const VECTORS: usize> Tile<S, VECTORS> {
         for (row, sums) in rows.zip(&spilled) {
             // SAFETY: the caller's promise.
             let target = unsafe { result.row(row, columns.clone()) };
-            for (target, sum) in target.iter_mut().zip(bytemuck::cast_slice::<_, f32>(sums)) {
-                *target = if add { *target + sum } else { *sum };
-            }
+            write.elements(target, bytemuck::cast_slice(sums));
         }
     }
 }

@@ -1,71 +1,78 @@
-//! Filters to and from the transformed domain, where they are `[panel][point][tap along the stack, input][output in panel]`.
+//! Filters to and from the transformed domain.
+//!
+//! There they are one matrix for each point, of `[tap across the planes and input, output]`.
 
 use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
 
-use super::transforms::{Filter, FilterGradient, Transform};
-use super::{Panels, Winograd};
+use super::Winograd;
+use super::panels::Panels;
+use super::transforms::{Filter, FilterGradient, Square, Transform, store_points, zeros};
 use crate::Buffer;
 use crate::simd::{load, store};
 use crate::vector::rows_per_task;
 
-/// The widest vector.
+/// The weights of a filter for one input and one output.
+pub(super) const TAPS: usize = 27;
+/// The lanes of the widest vector.
 const MAX_LANES: usize = 16;
 
-/// Where the 27 taps of an input and an output begin in the weights.
+/// The filters of one input and one vector of outputs, as `[tap][output]`.
+type FiltersByTap = [[f32; MAX_LANES]; TAPS];
+
+/// Weights, and where the taps of an input and an output begin in them.
 #[derive(Clone, Copy)]
 pub(super) struct Weights<'a> {
     pub values: &'a [f32],
     pub input_stride: usize,
     pub output_stride: usize,
+    /// Whether the taps are taken in reverse, as for the gradient of the input.
     pub is_flipped: bool,
 }
 
 impl Winograd {
     pub(super) fn filter_panels(&self) -> Panels {
-        Panels::new(3 * self.inputs, self.outputs, self.simd.lanes())
+        Panels::new(3 * self.inputs, self.outputs, self.vectors.lanes())
     }
 
-    /// By their place along the stack and in the square.
-    fn taps(&self) -> [[[usize; 3]; 3]; 3] {
-        let [a, b, c] = self.tiling.axes.map(|axis| [9, 3, 1][axis]);
-        [0, 1, 2].map(|i| [0, 1, 2].map(|j| [0, 1, 2].map(|k| a * i + b * j + c * k)))
+    /// The nine taps of a filter in each of its three planes, row by row.
+    fn taps_by_plane(&self) -> [[usize; 9]; 3] {
+        let [plane_stride, row_stride, column_stride] =
+            self.tiling.axes.map(|axis| [9, 3, 1][axis]);
+        [0, 1, 2].map(|plane| {
+            std::array::from_fn(|index| {
+                plane * plane_stride + index / 3 * row_stride + index % 3 * column_stride
+            })
+        })
     }
 
     pub(super) fn transform_filters(&self, weights: Weights) -> Buffer {
         let panels = self.filter_panels();
         let mut filters = Buffer::uninit(panels.len());
-        let tasks = filters
-            .par_chunks_mut(panels.panel_len())
-            .enumerate()
-            .with_min_len(rows_per_task(panels.panel_len()));
-        tasks.for_each(|(index, panel)| {
+        let tasks = filters.par_chunks_mut(panels.panel_len()).enumerate();
+        tasks.with_min_len(rows_per_task(panels.panel_len())).for_each(|(index, panel)| {
             let values = &weights.values[index * panels.width * weights.output_stride..];
-            self.simd.dispatch(ToPanel { of: self, weights: Weights { values, ..weights }, panel });
+            let weights = Weights { values, ..weights };
+            self.vectors.dispatch(ToPanel { winograd: self, weights, panel });
         });
         filters
     }
 
-    /// `sums` are transformed filters, and `gradient` is `[output, input, tap]`.
-    pub(super) fn add_filter_gradients(&self, sums: &[Buffer], gradient: &mut [f32]) {
+    /// Adds up gradients of the transformed filters, and adds the result to `gradient`, which is
+    /// `[output, input, tap]`.
+    pub(super) fn add_filter_gradients(&self, transformed: &[Buffer], gradient: &mut [f32]) {
         let panels = self.filter_panels();
-        let tasks = gradient
-            .par_chunks_mut(panels.width * 27 * self.inputs)
-            .enumerate()
-            .with_min_len(rows_per_task(panels.panel_len()));
-        tasks.for_each(|(index, gradient)| {
-            self.simd.dispatch(FromPanel {
-                of: self,
-                sums,
-                start: index * panels.panel_len(),
-                gradient,
-            })
+        let tasks = gradient.par_chunks_mut(panels.width * self.inputs * TAPS).enumerate();
+        tasks.with_min_len(rows_per_task(panels.panel_len())).for_each(|(panel, gradient)| {
+            self.vectors.dispatch(FromPanel { winograd: self, transformed, panel, gradient });
         });
     }
 }
 
+/// Transforms the filters of one panel's outputs.
 struct ToPanel<'a> {
-    of: &'a Winograd,
+    winograd: &'a Winograd,
+    /// From the panel's first output on.
     weights: Weights<'a>,
     panel: &'a mut [f32],
 }
@@ -75,40 +82,43 @@ impl WithSimd for ToPanel<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let (Self { of, weights, panel }, mut by_tap) = (self, [[0.0; MAX_LANES]; 27]);
-        let (panels, taps) = (of.filter_panels(), of.taps());
-        for input in 0..of.inputs {
+        let Self { winograd, weights, panel } = self;
+        let panels = winograd.filter_panels();
+        let mut taps_by_plane = winograd.taps_by_plane();
+        if weights.is_flipped {
+            taps_by_plane.as_flattened_mut().reverse();
+        }
+        let mut by_tap: FiltersByTap = [[0.0; MAX_LANES]; TAPS];
+        for input in 0..winograd.inputs {
             for column in (0..panels.width).step_by(S::F32_LANES) {
                 for lane in 0..S::F32_LANES {
-                    let filter = &weights.values
-                        [input * weights.input_stride + (column + lane) * weights.output_stride..]
-                        [..27];
-                    by_tap.iter_mut().zip(filter).for_each(|(tap, &weight)| tap[lane] = weight);
+                    let start =
+                        input * weights.input_stride + (column + lane) * weights.output_stride;
+                    for (tap, &weight) in by_tap.iter_mut().zip(&weights.values[start..][..TAPS]) {
+                        tap[lane] = weight;
+                    }
                 }
-                for (along, taps) in taps.iter().enumerate() {
-                    let mut square = [[simd.splat_f32s(0.0); 3]; 3];
-                    for (value, &tap) in
-                        square.as_flattened_mut().iter_mut().zip(taps.as_flattened())
-                    {
-                        *value =
-                            load::<S>(&by_tap[if weights.is_flipped { 26 - tap } else { tap }]);
+                for (plane, taps) in taps_by_plane.iter().enumerate() {
+                    let mut square = zeros(simd);
+                    for (value, &tap) in square.as_flattened_mut().iter_mut().zip(taps) {
+                        *value = load::<S>(&by_tap[tap]);
                     }
-                    let start = (along * of.inputs + input) * panels.width + column;
-                    for (point, &value) in
-                        Filter::square(simd, square).as_flattened().iter().enumerate()
-                    {
-                        store::<S>(&mut panel[start + point * panels.point_len()..], value);
-                    }
+                    let target =
+                        &mut panel[panels.offset(plane * winograd.inputs + input, column)..];
+                    store_points::<S>(target, panels.point_stride(), Filter::square(simd, square));
                 }
             }
         }
     }
 }
 
+/// Takes the gradients of one panel's transformed filters back to the weights.
 struct FromPanel<'a> {
-    of: &'a Winograd,
-    sums: &'a [Buffer],
-    start: usize,
+    winograd: &'a Winograd,
+    /// The terms of the gradient, each with all panels.
+    transformed: &'a [Buffer],
+    panel: usize,
+    /// Of the panel's outputs.
     gradient: &'a mut [f32],
 }
 
@@ -117,33 +127,41 @@ impl WithSimd for FromPanel<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let (Self { of, sums, start, gradient }, mut by_tap) = (self, [[0.0; MAX_LANES]; 27]);
-        let (panels, taps) = (of.filter_panels(), of.taps());
-        for input in 0..of.inputs {
+        let Self { winograd, transformed, panel, gradient } = self;
+        let panels = winograd.filter_panels();
+        let taps_by_plane = winograd.taps_by_plane();
+        let mut by_tap: FiltersByTap = [[0.0; MAX_LANES]; TAPS];
+        for input in 0..winograd.inputs {
             for column in (0..panels.width).step_by(S::F32_LANES) {
-                for (along, taps) in taps.iter().enumerate() {
-                    let mut square = [[simd.splat_f32s(0.0); 6]; 6];
-                    for sums in sums {
-                        let sums =
-                            &sums[start + (along * of.inputs + input) * panels.width + column..];
-                        for (point, total) in square.as_flattened_mut().iter_mut().enumerate() {
-                            *total = simd
-                                .add_f32s(*total, load::<S>(&sums[point * panels.point_len()..]));
-                        }
-                    }
-                    for (&value, &tap) in FilterGradient::square(simd, square)
-                        .as_flattened()
-                        .iter()
-                        .zip(taps.as_flattened())
-                    {
+                for (plane, taps) in taps_by_plane.iter().enumerate() {
+                    let row = plane * winograd.inputs + input;
+                    let start = panels.offset(row, panel * panels.width + column);
+                    let points = sum_points(simd, transformed, start, panels.point_stride());
+                    let square = FilterGradient::square(simd, points);
+                    for (&value, &tap) in square.as_flattened().iter().zip(taps) {
                         store::<S>(&mut by_tap[tap], value);
                     }
                 }
                 for lane in 0..S::F32_LANES {
-                    let filter = &mut gradient[((column + lane) * of.inputs + input) * 27..][..27];
-                    filter.iter_mut().zip(&by_tap).for_each(|(weight, tap)| *weight += tap[lane]);
+                    let start = ((column + lane) * winograd.inputs + input) * TAPS;
+                    for (weight, tap) in gradient[start..][..TAPS].iter_mut().zip(&by_tap) {
+                        *weight += tap[lane];
+                    }
                 }
             }
         }
     }
+}
+
+/// At each point, the sum of one vector from each of the terms.
+#[inline(always)]
+fn sum_points<S: Simd>(simd: S, terms: &[Buffer], start: usize, stride: usize) -> Square<S, 6> {
+    let mut sums = zeros(simd);
+    for term in terms {
+        let term = &term[start..];
+        for (point, sum) in sums.as_flattened_mut().iter_mut().enumerate() {
+            *sum = simd.add_f32s(*sum, load::<S>(&term[point * stride..]));
+        }
+    }
+    sums
 }

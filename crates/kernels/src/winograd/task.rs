@@ -2,60 +2,51 @@
 
 use pulp::{Simd, WithSimd};
 
+use super::panels::Panels;
 use super::tiling::{Places, Stack};
-use super::transforms::{Input, Output, OutputGradient, Transform};
-use super::{POINTS, Panels, Winograd};
-use crate::buffer::with_scratch;
-use crate::contraction::{Checked, View};
-use crate::matmul::Shared;
-use crate::simd::{load, prefetch, store};
+use super::transforms::{self, Square, Transform, load_points, store_points, zeros};
+use super::{POINTS, Winograd};
+use crate::arithmetic::Fma;
+use crate::contraction::{CheckedView, View, offsets};
+use crate::memory::with_scratch;
+use crate::shared::Shared;
+use crate::simd::{LINE_FLOATS, Write, load, prefetch, store};
 
-const LINE: usize = 16;
+/// A batch of volumes to convolve.
+#[derive(Clone, Copy)]
+pub(super) struct Input<'a> {
+    pub values: &'a [f32],
+    pub border: usize,
+}
 
-pub(super) enum Sought<'a> {
-    /// No other task has these stacks of it.
-    Output {
-        filters: &'a [f32],
-        y: Shared<'a>,
-    },
-    FilterSums {
-        dy: &'a [f32],
-        sums: &'a mut [f32],
-        are_stale: bool,
-    },
+/// What a task computes from its input.
+pub(super) enum Pass<'a> {
+    /// The output. No other task has these stacks of `y`.
+    Output { filters: &'a [f32], y: Shared<'a> },
+    /// These stacks' share of the gradient of the transformed filters.
+    FilterGradient { dy: &'a [f32], sums: &'a mut [f32], write: Write },
 }
 
 pub(super) struct Task<'a> {
-    pub of: &'a Winograd,
-    pub x: &'a [f32],
-    pub border: usize,
+    pub winograd: &'a Winograd,
+    pub input: Input<'a>,
     pub stacks: &'a [Stack],
-    pub sought: Sought<'a>,
+    pub pass: Pass<'a>,
 }
 
-/// Zeros stand for what lies outside.
-#[inline(always)]
-fn load_square<S: Simd, const SIDE: usize>(
-    simd: S,
-    values: &[f32],
-    places: &Places<SIDE>,
-    start: usize,
-) -> [[S::f32s; SIDE]; SIDE] {
-    let mut square = [[simd.splat_f32s(0.0); SIDE]; SIDE];
-    for (value, offset) in square.as_flattened_mut().iter_mut().zip(places.offsets.as_flattened()) {
-        if let Some(vector) = values.get(start + offset..start + offset + S::F32_LANES) {
-            *value = load::<S>(vector);
-            prefetch(vector.as_ptr().wrapping_add(places.plane_stride));
-        }
-    }
-    square
-}
-
-#[inline(always)]
-fn store_points<S: Simd>(target: &mut [f32], stride: usize, square: [[S::f32s; 6]; 6]) {
-    for (point, &value) in square.as_flattened().iter().enumerate() {
-        store::<S>(&mut target[point * stride..], value);
-    }
+/// A task's stacks, and how their transforms are laid out in its scratch space.
+///
+/// The transformed input is `[point][stack][plane][input channel]`, with an extra plane at each
+/// end of a stack. A square's row of the products is its three planes, which follow one another.
+struct Stacks<'a> {
+    winograd: &'a Winograd,
+    stacks: &'a [Stack],
+    /// Where each square's row starts in a point's transformed input.
+    rows: Vec<usize>,
+    /// The distance between points in the transformed input.
+    input_stride: usize,
+    /// The layout of the transformed output, or of its gradient.
+    outputs: Panels,
 }
 
 impl WithSimd for Task<'_> {
@@ -63,169 +54,192 @@ impl WithSimd for Task<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let (inputs, mut rows, mut end) = (self.of.inputs, Vec::new(), 0);
-        // A row of the products takes in three planes, which lie one after the other.
-        for stack in self.stacks {
-            rows.extend((0..stack.planes.len()).map(|plane| end + plane * inputs));
-            end += (stack.planes.len() + 2) * inputs;
-        }
-        // An odd number of cache lines, so that the points do not evict each other.
-        let (stride, panels) = (
-            (end.div_ceil(LINE) | 1) * LINE,
-            Panels::new(rows.len(), self.of.outputs, S::F32_LANES),
-        );
+        let stacks = Stacks::new(self.winograd, self.stacks, S::F32_LANES);
+        let inputs_len = POINTS * stacks.input_stride;
         with_scratch(
-            POINTS * stride + panels.len(),
+            inputs_len + stacks.outputs.len(),
             #[inline(always)]
             |scratch| {
-                let (transformed, outputs) = scratch.split_at_mut(POINTS * stride);
-                self.transform_input(simd, transformed, stride);
-                self.finish(simd, transformed, &rows, outputs, panels);
+                let (inputs, outputs) = scratch.split_at_mut(inputs_len);
+                stacks.transform_input(simd, self.input, inputs);
+                match self.pass {
+                    Pass::Output { filters, y } => {
+                        stacks.multiply_by_filters(simd, inputs, filters, outputs);
+                        stacks.write_output(simd, outputs, y);
+                    }
+                    Pass::FilterGradient { dy, sums, write } => {
+                        stacks.transform_output_gradient(simd, dy, outputs);
+                        stacks.multiply_by_gradient(simd, inputs, outputs, sums, write);
+                    }
+                }
             },
         );
     }
 }
 
-impl Task<'_> {
+impl<'a> Stacks<'a> {
+    fn new(winograd: &'a Winograd, stacks: &'a [Stack], lanes: usize) -> Self {
+        let mut rows = Vec::new();
+        let mut len = 0;
+        for stack in stacks {
+            rows.extend((0..stack.planes.len()).map(|plane| len + plane * winograd.inputs));
+            len += (stack.planes.len() + 2) * winograd.inputs;
+        }
+        // An odd number of cache lines, so that the points share no cache sets.
+        let input_stride = (len.div_ceil(LINE_FLOATS) | 1) * LINE_FLOATS;
+        let outputs = Panels::new(rows.len(), winograd.outputs, lanes);
+        Self { winograd, stacks, rows, input_stride, outputs }
+    }
+
     #[inline(always)]
-    fn transform_input<S: Simd>(&self, simd: S, target: &mut [f32], stride: usize) {
-        let (&Winograd { tiling, inputs, .. }, mut start) = (self.of, 0);
+    fn transform_input<S: Simd>(&self, simd: S, input: Input, target: &mut [f32]) {
+        let Winograd { tiling, inputs, .. } = *self.winograd;
+        let mut row_start = 0;
         for stack in self.stacks {
-            let places = tiling.places::<6>(stack, inputs, self.border);
-            for plane in
-                (stack.planes.start..stack.planes.end + 2).map(|plane| plane.wrapping_sub(1))
-            {
+            let places = tiling.places::<6>(stack, inputs, input.border);
+            for padded_plane in stack.planes.start..stack.planes.end + 2 {
+                let is_inside = (1..=tiling.planes()).contains(&padded_plane);
                 for channel in (0..inputs).step_by(S::F32_LANES) {
-                    let square = if plane < tiling.planes() {
-                        Input::square(
-                            simd,
-                            load_square(
-                                simd,
-                                self.x,
-                                &places,
-                                plane * places.plane_stride + channel,
-                            ),
-                        )
+                    let points = if is_inside {
+                        let square =
+                            load_square(simd, input.values, &places, padded_plane - 1, channel);
+                        transforms::Input::square(simd, square)
                     } else {
-                        [[simd.splat_f32s(0.0); 6]; 6]
+                        zeros(simd)
                     };
-                    store_points::<S>(&mut target[start + channel..], stride, square);
+                    store_points::<S>(
+                        &mut target[row_start + channel..],
+                        self.input_stride,
+                        points,
+                    );
                 }
-                start += inputs;
+                row_start += inputs;
+            }
+        }
+    }
+
+    /// At each point, `[square, plane and input] · [plane and input, output]`.
+    #[inline(always)]
+    fn multiply_by_filters<S: Simd>(
+        &self,
+        simd: S,
+        inputs: &[f32],
+        filters: &[f32],
+        outputs: &mut [f32],
+    ) {
+        let filter_panels = self.winograd.filter_panels();
+        let terms = offsets(3 * self.winograd.inputs, 1);
+        let first_point = &inputs[..self.input_stride];
+        let a = CheckedView::new(View { values: first_point, rows: &self.rows, columns: &terms });
+        for (point, inputs) in inputs.chunks_exact(self.input_stride).enumerate() {
+            for panel in 0..self.outputs.count {
+                let filters = &filters[filter_panels.range(panel, point)];
+                let outputs = &mut outputs[self.outputs.range(panel, point)];
+                a.with_values(inputs).multiply(Fma(simd), filters, outputs, Write::Store);
+            }
+        }
+    }
+
+    /// At each point, `[plane and input, square] · [square, output]`.
+    #[inline(always)]
+    fn multiply_by_gradient<S: Simd>(
+        &self,
+        simd: S,
+        inputs: &[f32],
+        d_outputs: &[f32],
+        sums: &mut [f32],
+        write: Write,
+    ) {
+        let filter_panels = self.winograd.filter_panels();
+        let terms = offsets(3 * self.winograd.inputs, 1);
+        let first_point = &inputs[..self.input_stride];
+        let a = CheckedView::new(View { values: first_point, rows: &terms, columns: &self.rows });
+        for (point, inputs) in inputs.chunks_exact(self.input_stride).enumerate() {
+            for panel in 0..self.outputs.count {
+                let d_outputs = &d_outputs[self.outputs.range(panel, point)];
+                let sums = &mut sums[filter_panels.range(panel, point)];
+                a.with_values(inputs).multiply(Fma(simd), d_outputs, sums, write);
             }
         }
     }
 
     #[inline(always)]
-    fn finish<S: Simd>(
-        self,
-        simd: S,
-        transformed: &[f32],
-        rows: &[usize],
-        outputs: &mut [f32],
-        panels: Panels,
-    ) {
-        let (Self { of, stacks, sought, .. }, stride) = (self, transformed.len() / POINTS);
-        let points = transformed.chunks_exact(stride);
-        let (filter_panels, within) = (of.filter_panels(), Vec::from_iter(0..3 * of.inputs));
-        match sought {
-            Sought::Output { filters, y } => {
-                let a =
-                    Checked::new(View { values: &transformed[..stride], rows, columns: &within });
-                for (point, values) in points.enumerate() {
-                    for panel in 0..panels.count {
-                        a.with_values(values).multiply(
-                            simd,
-                            &filters[filter_panels.range(panel, point)],
-                            &mut outputs[panels.range(panel, point)],
-                            false,
-                        );
-                    }
+    fn write_output<S: Simd>(&self, simd: S, outputs: &[f32], y: Shared) {
+        let channels = self.winograd.outputs;
+        let mut row = 0;
+        for stack in self.stacks {
+            let places = self.winograd.tiling.places::<4>(stack, channels, 0);
+            for plane in stack.planes.clone() {
+                for channel in (0..channels).step_by(S::F32_LANES) {
+                    let source = &outputs[self.outputs.offset(row, channel)..];
+                    let points = load_points(simd, source, self.outputs.point_stride());
+                    let square = transforms::Output::square(simd, points);
+                    // SAFETY: the square is in one of this task's stacks, and stacks do not overlap.
+                    unsafe { store_square::<S>(y, &places, plane, channel, square) };
                 }
-                write_output(simd, of, stacks, (outputs, panels), y);
+                row += 1;
             }
-            Sought::FilterSums { dy, sums, are_stale } => {
-                transform_gradient(simd, of, stacks, dy, (outputs, panels));
-                let a = Checked::new(View {
-                    values: &transformed[..stride],
-                    rows: &within,
-                    columns: rows,
-                });
-                for (point, values) in points.enumerate() {
-                    for panel in 0..panels.count {
-                        a.with_values(values).multiply(
-                            simd,
-                            &outputs[panels.range(panel, point)],
-                            &mut sums[filter_panels.range(panel, point)],
-                            !are_stale,
-                        );
-                    }
+        }
+    }
+
+    #[inline(always)]
+    fn transform_output_gradient<S: Simd>(&self, simd: S, dy: &[f32], d_outputs: &mut [f32]) {
+        let channels = self.winograd.outputs;
+        let mut row = 0;
+        for stack in self.stacks {
+            let places = self.winograd.tiling.places::<4>(stack, channels, 0);
+            for plane in stack.planes.clone() {
+                for channel in (0..channels).step_by(S::F32_LANES) {
+                    let square = load_square(simd, dy, &places, plane, channel);
+                    let points = transforms::OutputGradient::square(simd, square);
+                    let target = &mut d_outputs[self.outputs.offset(row, channel)..];
+                    store_points::<S>(target, self.outputs.point_stride(), points);
                 }
+                row += 1;
             }
         }
     }
 }
 
+/// One vector of channels of each voxel of a square. Zeros stand for voxels outside the volume.
 #[inline(always)]
-fn write_output<S: Simd>(
+fn load_square<S: Simd, const SIDE: usize>(
     simd: S,
-    of: &Winograd,
-    stacks: &[Stack],
-    (outputs, panels): (&[f32], Panels),
+    values: &[f32],
+    places: &Places<SIDE>,
+    plane: usize,
+    channel: usize,
+) -> Square<S, SIDE> {
+    let shift = plane * places.plane_stride + channel;
+    let mut square = zeros(simd);
+    for (value, offset) in square.as_flattened_mut().iter_mut().zip(places.offsets.as_flattened()) {
+        if let Some(vector) = values.get(shift + offset..shift + offset + S::F32_LANES) {
+            *value = load::<S>(vector);
+            prefetch(vector.as_ptr().wrapping_add(places.plane_stride));
+        }
+    }
+    square
+}
+
+/// Writes the voxels of a square that lie inside the volume.
+///
+/// # Safety
+/// Nothing else may use those voxels of `y` meanwhile.
+#[inline(always)]
+unsafe fn store_square<S: Simd>(
     y: Shared,
+    places: &Places<4>,
+    plane: usize,
+    channel: usize,
+    square: Square<S, 4>,
 ) {
-    let mut row = 0;
-    for stack in stacks {
-        let places = of.tiling.places::<4>(stack, of.outputs, 0);
-        for plane in stack.planes.clone() {
-            for channel in (0..of.outputs).step_by(S::F32_LANES) {
-                let (source, mut square) =
-                    (&outputs[panels.place(row, channel)..], [[simd.splat_f32s(0.0); 6]; 6]);
-                for (point, value) in square.as_flattened_mut().iter_mut().enumerate() {
-                    *value = load::<S>(&source[point * panels.point_len()..]);
-                }
-                for (&value, offset) in Output::square(simd, square)
-                    .as_flattened()
-                    .iter()
-                    .zip(places.offsets.as_flattened())
-                {
-                    let start = offset + plane * places.plane_stride + channel;
-                    if start < y.len() {
-                        y.prefetch(0, start + places.plane_stride);
-                        // SAFETY: the voxel is in one of this task's stacks, and stacks do not overlap.
-                        store::<S>(unsafe { y.row(0, start..start + S::F32_LANES) }, value);
-                    }
-                }
-            }
-            row += 1;
-        }
-    }
-}
-
-#[inline(always)]
-fn transform_gradient<S: Simd>(
-    simd: S,
-    of: &Winograd,
-    stacks: &[Stack],
-    dy: &[f32],
-    (outputs, panels): (&mut [f32], Panels),
-) {
-    let mut row = 0;
-    for stack in stacks {
-        let places = of.tiling.places::<4>(stack, of.outputs, 0);
-        for plane in stack.planes.clone() {
-            for channel in (0..of.outputs).step_by(S::F32_LANES) {
-                let square = OutputGradient::square(
-                    simd,
-                    load_square(simd, dy, &places, plane * places.plane_stride + channel),
-                );
-                store_points::<S>(
-                    &mut outputs[panels.place(row, channel)..],
-                    panels.point_len(),
-                    square,
-                );
-            }
-            row += 1;
+    let shift = plane * places.plane_stride + channel;
+    for (&value, offset) in square.as_flattened().iter().zip(places.offsets.as_flattened()) {
+        let start = shift + offset;
+        if start < y.len() {
+            y.prefetch(start + places.plane_stride);
+            // SAFETY: the caller's promise.
+            store::<S>(unsafe { y.slice(start..start + S::F32_LANES) }, value);
         }
     }
 }

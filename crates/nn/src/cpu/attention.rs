@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 use trainmark_kernels::vector::add_scaled;
-use trainmark_kernels::{Buffer, Matrix, MatrixMut, Product, rows, vectorized};
+use trainmark_kernels::{Arithmetic, Buffer, Matrix, MatrixMut, Product, rows, vectorized};
 
 use super::weights::Value;
 use crate::ops::{AttentionCall, Dropout, HeadPart};
@@ -13,6 +13,7 @@ use crate::ops::{AttentionCall, Dropout, HeadPart};
 /// One call with its inputs, which both passes read.
 struct Inputs {
     call: AttentionCall,
+    arithmetic: Arithmetic,
     parts: Vec<HeadPart>,
     query: Arc<Buffer>,
     key: Arc<Buffer>,
@@ -37,10 +38,17 @@ struct Scratch {
     scores: Vec<f32>,
 }
 
-pub(super) fn attention(call: AttentionCall, query: &Value, key: &Value, value: &Value) -> Value {
+pub(super) fn attention(
+    call: AttentionCall,
+    arithmetic: Arithmetic,
+    query: &Value,
+    key: &Value,
+    value: &Value,
+) -> Value {
     let inputs = Inputs {
         parts: call.parts(),
         call,
+        arithmetic,
         query: Arc::clone(&query.array),
         key: Arc::clone(&key.array),
         value: Arc::clone(&value.array),
@@ -57,21 +65,21 @@ pub(super) fn attention(call: AttentionCall, query: &Value, key: &Value, value: 
     })
 }
 
-/// The tasks already fill the threads, so each product stays on its own.
-fn product(a: Matrix, b: Matrix, result: &mut [f32], columns: usize) {
-    Product::new(a, b).on_this_thread().store(MatrixMut::new(result, columns));
-}
-
-/// As [`product`], but it may add to the result.
-fn product_into(a: Matrix, b: Matrix, result: &mut [f32], columns: usize, adds: bool) {
-    if adds {
-        Product::new(a, b).on_this_thread().add_to(MatrixMut::new(result, columns));
+/// Stores a product in `result`, or adds it to the sums there.
+fn store_or_add(product: Product, result: MatrixMut, has_sums: bool) {
+    if has_sums {
+        product.add_to(result);
     } else {
-        product(a, b, result, columns);
+        product.store(result);
     }
 }
 
 impl Inputs {
+    /// The tasks already fill the threads, so each product stays on its own.
+    fn product<'a>(&self, a: Matrix<'a>, b: Matrix<'a>) -> Product<'a> {
+        Product::new(a, b).using(self.arithmetic).on_this_thread()
+    }
+
     /// How many of a part's probabilities are kept for the backward pass.
     fn kept_len(&self, part: &HeadPart) -> usize {
         if self.call.block_queries.is_some() { 0 } else { part.score_count() }
@@ -142,14 +150,16 @@ impl Inputs {
         self.set_probabilities(part, probabilities);
         let kept = after_dropout(probabilities, part.dropout, scratch);
         let kept = Matrix::new(kept, part.key_rows.len());
-        product(kept, self.key_block(part, &self.value), context, self.call.head_width);
+        self.product(kept, self.key_block(part, &self.value))
+            .store(MatrixMut::new(context, self.call.head_width));
     }
 
     fn set_probabilities(&self, part: &HeadPart, probabilities: &mut [f32]) {
         let keys = part.key_rows.len();
         let scale = self.call.scale() as f32;
         let query = self.query_block(part, &self.query);
-        product(query, self.key_block(part, &self.key).transposed(), probabilities, keys);
+        self.product(query, self.key_block(part, &self.key).transposed())
+            .store(MatrixMut::new(probabilities, keys));
         vectorized(
             #[inline(always)]
             || {
@@ -232,11 +242,13 @@ impl Inputs {
         let scale = self.call.scale() as f32;
         let d_context = self.query_block(part, d_context);
         let kept = Matrix::new(after_dropout(probabilities, part.dropout, scratch), keys);
-        product_into(kept.transposed(), d_context, gradients.value, head_width, gradients.has_sums);
+        let d_value = MatrixMut::new(gradients.value, head_width);
+        store_or_add(self.product(kept.transposed(), d_context), d_value, gradients.has_sums);
 
         // The scratch space gets the gradient of the kept probabilities, and then of the scores.
         scratch.resize(part.score_count(), 0.0);
-        product(d_context, self.key_block(part, &self.value).transposed(), scratch, keys);
+        self.product(d_context, self.key_block(part, &self.value).transposed())
+            .store(MatrixMut::new(scratch, keys));
         let mask = part.dropout.mask();
         vectorized(
             #[inline(always)]
@@ -249,9 +261,11 @@ impl Inputs {
             },
         );
         let d_scores = Matrix::new(scratch, keys);
-        product(d_scores, self.key_block(part, &self.key), gradients.query, head_width);
+        self.product(d_scores, self.key_block(part, &self.key))
+            .store(MatrixMut::new(gradients.query, head_width));
         let query = self.query_block(part, &self.query);
-        product_into(d_scores.transposed(), query, gradients.key, head_width, gradients.has_sums);
+        let d_key = MatrixMut::new(gradients.key, head_width);
+        store_or_add(self.product(d_scores.transposed(), query), d_key, gradients.has_sums);
     }
 
     /// From `[sequence, head, row, column]` to `[row, head, column]`, summing each group of heads.

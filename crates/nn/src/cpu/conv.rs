@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 use trainmark_kernels::Buffer;
-use trainmark_kernels::conv::{Convolution, Grid, with_border};
+use trainmark_kernels::conv::{Convolution, Grid, Passes, with_border};
 use trainmark_kernels::instance_norm::{
     InstanceNorm, Statistics, add_channel_sums, add_to_channels,
 };
@@ -29,22 +29,23 @@ fn value_on(grid: Grid, elements: Buffer) -> Value {
 pub(super) fn pointwise(cpu: &Cpu, layer: Pointwise, x: &Value) -> Result<Value> {
     let Pointwise { weight, bias, outputs, .. } = layer;
     let convolution = Convolution { input: grid_of(x)?, outputs, kernel: 1, stride: 1 };
+    let passes = convolution.using(cpu.weights.arithmetic);
     let input = Arc::clone(&x.array);
     let mut y = Buffer::uninit(convolution.output().elements());
-    convolution.forward(&input, cpu.weights.of(weight), &mut y);
+    passes.forward(&input, cpu.weights.of(weight), &mut y);
     add_to_channels(&mut y, cpu.weights.of(bias));
 
     Ok(value_on(convolution.output(), y).recorded(&[x], &[weight, bias], move |pass, dy| {
         let cpu = pass.form;
         let mut gradients = cpu.gradients();
         if let Some(gradient) = gradients.of(weight) {
-            convolution.add_weight_gradient(&input, &dy, gradient);
+            passes.add_weight_gradient(&input, &dy, gradient);
         }
         if let Some(gradient) = gradients.of(bias) {
             add_channel_sums(gradient, &dy);
         }
         let mut dx = Buffer::uninit(input.len());
-        convolution.input_gradient(&dy, cpu.weights.of(weight), &mut [&mut dx]);
+        passes.input_gradient(&dy, cpu.weights.of(weight), &mut [&mut dx]);
         pass.add(0, dx)
     }))
 }
@@ -84,7 +85,7 @@ pub(super) fn up_block(cpu: &Cpu, up: UpBlock, x: &Value, skip: &Value) -> Resul
 /// What the backward pass of a unit needs.
 struct SavedUnit {
     unit: ConvUnit,
-    convolution: Convolution,
+    passes: Passes,
     bordered_input: Buffer,
     /// The input of the norm.
     convolved: Buffer,
@@ -142,19 +143,18 @@ fn unit_forward(
     bordered_input: Buffer,
     y: &mut [f32],
 ) -> SavedUnit {
-    let convolution = convolution_of(unit, grid);
+    let passes = convolution_of(unit, grid).using(weights.arithmetic);
     let mut convolved = Buffer::uninit(y.len());
-    convolution.forward(&bordered_input, weights.of(unit.weight), &mut convolved);
+    passes.forward(&bordered_input, weights.of(unit.weight), &mut convolved);
     let sample_len = y.len() / grid.samples;
     let samples = convolved.par_chunks(sample_len).zip(y.par_chunks_mut(sample_len));
     let statistics = samples.map(|(x, y)| norm_of(weights, unit).forward(x, y)).collect();
-    SavedUnit { unit, convolution, bordered_input, convolved, statistics }
+    SavedUnit { unit, passes, bordered_input, convolved, statistics }
 }
 
 fn unit_backward(cpu: &Cpu, saved: SavedUnit, dy: Buffer, d_parts: &mut [&mut [f32]]) {
     // The norm's backward pass replaces its input by the gradient of that.
-    let SavedUnit { unit, convolution, bordered_input, convolved: mut d_convolved, statistics } =
-        saved;
+    let SavedUnit { unit, passes, bordered_input, convolved: mut d_convolved, statistics } = saved;
     let mut gradients = cpu.gradients();
 
     // The kernel always adds to both, so a frozen norm gives it sums that nobody reads.
@@ -175,22 +175,27 @@ fn unit_backward(cpu: &Cpu, saved: SavedUnit, dy: Buffer, d_parts: &mut [&mut [f
     rayon::join(
         || {
             if let Some(d_weight) = d_weight {
-                convolution.add_weight_gradient(&bordered_input, &d_convolved, d_weight);
+                passes.add_weight_gradient(&bordered_input, &d_convolved, d_weight);
             }
         },
-        || convolution.input_gradient(&d_convolved, weight, d_parts),
+        || passes.input_gradient(&d_convolved, weight, d_parts),
     );
 }
 
 /// The strided convolution that an upsampling is the transpose of. Its forward pass is the
 /// upsampling's backward pass, and the other way round.
-fn adjoint_of(layer: Upsampling, fine_grid: Grid) -> Convolution {
-    Convolution { input: fine_grid, outputs: layer.inputs, kernel: 2, stride: 2 }
+fn adjoint_of(weights: &Weights, layer: Upsampling, fine_grid: Grid) -> Passes {
+    let convolution = Convolution { input: fine_grid, outputs: layer.inputs, kernel: 2, stride: 2 };
+    convolution.using(weights.arithmetic)
 }
 
 fn upsample(weights: &Weights, layer: Upsampling, x: &[f32], fine_grid: Grid) -> Buffer {
     let mut y = Buffer::uninit(fine_grid.elements());
-    adjoint_of(layer, fine_grid).input_gradient(x, weights.of(layer.weight), &mut [&mut y]);
+    adjoint_of(weights, layer, fine_grid).input_gradient(
+        x,
+        weights.of(layer.weight),
+        &mut [&mut y],
+    );
     add_to_channels(&mut y, weights.of(layer.bias));
     y
 }
@@ -202,7 +207,7 @@ fn upsample_backward(
     fine_grid: Grid,
     dy: &[f32],
 ) -> Buffer {
-    let adjoint = adjoint_of(layer, fine_grid);
+    let adjoint = adjoint_of(&cpu.weights, layer, fine_grid);
     let mut gradients = cpu.gradients();
     if let Some(gradient) = gradients.of(layer.weight) {
         adjoint.add_weight_gradient(dy, x, gradient);

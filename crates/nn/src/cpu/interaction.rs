@@ -26,7 +26,7 @@ pub(super) fn dot_interaction(
     let mut tables: Vec<_> = layer.tables.iter().map(|&table| cpu.weights.of(table)).collect();
     let Forward { output, mut vectors } = if layer.are_split.contains(&true) {
         let SplitLookups { requests, local_rows } = SplitLookups::new(&rows, &layer.are_split);
-        let fetched = fetch_rows(&cpu.ranks, &cpu.weights.sparse, layer, &requests)?;
+        let fetched = fetch_rows(&cpu.ranks, cpu.weights.sparse(), layer, &requests)?;
         for (table, &is_split) in tables.iter_mut().zip(&layer.are_split) {
             if is_split {
                 *table = &fetched;

@@ -107,7 +107,7 @@ pub(super) fn backward_through_product(
     dy: &[f32],
 ) -> Result<()> {
     let cpu = pass.form;
-    add_weight_gradient(&mut cpu.gradients(), layer, x, dy);
+    add_weight_gradient(cpu, layer, x, dy);
     if !pass.wants(X) {
         return Ok(());
     }
@@ -135,7 +135,6 @@ pub(super) fn output_then(
     x: &[f32],
     then: impl Fn(usize, &mut [f32]) + Sync,
 ) -> Buffer {
-    let weight = Matrix::new(weights.of(layer.weight), layer.inputs);
     let bias = layer.bias.map(|bias| weights.of(bias));
     let finish = |row: usize, column: usize, sums: &mut [f32]| {
         vectorized(
@@ -149,10 +148,28 @@ pub(super) fn output_then(
         );
     };
     let mut y = Buffer::uninit(x.len() / layer.inputs * layer.outputs);
-    Product::new(Matrix::new(x, layer.inputs), weight.transposed())
+    weights
+        .product(Matrix::new(x, layer.inputs), weights.matrix_of(layer).transposed())
         .then(&finish)
         .store(MatrixMut::new(&mut y, layer.outputs));
     y
+}
+
+/// As [`output`], for a few rows and with weights that stay packed between calls.
+pub(super) fn step(weights: &Weights, layer: Linear, x: &[f32]) -> Buffer {
+    let mut y = Buffer::zeros(x.len() / layer.inputs * layer.outputs);
+    add_step(weights, layer, x, &mut y);
+    y
+}
+
+/// As [`step`], but it adds to `y`.
+pub(super) fn add_step(weights: &Weights, layer: Linear, x: &[f32], y: &mut [f32]) {
+    weights.packed_of(layer).add_product(x, y);
+    if let Some(bias) = layer.bias {
+        for row in y.chunks_exact_mut(layer.outputs) {
+            add_scaled(row, 1.0, weights.of(bias));
+        }
+    }
 }
 
 fn residual(weights: &Weights, layer: Linear, x: &[f32], skip: &[f32], dropout: Dropout) -> Buffer {
@@ -175,13 +192,13 @@ pub(super) fn input_gradient<'a>(
     layer: Linear,
     dy: &'a [f32],
 ) -> Product<'a> {
-    let weight = Matrix::new(weights.of(layer.weight), layer.inputs);
-    Product::new(Matrix::new(dy, layer.outputs), weight)
+    weights.product(Matrix::new(dy, layer.outputs), weights.matrix_of(layer))
 }
 
-pub(super) fn add_weight_gradient(gradients: &mut Gradients, layer: Linear, x: &[f32], dy: &[f32]) {
-    if let Some(gradient) = gradients.of(layer.weight) {
-        Product::new(Matrix::new(dy, layer.outputs).transposed(), Matrix::new(x, layer.inputs))
+pub(super) fn add_weight_gradient(cpu: &Cpu, layer: Linear, x: &[f32], dy: &[f32]) {
+    if let Some(gradient) = cpu.gradients().of(layer.weight) {
+        cpu.weights
+            .product(Matrix::new(dy, layer.outputs).transposed(), Matrix::new(x, layer.inputs))
             .add_to(MatrixMut::new(gradient, layer.inputs));
     }
 }

@@ -60,7 +60,7 @@ fn forward(weights: &Weights, layer: Lstm, x: &[f32], sequences: &Sequences) -> 
     let mut cells = Buffer::uninit(sequences.rows() * width);
     let mut hidden = Buffer::uninit(sequences.rows() * width);
     let zeros = vec![0.0; width];
-    let recurrent = PackedWeights::transposed(weights.of(layer.from_hidden.weight), width);
+    let recurrent = weights.packed_of(layer.from_hidden);
 
     for Step { rows, previous_rows } in sequences.steps() {
         let gates = &mut gates[elements(&rows, 4 * width)];
@@ -116,7 +116,8 @@ fn backward(
     let Saved { mut gates, cells, previous_hidden } = saved;
     let mut d_cells = vec![0.0; sequences.lengths().len() * width];
     let zeros = vec![0.0; width];
-    let recurrent = PackedWeights::new(cpu.weights.of(layer.from_hidden.weight), width);
+    let recurrent =
+        PackedWeights::pack(cpu.weights.matrix_of(layer.from_hidden), cpu.weights.arithmetic);
 
     for Step { rows, previous_rows } in sequences.steps().rev() {
         let gates = &mut gates[elements(&rows, 4 * width)];
@@ -139,17 +140,16 @@ fn backward(
             recurrent.add_product(gates, &mut d_hidden[elements(&previous, width)]);
         }
     }
-    let mut gradients = cpu.gradients();
-    linear::add_weight_gradient(&mut gradients, layer.from_hidden, &previous_hidden, &gates);
-    linear::add_bias_gradient(&mut gradients, layer.from_hidden, &gates);
+    linear::add_weight_gradient(cpu, layer.from_hidden, &previous_hidden, &gates);
+    linear::add_bias_gradient(&mut cpu.gradients(), layer.from_hidden, &gates);
     gates
 }
 
 /// One step, with no backward pass. Returns the new hidden state and the new cell.
 pub(super) fn step(cpu: &Cpu, layer: Lstm, x: &Value, hidden: &Value, cell: &Value) -> [Value; 2] {
     let width = layer.width();
-    let mut gates = linear::output(&cpu.weights, layer.from_input, &x.array);
-    add_scaled(&mut gates, 1.0, &linear::output(&cpu.weights, layer.from_hidden, &hidden.array));
+    let mut gates = linear::step(&cpu.weights, layer.from_input, &x.array);
+    linear::add_step(&cpu.weights, layer.from_hidden, &hidden.array, &mut gates);
     let mut new_hidden = Buffer::uninit(cell.array.len());
     let mut new_cell = Buffer::uninit(cell.array.len());
     for (row, gates) in gates.chunks_mut(4 * width).enumerate() {

@@ -1,4 +1,4 @@
-//! The fused form: the vectorised, threaded kernels of `trainmark-kernels`, in f32.
+//! The fused form: the vectorised, threaded kernels of `trainmark-kernels`, on arrays of f32.
 //!
 //! Each op computes its output and records its backward pass on the tape. That pass adds the
 //! gradients of the op's parameters straight to one flat buffer.
@@ -23,7 +23,7 @@ use std::path::Path;
 
 use candle_core::{Device, Shape, Tensor};
 use trainmark_kernels::vector::lerp;
-use trainmark_kernels::{Buffer, large_zeros};
+use trainmark_kernels::{Buffer, large_zeros, wake_threads};
 
 pub(crate) use self::rows::{argmax, concat_rows, take_rows};
 pub(crate) use self::weights::{Cpu, Value};
@@ -39,6 +39,8 @@ use crate::{Activation, Layout, Objective, Params, Result, plain, tape};
 
 impl Form for Cpu {
     fn input(&self, values: Vec<f32>, shape: Shape) -> Result<Activation> {
+        // Every forward pass starts with an input or with a lookup.
+        wake_threads();
         Ok(Value::constant(Buffer::copy_of(&values), shape).into())
     }
 
@@ -68,6 +70,12 @@ impl Form for Cpu {
         Ok(linear::linear(self, layer, x.cpu()?, epilogue)?.into())
     }
 
+    fn linear_step(&self, layer: Linear, x: &Activation) -> Result<Activation> {
+        let x = x.cpu()?;
+        let y = linear::step(&self.weights, layer, &x.array);
+        Ok(Value::constant(y, (x.rows(), layer.outputs)).into())
+    }
+
     fn linear_each(&self, layers: &[Linear], x: &Activation) -> Result<Vec<Activation>> {
         layers.iter().map(|&layer| self.linear(layer, x, Epilogue::None)).collect()
     }
@@ -78,7 +86,8 @@ impl Form for Cpu {
 
     fn attention(&self, call: AttentionCall, inputs: [&Activation; 3]) -> Result<Activation> {
         let [query, key, value] = inputs;
-        Ok(attention::attention(call, query.cpu()?, key.cpu()?, value.cpu()?).into())
+        let arithmetic = self.weights.arithmetic;
+        Ok(attention::attention(call, arithmetic, query.cpu()?, key.cpu()?, value.cpu()?).into())
     }
 
     fn rotary(&self, rotary: &Rotary, x: &Activation) -> Result<Activation> {
@@ -94,6 +103,7 @@ impl Form for Cpu {
     }
 
     fn gather(&self, tables: Vec<TableRows>) -> Result<Activation> {
+        wake_threads();
         Ok(rows::gather(self, tables).into())
     }
 
@@ -239,7 +249,7 @@ impl Form for Cpu {
 
     fn update_ema(&mut self, source: &dyn Form, kept: f64) -> Result<()> {
         let source: &Self = same_form(source)?;
-        lerp(&mut self.weights.trained, &source.weights.trained, (1.0 - kept) as f32);
+        lerp(self.weights.trained_mut(), source.weights.trained(), (1.0 - kept) as f32);
         Ok(())
     }
 }

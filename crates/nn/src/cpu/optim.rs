@@ -31,9 +31,9 @@ pub(super) fn sgd_update(cpu: &mut Cpu, scaling: Scaling, rate: f64) -> Result<(
     let rate = (rate * factor_of(cpu, scaling)?) as f32;
     let ranks = cpu.ranks.clone();
     let (weights, gradients) = cpu.parts_mut();
-    vector::sgd_update(&mut weights.trained, &mut gradients.dense, rate);
+    vector::sgd_update(weights.trained_mut(), &mut gradients.dense, rate);
     for batch in gradients.sparse.drain(..) {
-        batch.update(&ranks, &mut weights.sparse, rate)?;
+        batch.update(&ranks, weights.sparse_mut(), rate)?;
     }
     Ok(())
 }
@@ -46,7 +46,7 @@ pub(super) fn nesterov_update(cpu: &mut Cpu, scaling: Scaling, step: NesterovSte
     let velocities = cpu.floats_of(step.velocity, Extent::All)?;
     let (weights, gradients) = cpu.parts_mut();
     let tasks = (
-        weights.trained.par_chunks_mut(TASK_ELEMENTS),
+        weights.trained_mut().par_chunks_mut(TASK_ELEMENTS),
         gradients.dense.par_chunks_mut(TASK_ELEMENTS),
         velocities.par_chunks_mut(TASK_ELEMENTS),
     );
@@ -107,7 +107,7 @@ pub(super) fn adam_update(cpu: &mut Cpu, scaling: Scaling, step: AdamStep) -> Re
                 epsilon: step.epsilon as f32,
                 weight_decay: if rule.is_decayed { step.weight_decay as f32 } else { 0.0 },
             };
-            let weights = &mut weights.trained[in_buffer.clone()];
+            let weights = &mut weights.trained_mut()[in_buffer.clone()];
             let gradient = &mut gradients.dense[in_buffer];
             let first = &mut first_moments[in_shard.clone()];
             let second = &mut second_moments[in_shard];
@@ -128,12 +128,16 @@ pub(super) fn adam_update(cpu: &mut Cpu, scaling: Scaling, step: AdamStep) -> Re
             {
                 let step_size = rule.step_size(step.rate, of_weights.sqrt(), of_direction.sqrt());
                 let direction = &mut gradients.dense[in_buffer.clone()];
-                vector::sgd_update(&mut weights.trained[in_buffer], direction, step_size as f32);
+                vector::sgd_update(
+                    &mut weights.trained_mut()[in_buffer],
+                    direction,
+                    step_size as f32,
+                );
             }
         }
     }
     if !shard.is_whole() {
-        let gather = || cpu.ranks.all_gather_in_place(&mut cpu.weights.trained);
+        let gather = || cpu.ranks.all_gather_in_place(cpu.weights.trained_mut());
         timed(Op::communication("gather_weights"), gather)?;
     }
     Ok(())

@@ -7,7 +7,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 use trainmark_kernels::lattice::occupancies;
 use trainmark_kernels::vector::{add_column_sums, add_scaled, rows_per_task};
-use trainmark_kernels::{Buffer, Matrix, MatrixMut, Product, rows, vectorized};
+use trainmark_kernels::{Buffer, Matrix, MatrixMut, rows, vectorized};
 
 use super::weights::{Cpu, Term, Value, Weights};
 use super::{linear, losses};
@@ -25,7 +25,7 @@ pub(super) fn logits(cpu: &Cpu, joint: Joint, encoded: &Value, predicted: &Value
     let mut hidden = Buffer::copy_of(&encoded.array);
     add_scaled(&mut hidden, 1.0, &predicted.array);
     linear::rectify(&mut hidden);
-    let logits = linear::output(&cpu.weights, joint.output, &hidden);
+    let logits = linear::step(&cpu.weights, joint.output, &hidden);
     Value::constant(logits, (encoded.rows(), joint.output.outputs))
 }
 
@@ -197,7 +197,8 @@ impl Network<'_> {
             row[cells[cell].next_label] -= by_label;
         });
 
-        Product::new(Matrix::new(d_logits, classes).transposed(), Matrix::new(hidden, width))
+        self.weights
+            .product(Matrix::new(d_logits, classes).transposed(), Matrix::new(hidden, width))
             .add_to(MatrixMut::new(&mut sums.weight, width));
         add_column_sums(&mut sums.bias, d_logits);
         let d_hidden = self.hidden_gradient(hidden, d_logits);

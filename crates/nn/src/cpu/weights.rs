@@ -1,16 +1,18 @@
 //! Where the fused form keeps parameters and gradients: in flat buffers that ops use directly.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rayon::prelude::*;
 use trainmark_kernels::lamb::squared_norm;
 use trainmark_kernels::vector::{TASK_ELEMENTS, add_scaled};
-use trainmark_kernels::{Buffer, large_zeros};
+use trainmark_kernels::{Arithmetic, Buffer, Matrix, PackedWeights, Product, large_zeros};
 
 use super::tables::RowGradients;
 use crate::form::{Extent, Reached, State};
 use crate::layout::Storage;
 use crate::loss::Terms;
+use crate::ops::Linear;
 use crate::shard::Shard;
 use crate::tape::{self, Taped};
 use crate::{Activation, Error, Layout, Objective, Param, Ranks, Result, Seed, sharded};
@@ -28,12 +30,14 @@ pub(crate) struct Cpu {
 }
 
 impl Cpu {
-    pub fn new(layout: &Layout, seed: Seed) -> Self {
+    pub fn new(layout: &Layout, seed: Seed, arithmetic: Arithmetic) -> Self {
         let shard = layout.shard();
         let mut weights = Weights {
             trained: large_zeros(shard.buffer_len),
             frozen: large_zeros(layout.frozen_len),
             sparse: large_zeros(layout.sparse_len),
+            arithmetic,
+            packed: Mutex::default(),
         };
         for spec in &layout.specs {
             let values = weights.of_mut(spec.param);
@@ -105,14 +109,62 @@ impl Taped for Cpu {
     }
 }
 
-/// One buffer for each kind of [`Storage`].
+/// One buffer for each kind of [`Storage`]. Every way to change them drops the packed copies.
 pub(super) struct Weights {
-    pub trained: Vec<f32>,
-    pub frozen: Vec<f32>,
-    pub sparse: Vec<f32>,
+    trained: Vec<f32>,
+    frozen: Vec<f32>,
+    sparse: Vec<f32>,
+    /// That of all products and convolutions.
+    pub arithmetic: Arithmetic,
+    /// The weights of layers that are used step by step, by the indices of their parameters.
+    packed: Mutex<HashMap<usize, Arc<PackedWeights>>>,
 }
 
 impl Weights {
+    pub fn trained(&self) -> &[f32] {
+        &self.trained
+    }
+
+    pub fn trained_mut(&mut self) -> &mut [f32] {
+        self.packed().clear();
+        &mut self.trained
+    }
+
+    pub fn sparse(&self) -> &[f32] {
+        &self.sparse
+    }
+
+    pub fn sparse_mut(&mut self) -> &mut [f32] {
+        self.packed().clear();
+        &mut self.sparse
+    }
+
+    /// A layer's weight, as `[output, input]`.
+    pub fn matrix_of(&self, layer: Linear) -> Matrix<'_> {
+        Matrix::new(self.of(layer.weight), layer.inputs)
+    }
+
+    /// The product of two matrices, in the model's arithmetic.
+    pub fn product<'a>(&self, a: Matrix<'a>, b: Matrix<'a>) -> Product<'a> {
+        Product::new(a, b).using(self.arithmetic)
+    }
+
+    /// A layer's weight, packed for the forward pass when it is first asked for.
+    pub fn packed_of(&self, layer: Linear) -> Arc<PackedWeights> {
+        if let Some(packed) = self.packed().get(&layer.weight.index) {
+            return Arc::clone(packed);
+        }
+        // Packing runs in parallel, and this thread may take up other work meanwhile. So no lock is held.
+        let packed =
+            Arc::new(PackedWeights::pack(self.matrix_of(layer).transposed(), self.arithmetic));
+        self.packed().insert(layer.weight.index, Arc::clone(&packed));
+        packed
+    }
+
+    fn packed(&self) -> MutexGuard<'_, HashMap<usize, Arc<PackedWeights>>> {
+        self.packed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn of(&self, param: Param) -> &[f32] {
         let buffer = match param.storage {
             Storage::Trained => &self.trained,
@@ -123,6 +175,7 @@ impl Weights {
     }
 
     pub fn of_mut(&mut self, param: Param) -> &mut [f32] {
+        self.packed().clear();
         let buffer = match param.storage {
             Storage::Trained => &mut self.trained,
             Storage::Frozen => &mut self.frozen,

@@ -89,6 +89,14 @@ impl Linear {
         self.forward_with(params, x, Epilogue::None)
     }
 
+    /// As [`forward`](Self::forward), for the few rows of one step of decoding. The output is detached.
+    ///
+    /// A CPU packs the weights for the first call, and keeps that copy until they change.
+    pub fn step(&self, params: &Params, x: &Activation) -> Result<Activation> {
+        let op = Op::forward("linear").with_flops(self.flops(self.checked_rows(params, x)?));
+        timed(op, || params.form.linear_step(*self, x))
+    }
+
     /// As [`forward`](Self::forward), followed by the epilogue.
     pub fn forward_with(
         &self,

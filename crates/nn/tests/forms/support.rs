@@ -10,6 +10,7 @@ pub const INIT: [Init; 2] = [Init::Normal(0.3), Init::Uniform(0.5)];
 pub static TESTED: LazyLock<Backend> =
     LazyLock::new(|| match std::env::var("TRAINMARK_TEST_CUDA") {
         Ok(name) => Backend::Cuda(Gpu::open(|_| 0, Precision::named(&name).unwrap()).unwrap()),
+        Err(_) if std::env::var_os("TRAINMARK_TEST_CPU_BF16").is_some() => Backend::FusedBf16,
         Err(_) => Backend::Fused,
     });
 
@@ -18,7 +19,7 @@ pub fn both_backends() -> [Backend; 2] {
 }
 
 pub fn precision() -> Precision {
-    TESTED.gpu().map(Gpu::precision).unwrap_or_default()
+    TESTED.precision()
 }
 
 pub fn params_of(layout: &Layout, backend: &Backend) -> Params {

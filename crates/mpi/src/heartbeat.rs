@@ -9,7 +9,8 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use super::{Api, Flavour, Status, World};
+use crate::World;
+use crate::abi::{Api, Flavour, Status};
 
 /// No other message goes from one process to just one other.
 const TAG: c_int = 1;
@@ -18,7 +19,7 @@ static BEAT: u8 = 0;
 static GOODBYE: u8 = 1;
 const GOODBYE_INTERVAL: Duration = Duration::from_millis(1);
 
-pub(super) struct Heartbeat {
+pub(crate) struct Heartbeat {
     stop: Sender<()>,
     thread: JoinHandle<()>,
 }

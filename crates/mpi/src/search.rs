@@ -66,7 +66,7 @@ fn candidates() -> Vec<PathBuf> {
 }
 
 /// The first candidate that loads. Otherwise the error gives the system's reason for each.
-pub(super) fn load() -> Result<Library, String> {
+pub(crate) fn load() -> Result<Library, String> {
     let mut message = format!("no MPI library could be loaded; {LIBRARY_VARIABLE} names one");
     for path in candidates() {
         // SAFETY: loading runs the initialisers of an MPI library, which is what launching under MPI

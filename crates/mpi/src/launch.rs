@@ -17,9 +17,19 @@ pub enum Launch {
     /// There are no others.
     Alone,
     /// There are several, and this variable gives their number.
-    OfSize { variable: &'static str, count: usize },
+    OfSize {
+        /// The variable that says so.
+        variable: &'static str,
+        /// The number of processes.
+        count: usize,
+    },
     /// This variable gives this process's rank. Only MPI knows whether there are others.
-    AsRank { variable: &'static str, index: usize },
+    AsRank {
+        /// The variable that says so.
+        variable: &'static str,
+        /// This process's rank.
+        index: usize,
+    },
 }
 
 impl Launch {
