@@ -7,7 +7,7 @@ pub use crate::compat::{approach, descend};
 use crate::vectorized;
 
 /// Elements in one task of a parallel pass: enough to outweigh handing it to another thread.
-pub const TASK_ELEMENTS: usize = 1 << 15;
+pub const TASK_ELEMENTS: usize = 1 << 13;
 
 /// How many rows of `width` elements make one task.
 pub fn rows_per_task(width: usize) -> usize {
@@ -73,8 +73,13 @@ pub fn sgd_update(values: &mut [f32], gradients: &mut [f32], rate: f32) {
 pub fn lerp(values: &mut [f32], goals: &[f32], share: f32) {
     let tasks = values.par_chunks_mut(TASK_ELEMENTS).zip(goals.par_chunks(TASK_ELEMENTS));
     tasks.for_each(|(values, goals)| {
-        for (value, goal) in values.iter_mut().zip(goals) {
-            *value += share * (goal - *value);
-        }
+        vectorized(
+            #[inline(always)]
+            || {
+                for (value, goal) in values.iter_mut().zip(goals) {
+                    *value += share * (goal - *value);
+                }
+            },
+        );
     });
 }

@@ -11,7 +11,9 @@ const PHASES: usize = 64;
 /// The cutoff as a share of the Nyquist frequency. It leaves room for the filter's slope.
 const CUTOFF: f64 = 0.915;
 /// Independent partial sums, which the compiler turns into vectors.
-const LANES: usize = 16;
+const LANES: usize = 8;
+/// The output samples that are worked on together.
+const BLOCK: usize = 64;
 /// A place in the input is a fixed-point number with so many bits after the point.
 const FRACTION_BITS: u32 = 32;
 
@@ -35,13 +37,20 @@ pub fn resample(samples: Vec<f32>, ratio: f64) -> Vec<f32> {
     vectorized(
         #[inline(always)]
         || {
-            for (index, sample) in resampled.iter_mut().enumerate() {
-                let place = index as u64 * step;
-                let inputs = &padded[(place >> FRACTION_BITS) as usize..][..TAPS];
-                let fraction = u64::from(place as u32) * PHASES as u64;
-                let phase = &phases[(fraction >> FRACTION_BITS) as usize];
-                let beyond_phase = fraction as u32 as f32 / (1_u64 << FRACTION_BITS) as f32;
-                *sample = phase.filter(inputs, beyond_phase);
+            // A whole block's lanes are summed afterwards, which is vectorised across its samples.
+            let mut lane_sums = [[0.0; LANES]; BLOCK];
+            for (block, samples) in resampled.chunks_mut(BLOCK).enumerate() {
+                for (index, sums) in (block * BLOCK..).zip(&mut lane_sums[..samples.len()]) {
+                    let place = index as u64 * step;
+                    let inputs = &padded[(place >> FRACTION_BITS) as usize..][..TAPS];
+                    let fraction = u64::from(place as u32) * PHASES as u64;
+                    let phase = &phases[(fraction >> FRACTION_BITS) as usize];
+                    let beyond_phase = fraction as u32 as f32 / (1_u64 << FRACTION_BITS) as f32;
+                    *sums = phase.filter(inputs, beyond_phase);
+                }
+                for (sample, sums) in samples.iter_mut().zip(&lane_sums) {
+                    *sample = sums.iter().sum();
+                }
             }
         },
     );
@@ -49,9 +58,9 @@ pub fn resample(samples: Vec<f32>, ratio: f64) -> Vec<f32> {
 }
 
 impl Phase {
-    /// The output at this share of the way to the next phase.
+    /// The output at this share of the way to the next phase, as partial sums.
     #[inline(always)]
-    fn filter(&self, inputs: &[f32], share: f32) -> f32 {
+    fn filter(&self, inputs: &[f32], share: f32) -> [f32; LANES] {
         let mut sums = [0.0; LANES];
         for start in (0..TAPS).step_by(LANES) {
             for (lane, sum) in sums.iter_mut().enumerate() {
@@ -59,11 +68,7 @@ impl Phase {
                 *sum += inputs[tap] * (self.taps[tap] + share * self.slopes[tap]);
             }
         }
-        // Without the barrier, the shuffles of the last step leak into the loop above.
-        let sums = std::hint::black_box(sums);
-        let quarter =
-            |lane: usize| (sums[lane] + sums[lane + 8]) + (sums[lane + 4] + sums[lane + 12]);
-        (quarter(0) + quarter(2)) + (quarter(1) + quarter(3))
+        sums
     }
 }
 

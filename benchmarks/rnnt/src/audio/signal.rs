@@ -1,9 +1,11 @@
 //! Operations on a waveform: trimming of silence and dither.
 
+use std::f32::consts::FRAC_PI_2;
 use std::ops::Range;
 
-use rand::Rng;
-use rand_distr::StandardNormal;
+use rand::RngCore;
+use trainmark_kernels::rows::ln;
+use trainmark_kernels::vectorized;
 use trainmark_nn::Seed;
 
 /// The number of samples over which energy is summed to tell silence from sound.
@@ -40,10 +42,46 @@ fn window_energies<'a>(
 
 /// Adds faint Gaussian noise, so that no frame is exactly silent.
 pub fn dither(samples: &mut [f32], seed: Seed) {
+    const BLOCK: usize = 256;
     let mut rng = seed.rng();
-    for sample in samples {
-        *sample += DITHER_DEVIATION * rng.sample::<f32, _>(StandardNormal);
+    for block in samples.chunks_mut(BLOCK) {
+        let draws: [u64; BLOCK] = std::array::from_fn(|_| rng.next_u64());
+        vectorized(
+            #[inline(always)]
+            || {
+                for (sample, draw) in block.iter_mut().zip(draws) {
+                    *sample += DITHER_DEVIATION * standard_normal(draw);
+                }
+            },
+        );
     }
+}
+
+/// A Gaussian number from 64 random bits, by Box and Muller's method. Unlike the usual ziggurat it
+/// has no branches, and so is vectorised.
+#[inline(always)]
+fn standard_normal(bits: u64) -> f32 {
+    let uniform = ((bits as u32 >> 8) + 1) as i32 as f32 / (1 << 24) as f32;
+    let radius = (-2.0 * ln(uniform)).sqrt();
+    // Half a turn is enough to give the sine every value, and its series is accurate there.
+    let angle = (bits >> 32) as i32 as f32 * (FRAC_PI_2 / (1_u32 << 31) as f32);
+    let q = angle * angle;
+    let sine =
+        angle * (1.0 - q * (1.0 / 6.0 - q * (1.0 / 120.0 - q * (1.0 / 5040.0 - q / 362_880.0))));
+    radius * sine
+}
+
+#[test]
+fn dither_is_gaussian_with_the_references_deviation() {
+    let mut noise = vec![0.0; 200_001];
+    dither(&mut noise, Seed::new(1));
+    let moment = |power: i32| {
+        let terms = noise.iter().map(|sample| f64::from(sample / DITHER_DEVIATION).powi(power));
+        terms.sum::<f64>() / noise.len() as f64
+    };
+    assert!(moment(1).abs() < 0.01);
+    assert!((moment(2) - 1.0).abs() < 0.01);
+    assert!((moment(4) - 3.0).abs() < 0.1);
 }
 
 #[test]

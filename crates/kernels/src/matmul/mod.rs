@@ -26,7 +26,7 @@ use crate::simd::{Vectors, Write};
 const BLOCK_STEPS: usize = 256;
 const BLOCK_VECTORS: usize = 32;
 /// Multiply-adds below which a task is not worth handing to another thread.
-const MIN_TASK_WORK: usize = 1 << 19;
+const MIN_TASK_WORK: usize = 1 << 17;
 
 /// Called with a row, a column, and the finished elements from there on, while they are in cache.
 type Finish<'a> = &'a (dyn Fn(usize, usize, &mut [f32]) + Sync);

@@ -107,19 +107,25 @@ pub(super) fn backward_through_product(
     dy: &[f32],
 ) -> Result<()> {
     let cpu = pass.form;
-    add_weight_gradient(cpu, layer, x, dy);
     if !pass.wants(X) {
+        add_weight_gradient(cpu, layer, x, dy);
         return Ok(());
     }
-    let product = input_gradient(&cpu.weights, layer, dy);
-    if let Some(mut sum) = pass.take_partial_sum(X) {
-        product.add_to(MatrixMut::new(&mut sum, layer.inputs));
-        pass.add(X, sum)
-    } else {
-        let mut dx = Buffer::uninit(x.len());
-        product.store(MatrixMut::new(&mut dx, layer.inputs));
-        pass.add(X, dx)
-    }
+    let partial_sum = pass.take_partial_sum(X);
+    let compute_dx = || {
+        let product = input_gradient(&cpu.weights, layer, dy);
+        if let Some(mut sum) = partial_sum {
+            product.add_to(MatrixMut::new(&mut sum, layer.inputs));
+            sum
+        } else {
+            let mut dx = Buffer::uninit(x.len());
+            product.store(MatrixMut::new(&mut dx, layer.inputs));
+            dx
+        }
+    };
+    // Side by side, the threads wait for one another once rather than after each product.
+    let (dx, ()) = rayon::join(compute_dx, || add_weight_gradient(cpu, layer, x, dy));
+    pass.add(X, dx)
 }
 
 /// `x · weightᵀ + bias`

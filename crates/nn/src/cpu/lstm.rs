@@ -1,5 +1,8 @@
 //! The LSTM layer. The input's share of the gates is one product for all steps, and the recurrent
 //! weights are packed once for the whole sequence.
+//!
+//! In a wide layer the threads share each step. In a narrow one a step is too short for that, so
+//! each thread takes a *group* of sequences through all steps.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,8 +17,13 @@ use super::weights::{Cpu, Value, Weights};
 use crate::ops::{Dropout, Lstm, Sequences, Step};
 
 /// What one cell costs, in plain passes over an element. It decides how many rows make a task.
-const FORWARD_COST: usize = 32;
-const BACKWARD_COST: usize = 16;
+const FORWARD_COST: usize = 16;
+const BACKWARD_COST: usize = 8;
+
+/// A layer up to this width is narrow: each core's L2 cache can hold all its recurrent weights.
+const MAX_NARROW_WIDTH: usize = 128;
+/// A group has a multiple of so many sequences, which is the height of the products' tiles.
+const TILE_SEQUENCES: usize = 4;
 
 /// What the backward pass needs. Each has a row for each step of each sequence.
 struct Saved {
@@ -28,6 +36,35 @@ struct Saved {
 
 fn elements(rows: &Range<usize>, width: usize) -> Range<usize> {
     rows.start * width..rows.end * width
+}
+
+/// One group's rows of a matrix, for each step at which it has any.
+type GroupRows<'a> = Vec<&'a mut [f32]>;
+
+/// Deals a matrix out to the groups. A group is some neighbouring places within each step.
+fn rows_by_group<'a>(
+    matrix: &'a mut [f32],
+    layer: Lstm,
+    sequences: &Sequences,
+) -> Vec<GroupRows<'a>> {
+    let count = sequences.lengths().len();
+    let group_size = if layer.width() <= MAX_NARROW_WIDTH {
+        count.div_ceil(rayon::current_num_threads()).next_multiple_of(TILE_SEQUENCES)
+    } else {
+        count
+    };
+    let row_len = matrix.len() / sequences.rows();
+    let mut groups = Vec::new();
+    groups.resize_with(count.div_ceil(group_size), Vec::new);
+    let mut rest = matrix;
+    for step in sequences.steps() {
+        let (of_step, later) = rest.split_at_mut(step.rows.len() * row_len);
+        for (group, rows) in groups.iter_mut().zip(of_step.chunks_mut(group_size * row_len)) {
+            group.push(rows);
+        }
+        rest = later;
+    }
+    groups
 }
 
 pub(super) fn lstm(
@@ -59,36 +96,50 @@ fn forward(weights: &Weights, layer: Lstm, x: &[f32], sequences: &Sequences) -> 
     });
     let mut cells = Buffer::uninit(sequences.rows() * width);
     let mut hidden = Buffer::uninit(sequences.rows() * width);
-    let zeros = vec![0.0; width];
     let recurrent = weights.packed_of(layer.from_hidden);
-
-    for Step { rows, previous_rows } in sequences.steps() {
-        let gates = &mut gates[elements(&rows, 4 * width)];
-        if let Some(previous) = &previous_rows {
-            recurrent.add_product(&hidden[elements(previous, width)], gates);
-        }
-        let (earlier_cells, cells) = cells.split_at_mut(rows.start * width);
-        let per_sequence = (
-            gates.par_chunks_mut(4 * width),
-            cells.par_chunks_mut(width),
-            hidden[elements(&rows, width)].par_chunks_mut(width),
-        );
-        let tasks = per_sequence.into_par_iter().enumerate();
-        tasks.with_min_len(rows_per_task(FORWARD_COST * width)).for_each(
-            |(place, (gates, cell, hidden))| {
-                let previous_cell = match &previous_rows {
-                    Some(previous) => &earlier_cells[(previous.start + place) * width..],
-                    None => &zeros[..],
-                };
-                vectorized(
-                    #[inline(always)]
-                    || lstm::forward(gates, previous_cell, cell, hidden),
-                );
-            },
-        );
-    }
+    let groups = (
+        rows_by_group(&mut gates, layer, sequences),
+        rows_by_group(&mut cells, layer, sequences),
+        rows_by_group(&mut hidden, layer, sequences),
+    );
+    groups.into_par_iter().for_each(|(gates, cells, hidden)| {
+        forward_group(&recurrent, width, gates, cells, hidden);
+    });
     let previous_hidden = shifted_by_one_step(&hidden, sequences, width);
     (hidden, Saved { gates, cells, previous_hidden })
+}
+
+/// The gates come with the input's share, and are left activated.
+fn forward_group(
+    recurrent: &PackedWeights,
+    width: usize,
+    gates: GroupRows,
+    cells: GroupRows,
+    hidden: GroupRows,
+) {
+    let zeros = vec![0.0; cells.first().map_or(0, |first| first.len())];
+    let mut previous_cells = &zeros[..];
+    let mut previous_hidden: Option<&[f32]> = None;
+    for ((gates, cells), hidden) in gates.into_iter().zip(cells).zip(hidden) {
+        if let Some(previous) = previous_hidden {
+            recurrent.add_product(&previous[..hidden.len()], gates);
+        }
+        let per_sequence = (
+            gates.par_chunks_mut(4 * width),
+            previous_cells.par_chunks(width),
+            cells.par_chunks_mut(width),
+            hidden.par_chunks_mut(width),
+        );
+        let tasks = per_sequence.into_par_iter().with_min_len(rows_per_task(FORWARD_COST * width));
+        tasks.for_each(|(gates, previous_cell, cell, hidden)| {
+            vectorized(
+                #[inline(always)]
+                || lstm::forward(gates, previous_cell, cell, hidden),
+            );
+        });
+        previous_cells = cells;
+        previous_hidden = Some(hidden);
+    }
 }
 
 fn shifted_by_one_step(hidden: &[f32], sequences: &Sequences, width: usize) -> Buffer {
@@ -113,36 +164,52 @@ fn backward(
 ) -> Buffer {
     let width = layer.width();
     // Step by step, the gates are replaced by their gradients.
-    let Saved { mut gates, cells, previous_hidden } = saved;
-    let mut d_cells = vec![0.0; sequences.lengths().len() * width];
-    let zeros = vec![0.0; width];
+    let Saved { mut gates, mut cells, previous_hidden } = saved;
     let recurrent =
         PackedWeights::pack(cpu.weights.matrix_of(layer.from_hidden), cpu.weights.arithmetic);
-
-    for Step { rows, previous_rows } in sequences.steps().rev() {
-        let gates = &mut gates[elements(&rows, 4 * width)];
-        let tasks = gates.par_chunks_mut(4 * width).zip(d_cells.par_chunks_mut(width)).enumerate();
-        tasks.with_min_len(rows_per_task(BACKWARD_COST * width)).for_each(
-            |(place, (gates, d_cell))| {
-                let start = (rows.start + place) * width;
-                let previous_cell = match &previous_rows {
-                    Some(previous) => &cells[(previous.start + place) * width..],
-                    None => &zeros[..],
-                };
-                let both_cells = [previous_cell, &cells[start..]];
-                vectorized(
-                    #[inline(always)]
-                    || lstm::backward(gates, both_cells, &d_hidden[start..], d_cell),
-                );
-            },
-        );
-        if let Some(previous) = previous_rows {
-            recurrent.add_product(gates, &mut d_hidden[elements(&previous, width)]);
-        }
-    }
+    let groups = (
+        rows_by_group(&mut gates, layer, sequences),
+        rows_by_group(&mut cells, layer, sequences),
+        rows_by_group(&mut d_hidden, layer, sequences),
+    );
+    groups.into_par_iter().for_each(|(gates, cells, d_hidden)| {
+        backward_group(&recurrent, width, gates, &cells, d_hidden);
+    });
     linear::add_weight_gradient(cpu, layer.from_hidden, &previous_hidden, &gates);
     linear::add_bias_gradient(&mut cpu.gradients(), layer.from_hidden, &gates);
     gates
+}
+
+/// Goes from the last step to the first, and adds to `d_hidden` what each passes to the one before.
+fn backward_group(
+    recurrent: &PackedWeights,
+    width: usize,
+    gates: GroupRows,
+    cells: &GroupRows,
+    mut d_hidden: GroupRows,
+) {
+    let zeros = vec![0.0; cells.first().map_or(0, |first| first.len())];
+    let mut d_cells = zeros.clone();
+    for (step, gates) in gates.into_iter().enumerate().rev() {
+        let previous_cells = if step == 0 { &zeros[..] } else { &cells[step - 1] };
+        let per_sequence = (
+            gates.par_chunks_mut(4 * width),
+            previous_cells.par_chunks(width),
+            cells[step].par_chunks(width),
+            d_hidden[step].par_chunks(width),
+            d_cells.par_chunks_mut(width),
+        );
+        let tasks = per_sequence.into_par_iter().with_min_len(rows_per_task(BACKWARD_COST * width));
+        tasks.for_each(|(gates, previous_cell, cell, d_hidden, d_cell)| {
+            vectorized(
+                #[inline(always)]
+                || lstm::backward(gates, [previous_cell, cell], d_hidden, d_cell),
+            );
+        });
+        if step > 0 {
+            recurrent.add_product(gates, &mut d_hidden[step - 1][..cells[step].len()]);
+        }
+    }
 }
 
 /// One step, with no backward pass. Returns the new hidden state and the new cell.
