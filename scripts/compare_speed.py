@@ -1,6 +1,7 @@
 """Time trainmark, eager PyTorch and `torch.compile` on the same work, in turn. Run it with PyTorch's Python.
 
-Prints a table, and exits with 1 if trainmark misses a goal against the faster of the two.
+Prints a table, and exits with 1 if trainmark misses a goal. The goals are for two threads.
+Each round also times a baseline of trainmark's own: one thread, or with --precision bf16, f32.
 """
 
 import argparse
@@ -20,8 +21,12 @@ Report = dict[str, Any]
 
 @dataclass
 class Work:
-    # Our time over PyTorch's.
-    goal: float
+    # The most that our time may be, over that of the faster PyTorch.
+    max_ratio: float
+    # The least that two threads must gain over one.
+    min_scaling: float = 1.8
+    # The least that bf16 must gain over f32.
+    min_bf16_gain: float = 0.0
     settings: tuple[str, ...] = ()
     # Timed in a round of a probe.
     steps: int = 2
@@ -29,15 +34,19 @@ class Work:
 
 # The uneven lengths are octiles: of examples made from a sample of Wikipedia, and of LibriSpeech's dev-clean.
 WORKS = {
-    **{f"mini-{name}": Work(0.4) for name in ("bert", "dlrm", "llama31_8b", "rnnt", "unet3d")},
-    "probe-bert": Work(0.7),
-    "probe-dlrm": Work(0.8, steps=15),
-    "probe-llama31_8b": Work(0.85),
-    "probe-rnnt": Work(0.7),
-    "probe-unet3d": Work(0.5),
+    "mini-bert": Work(0.30, min_scaling=1.4),
+    "mini-dlrm": Work(0.27, min_scaling=1.4),
+    "mini-rnnt": Work(0.30, min_scaling=1.4),
+    "mini-unet3d": Work(0.38, min_scaling=1.4),
+    "mini-llama31_8b": Work(0.35, min_scaling=1.4),
+    "probe-bert": Work(0.58, min_bf16_gain=1.4),
+    "probe-dlrm": Work(0.65, steps=15),
+    "probe-rnnt": Work(0.65),
+    "probe-unet3d": Work(0.38),
+    "probe-llama31_8b": Work(0.80, min_bf16_gain=1.4, steps=1),
     "uneven-bert": Work(
         0.5,
-        (
+        settings=(
             "layers=8",
             "batch_size=8",
             "micro_batch_size=8",
@@ -45,8 +54,25 @@ WORKS = {
         ),
         steps=1,
     ),
-    "uneven-rnnt": Work(0.5, ("generated_lengths=[82,107,139,168,211,261,322,434]",)),
+    "uneven-rnnt": Work(0.5, settings=("generated_lengths=[82,107,139,168,211,261,322,434]",)),
 }
+COLUMNS = [
+    "Work",
+    "Seconds: ours, eager, compiled",
+    "Ratio",
+    "Gain over the baseline",
+    "GB: ours, PyTorch",
+    "Of the f32 peak: ours, PyTorch",
+    "Missed",
+]
+
+
+@dataclass
+class Round:
+    ours: Report
+    baseline: Report
+    eager: Report
+    compiled: Report
 
 
 def output(*command: str | Path, **variables: str) -> str:
@@ -58,45 +84,97 @@ def output(*command: str | Path, **variables: str) -> str:
     return done.stdout
 
 
-def mini_run(program: str, options: list[str], cache: str) -> tuple[Report, list[str]]:
-    """Our run to the target, and the options that give PyTorch as many updates and evaluations."""
+def mini_run(program: str, options: list[str], cache: str) -> Report:
+    """Our run to the target, with the options that give PyTorch as many updates and evaluations."""
     log = output(program, "run", *options, "--seed=1", TRAINMARK_CACHE=cache)
     records = [json.loads(line[9:]) for line in log.splitlines() if line.startswith(":::MLLOG")]
     last = {record["key"]: record["value"] for record in records}
     seconds = sum(last["trainmark_seconds"].values())
     steps = round(last["throughput"] * seconds / last["global_batch_size"])
     evaluations = sum(record["key"] == "eval_accuracy" for record in records)
-    like = [
-        f"--like={next(Path(cache).glob(f'{options[0]}-*'))}",
-        f"--steps={steps}",
-        f"--evaluations={evaluations}",
-    ]
-    return {"run_seconds": seconds, "peak_memory_bytes": last["peak_memory_bytes"]}, like
+    data = next(Path(cache).glob(f"{options[0]}-*"))
+    return {
+        "run_seconds": seconds,
+        # Other threads or another precision round differently, and may need other steps.
+        "step_seconds": seconds / steps,
+        "peak_memory_bytes": last["peak_memory_bytes"],
+        "peer_options": [f"--like={data}", f"--steps={steps}", f"--evaluations={evaluations}"],
+    }
 
 
-def one_round(program: str, name: str, threads: int, cache: str) -> list[Report]:
-    """Ours, eager and compiled."""
+def probe(program: str, options: list[str], steps: int) -> Report:
+    report: Report = json.loads(output(program, "probe", *options, f"--steps={steps}", "--json"))
+    return report | {"peer_options": [f"--steps={steps}"]}
+
+
+def one_round(program: str, name: str, threads: int, precision: str, cache: str) -> Round:
     kind, benchmark = name.split("-")
-    options = [
-        benchmark,
-        f"--threads={threads}",
-        *(f"--set={setting}" for setting in WORKS[name].settings),
+    work = [benchmark, *(f"--set={setting}" for setting in WORKS[name].settings)]
+    options = [*work, f"--threads={threads}", f"--precision={precision}"]
+    baseline_options = [*work, f"--threads={1 if precision == 'f32' else threads}"]
+
+    def run_ours(options: list[str]) -> Report:
+        if kind == "mini":
+            return mini_run(program, options, cache)
+        return probe(program, options, WORKS[name].steps)
+
+    baseline = run_ours(baseline_options)
+    ours = run_ours(options)
+    peer = [sys.executable, str(ROOT / "scripts/torch_probe.py"), *options, *ours["peer_options"]]
+    eager = json.loads(output(*peer))
+    compiled = json.loads(output(*peer, "--compile"))
+    return Round(ours, baseline, eager, compiled)
+
+
+def median(reports: list[Report], key: str) -> float:
+    return float(statistics.median(report[key] for report in reports))
+
+
+def misses(work: Work, precision: str, ratio: float, gain: float) -> list[str]:
+    max_ratio = work.max_ratio if precision == "f32" else 1.0
+    min_gain = work.min_scaling if precision == "f32" else work.min_bf16_gain
+    missed = []
+    if ratio > max_ratio:
+        missed.append(f"a ratio of {max_ratio}")
+    if gain < min_gain:
+        missed.append(f"a gain of {min_gain}")
+    return missed
+
+
+def table_row(name: str, rounds: list[Round], precision: str, peak: float) -> list[str]:
+    """The cells under COLUMNS."""
+    is_mini = name.startswith("mini")
+    key = "run_seconds" if is_mini else "step_seconds"
+    ours = median([each.ours for each in rounds], key)
+    eager = median([each.eager for each in rounds], key)
+    compiled = median([each.compiled for each in rounds], key)
+    faster = min(eager, compiled)
+    baseline_step = median([each.baseline for each in rounds], "step_seconds")
+    gain = baseline_step / median([each.ours for each in rounds], "step_seconds")
+
+    first = rounds[0]
+    peer = first.eager if eager < compiled else first.compiled
+    seconds_at_peak = peer["operations_per_step"] / peak
+    return [
+        name,
+        f"{ours:.3g}, {eager:.3g}, {compiled:.3g}",
+        f"{ours / faster:.2f}",
+        f"{gain:.2f}",
+        f"{first.ours['peak_memory_bytes'] / 1e9:.2f}, {peer['peak_memory_bytes'] / 1e9:.2f}",
+        "" if is_mini else f"{seconds_at_peak / ours:.0%}, {seconds_at_peak / faster:.0%}",
+        ", ".join(misses(WORKS[name], precision, ours / faster, gain)),
     ]
-    if kind == "mini":
-        own, more = mini_run(program, options, cache)
-    else:
-        more = [f"--steps={WORKS[name].steps}"]
-        own = json.loads(output(program, "probe", *options, *more, "--json"))
-    peer = [sys.executable, str(ROOT / "scripts/torch_probe.py"), *options, *more]
-    return [own, json.loads(output(*peer)), json.loads(output(*peer, "--compile"))]
 
 
-def main() -> None:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "works", nargs="*", metavar="WORK", help=f"of {', '.join(WORKS)}; all by default"
     )
-    parser.add_argument("--threads", type=int, action="append", help="one and all by default")
+    parser.add_argument(
+        "--threads", type=int, action="append", help="2 by default; may be repeated"
+    )
+    parser.add_argument("--precision", choices=["f32", "bf16"], default="f32")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument(
         "--programs",
@@ -107,46 +185,36 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.works) - set(WORKS):
         parser.error(f"there is no work {unknown.pop()!r}")
-    programs, missed = arguments.programs.resolve(), []
-    print(
-        "| Work | Threads | Seconds: ours, eager, compiled | Ratio | Goal | GB: ours, PyTorch | Of the FMA peak: ours, PyTorch |"
-    )
-    print("|---" * 7 + "|")
+    return arguments
+
+
+def print_table(arguments: argparse.Namespace, threads: int, cache: str) -> bool:
+    """Returns whether every goal was met."""
+    programs = arguments.programs.resolve()
+    program = str(programs / "trainmark")
+    precision = arguments.precision
+    print(f"| {' | '.join(COLUMNS)} |")
+    print("|---" * len(COLUMNS) + "|")
+    has_met_all = True
+    for name in arguments.works or WORKS:
+        peak = 1e9 * float(output(programs / "examples/fma_peak", RAYON_NUM_THREADS=str(threads)))
+        rounds = [
+            one_round(program, name, threads, precision, cache) for _ in range(arguments.rounds)
+        ]
+        cells = table_row(name, rounds, precision, peak)
+        print(f"| {' | '.join(cells)} |", flush=True)
+        if cells[COLUMNS.index("Missed")]:
+            has_met_all = False
+    version = rounds[0].eager["version"]
+    print(f"\nPyTorch {version}; FMA peak {peak / 1e9:.0f} GFLOP/s on {threads} threads.\n")
+    return has_met_all
+
+
+def main() -> None:
+    arguments = parse_arguments()
     with tempfile.TemporaryDirectory() as cache:
-        for name in arguments.works or WORKS:
-            for threads in arguments.threads or sorted({1, len(os.sched_getaffinity(0))}):
-                peak = 1e9 * float(
-                    output(programs / "examples/fma_peak", RAYON_NUM_THREADS=str(threads))
-                )
-                rounds = [
-                    one_round(str(programs / "trainmark"), name, threads, cache)
-                    for _ in range(arguments.rounds)
-                ]
-                key = "run_seconds" if name.startswith("mini") else "step_seconds"
-                seconds = [
-                    statistics.median(reports[who][key] for reports in rounds) for who in range(3)
-                ]
-                pair = (0, 1 if seconds[1] < seconds[2] else 2)
-                ratio, goal = seconds[0] / seconds[pair[1]], WORKS[name].goal
-                shares = (
-                    f"{rounds[0][1]['operations_per_step'] / seconds[who] / peak:.0%}"
-                    for who in pair
-                )
-                cells = [
-                    name,
-                    str(threads),
-                    ", ".join(f"{value:.3g}" for value in seconds),
-                    f"{ratio:.2f}",
-                    f"{goal}{', missed' * (ratio > goal)}",
-                    ", ".join(f"{rounds[0][who]['peak_memory_bytes'] / 1e9:.2f}" for who in pair),
-                    ", ".join(shares) if key == "step_seconds" else "",
-                ]
-                print(f"| {' | '.join(cells)} |", flush=True)
-                missed += [name] * (ratio > goal)
-    print(
-        f"\nPyTorch {rounds[0][1]['version']}; FMA peak {peak / 1e9:.0f} GFLOP/s on {threads} threads."
-    )
-    sys.exit(bool(missed))
+        verdicts = [print_table(arguments, threads, cache) for threads in arguments.threads or [2]]
+    sys.exit(0 if all(verdicts) else 1)
 
 
 if __name__ == "__main__":

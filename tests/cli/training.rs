@@ -320,3 +320,26 @@ fn help_lists_the_benchmarks() {
         Scratch::new().run(command).exits(0).says("\n  rnnt        RNN-T transcribes");
     }
 }
+
+#[test]
+fn bf16_on_a_cpu_without_the_instructions_is_refused_unless_it_is_to_be_emulated() {
+    let scratch = Scratch::new();
+    let run = |options: &str, emulate: &str| {
+        let mut command = scratch.command(&format!("run dlrm --seed 1 {options}"));
+        // Narrow vectors make every CPU one without them.
+        command.env("TRAINMARK_SIMD", "portable").env("TRAINMARK_EMULATE_BF16", emulate);
+        Ran::from(command.output().unwrap())
+    };
+    run("--precision bf16 --dry-run", "0").exits(2).says("needs AVX-512 BF16");
+
+    let one_update = "--max-steps 1 --set eval_every_epochs=0.0001";
+    let in_bf16 = run(&format!("--precision bf16 {one_update}"), "1").exits(1);
+    let in_bf16 = in_bf16.says("bf16 is emulated").says("fused portable in emulated bf16");
+    let loss_of = |ran: Ran| {
+        let records = events(&ran.out);
+        let record = records.iter().find(|record| record["key"] == "train_loss").unwrap();
+        record["value"].as_f64().unwrap()
+    };
+    let error = (loss_of(in_bf16) - loss_of(run(one_update, "1"))).abs();
+    assert!(0.0 < error && error < 0.01, "{error}");
+}

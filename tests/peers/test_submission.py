@@ -64,6 +64,14 @@ def test_a_mini_run_converges_and_passes_the_official_checker(trainmark, tmp_pat
     assert judge(tmp_path / "log.txt", "training", "1.0.0")[0]
 
 
+@pytest.mark.parametrize("benchmark", ["bert", "dlrm", "llama31_8b", "rnnt", "unet3d"])
+def test_a_mini_run_converges_in_bf16(trainmark, monkeypatch, benchmark):
+    # A CPU that has the instructions uses them all the same.
+    monkeypatch.setenv("TRAINMARK_EMULATE_BF16", "1")
+    done = trainmark("run", benchmark, "--seed=1", "--threads=2", "--precision=bf16")
+    assert done.returncode == 0 and "bf16" in done.stdout, done.stderr
+
+
 @pytest.mark.parametrize("benchmark", ["bert", "dlrm", "rnnt", "unet3d"])
 def test_the_official_checker_takes_our_rcps(trainmark, benchmark):
     file = Path(__file__).resolve().parents[2] / f"rcp/mini/{benchmark}.json"

@@ -1,13 +1,13 @@
 //! Output, signals and exit statuses.
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 use trainmark_report::json;
 use trainmark_report::terminal::printable;
@@ -171,8 +171,9 @@ fn register_signals(interrupt: &Arc<AtomicBool>) -> io::Result<()> {
     flag::register(SIGINT, Arc::clone(interrupt))?;
     flag::register(SIGTERM, Arc::clone(interrupt))?;
     // Under nohup the hang-up is ignored, and has to stay so.
-    if io::stderr().is_terminal() {
-        flag::register(SIGHUP, Arc::clone(interrupt))?;
+    #[cfg(unix)]
+    if io::IsTerminal::is_terminal(&io::stderr()) {
+        flag::register(signal_hook::consts::SIGHUP, Arc::clone(interrupt))?;
     }
     Ok(())
 }

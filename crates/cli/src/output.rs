@@ -1,7 +1,8 @@
 //! Files that appear whole or not at all, so that a full disk costs nothing that was there.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io::{self, Write};
+#[cfg(unix)]
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -18,9 +19,12 @@ pub struct Staged {
 impl Staged {
     pub fn beside(target: &Path) -> io::Result<Self> {
         let folder = target.parent().unwrap_or(Path::new("."));
-        // The umask still applies, as to any new file.
+        #[cfg_attr(not(unix), expect(unused_mut))]
         let mut builder = tempfile::Builder::new();
-        let file = builder.permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+        // The umask still applies, as to any new file.
+        #[cfg(unix)]
+        builder.permissions(fs::Permissions::from_mode(0o666));
+        let file = builder.tempfile_in(folder)?;
         Ok(Self { file, target: target.to_owned() })
     }
 

@@ -101,6 +101,7 @@ fn describe_storage(description: &mut Description, root: &Path, folder: &Path) {
         let kind = format!("{}{}", mount.fs_vfstype, medium_of(root, &mount.fs_spec));
         description.set("host_storage_type", &kind);
     }
+    #[cfg(unix)]
     if let Ok(disk) = rustix::fs::statvfs(folder) {
         let bytes = disk.f_blocks as f64 * disk.f_frsize as f64;
         description.set("host_storage_capacity", &format!("{:.0} GiB", bytes / GIB));

@@ -1,8 +1,7 @@
 //! Files that are staged apart, and only then moved to where they belong.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
@@ -49,10 +48,16 @@ impl Tree {
 
     /// Adds a text file. A script is made executable.
     pub fn write(&mut self, path: &Path, text: &str) -> Result<(), Error> {
-        let mode = if text.starts_with("#!") { 0o755 } else { 0o644 };
         let written = self.add(path).and_then(|staged| {
             fs::write(&staged, text)?;
-            fs::set_permissions(&staged, Permissions::from_mode(mode))
+            #[cfg(unix)]
+            {
+                use std::os::unix::fs::PermissionsExt;
+
+                let mode = if text.starts_with("#!") { 0o755 } else { 0o644 };
+                fs::set_permissions(&staged, fs::Permissions::from_mode(mode))?;
+            }
+            Ok(())
         });
         written.map_err(Error::file("write", path))
     }

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rustix::process::Signal;
 use trainmark_ledger::{ATTEMPTS_FOLDER, End, Entry, Exit, History, Start, Verdict};
 use trainmark_results::{LoadedRun, Selection};
 use trainmark_rules::{Facts, Ruleset};
@@ -208,7 +207,7 @@ impl Campaign {
         let log = LoadedRun::read(&path, self.ruleset);
         let minutes = minutes_in(&log, &self.plan.benchmark, lifetime);
         let is_disk_full =
-            minutes.is_err() && (exit::is_by(exit, Signal::XFSZ) || !self.has_room());
+            minutes.is_err() && (exit::is_by(exit, exit::Signal::FileTooLarge) || !self.has_room());
         let verdict = if is_disk_full {
             Verdict::Void("the disk was full".to_owned())
         } else {

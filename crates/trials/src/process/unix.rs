@@ -1,10 +1,10 @@
-//! Runs a command so that none of its processes outlives the attempt, or the supervisor.
+//! Supervision by a process group, a watchdog, and a mark in the environment.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -12,6 +12,7 @@ use procfs_core::{FromRead, VmStat};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use trainmark_ledger::Exit;
 
+use super::{Silence, Supervision};
 use crate::MARK_VARIABLE;
 use crate::exit::exit_of;
 
@@ -31,21 +32,6 @@ for file in $(grep -lszx "$0" /proc/[0-9]*/environ); do
     kill -KILL "${file##*/}"
 done
 kill -KILL 0"#;
-
-/// The limits on one process and its descendants.
-pub(crate) struct Supervision<'a> {
-    /// The value of [`MARK_VARIABLE`] by which they are known.
-    pub mark: &'a str,
-    pub time_limit_seconds: Option<f64>,
-    pub silence: Option<Silence<'a>>,
-    pub interrupt: &'a AtomicBool,
-}
-
-/// A limit on how long a log may go without growing.
-pub(crate) struct Silence<'a> {
-    pub limit_seconds: f64,
-    pub log: &'a File,
-}
 
 /// An attempt's process group. Dropping it kills what is left of the attempt.
 struct Group<'a> {
