@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the last commit from a Git URL, from `cargo package` archives and as a wheel, and runs each outside the checkout.
+# Installs the last commit from a Git URL, from a clone, from `cargo package` archives and as a wheel, and runs each outside the checkout.
 # Then builds the checker alone, from nothing.
 set -euo pipefail
 checkout=$(realpath "$(dirname "$0")/..")
@@ -20,6 +20,9 @@ cargo install --quiet --locked --git "file://$checkout" --root git trainmark
 try_out git
 
 git clone --quiet "$checkout" clone
+(cd clone && cargo install --locked --path crates/cli --quiet --root ../path)
+try_out path
+
 cargo package --quiet --locked --no-verify --workspace --manifest-path clone/Cargo.toml --target-dir packed
 rm -rf clone
 mkdir unpacked

@@ -104,7 +104,8 @@ JOBS = [
         "blend_window",
         "warmup_epochs=0 first_eval_samples=2 max_samples=2",
         has_data=True,
-        budgets=budgets(110, 6, 0.1, waits=0),
+        # A window of 4 MB must not be uploaded, but a training batch may be during the evaluation.
+        budgets=budgets(110, 6, 1, waits=0),
     ),
     Job(
         "U-Net loader",

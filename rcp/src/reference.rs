@@ -103,18 +103,22 @@ impl Reference {
         let mut kept = self.points.iter().filter(|point| !point.pruned);
         let high = kept.clone().find(|point| point.batch_size as f64 >= batch_size)?;
         let low = kept.rfind(|point| (point.batch_size as f64) < batch_size);
-        let alone = |basis| (basis, high.mean, high.deviation, high.runs - 2 * trim);
-        let (basis, mean, deviation, size) = match low {
-            _ if high.batch_size as f64 == batch_size => alone(Basis::Exact),
-            None => alone(Basis::Smallest(high.batch_size)),
-            Some(low) => (
-                Basis::Interpolated { low: low.batch_size, high: high.batch_size },
-                interpolate(low, high, batch_size, |point| point.mean),
-                interpolate(low, high, batch_size, |point| point.deviation),
-                2 * runs,
-            ),
+        let mut mean = high.mean;
+        let mut deviation = high.deviation;
+        let mut reference_runs = high.runs - 2 * trim;
+        let basis = if high.batch_size as f64 == batch_size {
+            Basis::Exact
+        } else if let Some(low) = low {
+            mean = interpolate(low, high, batch_size, |point| point.mean);
+            deviation = interpolate(low, high, batch_size, |point| point.deviation);
+            reference_runs = 2 * runs;
+            Basis::Interpolated { low: low.batch_size, high: high.batch_size }
+        } else {
+            Basis::Smallest(high.batch_size)
         };
-        let lowest = lowest_acceptable_mean(mean, deviation, [size, runs.saturating_sub(2)]);
+        // The official test takes off two runs, also for a benchmark that drops more.
+        let submitted_runs = runs.saturating_sub(2);
+        let lowest = lowest_acceptable_mean(mean, deviation, [reference_runs, submitted_runs]);
         Some(Comparison { basis, mean, deviation, limit: lowest - allowance })
     }
 }

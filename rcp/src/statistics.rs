@@ -32,7 +32,8 @@ pub fn trimmed_mean(values: &[f64], trim: usize) -> Option<f64> {
 }
 
 pub(crate) fn population_deviation(values: &[f64]) -> f64 {
-    let (values, count) = (sorted(values), values.len() as f64);
+    let count = values.len() as f64;
+    let values = sorted(values);
     let mean = sum(&values) / count;
     let squares: Vec<_> = values.iter().map(|value| (value - mean) * (value - mean)).collect();
     (sum(&squares) / count).sqrt()
@@ -47,7 +48,8 @@ pub(crate) fn lowest_acceptable_mean(mean: f64, deviation: f64, sizes: [usize; 2
         return mean;
     };
     let standard_error = deviation * (1.0 / a + 1.0 / b).sqrt();
-    let (mut low, mut high) = (0.0, mean);
+    let mut low = 0.0;
+    let mut high = mean;
     loop {
         let middle = (low + high) / 2.0;
         // Beyond 1e12 neighbouring floats are further apart than the tolerance.

@@ -10,6 +10,8 @@ mod examples;
 mod gate;
 mod logs;
 #[cfg(feature = "train")]
+mod manual;
+#[cfg(feature = "train")]
 mod nvidia;
 mod outputs;
 mod own_benchmarks;

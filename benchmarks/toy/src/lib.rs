@@ -75,9 +75,11 @@ impl Benchmark for Toy {
         workload.hyperparameters.push(("opt_base_learning_rate", config.learning_rate.into()));
         workload.files.extend(source.file.clone());
         workload.parameters = layout.parameter_count();
-        // AdamW keeps two numbers for each weight, and the bump about ten for each hidden unit.
+        // AdamW keeps two numbers for each weight. The custom op keeps about ten for each hidden unit.
+        let weight_bytes = layout.bytes(&context.backend, 2);
         let hidden_units = f64::from(config.width) * batch_size.max(EVAL_POINTS) as f64;
-        workload.memory_bytes = layout.bytes(&context.backend, 2) + 10.0 * 4.0 * hidden_units;
+        let activation_bytes = 10.0 * hidden_units * context.backend.activation_bytes();
+        workload.memory_bytes = weight_bytes + activation_bytes;
 
         let blueprint = Blueprint { config: config.clone(), model, layout };
         Ok(Plan { blueprint, source, workload })

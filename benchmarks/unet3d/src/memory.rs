@@ -14,6 +14,8 @@ const STATE_ARRAYS: usize = 1;
 const VOXEL_RATIO_OF_LEVELS: f64 = 8.0;
 /// The arrays of a level's size that are allowed for its blocks' outputs and their gradients.
 const ARRAYS_PER_LEVEL: f64 = 18.0;
+/// As [`ARRAYS_PER_LEVEL`], for a CPU in bf16, whose convolutions make rounded copies of their operands.
+const CPU_BF16_ARRAYS_PER_LEVEL: f64 = 24.0;
 /// As [`ARRAYS_PER_LEVEL`], for the plain form, which keeps every intermediate result.
 const PLAIN_ARRAYS_PER_LEVEL: f64 = 180.0;
 /// The arrays of the logits' size that are allowed for the loss and its gradient.
@@ -52,7 +54,11 @@ fn activation_bytes(config: &UnetConfig, backend: &Backend) -> f64 {
     for (level, &width) in config.widths.iter().enumerate() {
         values_per_voxel += f64::from(width) / VOXEL_RATIO_OF_LEVELS.powi(level as i32);
     }
-    let arrays = if backend.is_plain() { PLAIN_ARRAYS_PER_LEVEL } else { ARRAYS_PER_LEVEL };
+    let arrays = match backend {
+        Backend::Plain(_) => PLAIN_ARRAYS_PER_LEVEL,
+        Backend::FusedBf16 => CPU_BF16_ARRAYS_PER_LEVEL,
+        _ => ARRAYS_PER_LEVEL,
+    };
     backend.activation_bytes()
         * voxel_count(config.patch_sides()) as f64
         * (arrays * values_per_voxel + LOGIT_ARRAYS * f64::from(config.classes))

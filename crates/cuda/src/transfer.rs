@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use crate::driver::Ticket;
 use crate::{Array, Element, Gpu, Result, require};
 
-/// Of one copy into or out of an existing array, which bounds the pinned memory that it takes.
+/// The most bytes in one copy into or out of an existing array. It bounds the pinned memory in use.
 const PIECE_BYTES: usize = 64 << 20;
 
 /// Values on their way to the GPU. A loader can start one while the GPU works on an earlier batch.

@@ -98,17 +98,17 @@ pub struct Case<'a> {
     json: &'a Json,
     form: Form,
     /// The parameters whose gradient is zero but for rounding.
-    noise: &'a [Json],
+    zero_gradients: &'a [Json],
 }
 
 impl<'a> Case<'a> {
     pub fn new(json: &'a Json, form: Form) -> Self {
-        Self { json, form, noise: &[] }
+        Self { json, form, zero_gradients: &[] }
     }
 
     #[must_use]
     pub fn with_zero_gradients(self, names: &'a Json) -> Self {
-        Self { noise: items(names), ..self }
+        Self { zero_gradients: items(names), ..self }
     }
 
     fn assert_within(&self, kind: &str, what: &str, error: f64) {
@@ -131,7 +131,7 @@ impl<'a> Case<'a> {
     fn assert_digest(&self, kind: &str, key: &str, values: &[f64]) {
         let expected = &self.json["expected"][kind][key];
         let norm = values.iter().map(|value| value * value).sum::<f64>().sqrt();
-        if self.noise.iter().any(|name| name == key) {
+        if self.zero_gradients.iter().any(|name| name == key) {
             return self.assert_within(&format!("zero_{kind}"), key, norm);
         }
         let product: f64 = values

@@ -15,7 +15,7 @@ use crate::refusal::Failure;
 /// assert!(squares.take().is_err());
 /// ```
 pub struct Prefetch<T> {
-    /// For each item in order, where it arrives.
+    /// One channel for each item, in order. Each delivers its item once that is loaded.
     items: Receiver<Receiver<Result<T, Failure>>>,
 }
 

@@ -51,8 +51,7 @@ impl History {
         Ok(Some(history))
     }
 
-    /// Also returns the bytes that the history stands on. What follows them is a write that a
-    /// crash cut short.
+    /// Also returns the bytes that were parsed, which leave out a last line that a crash cut short.
     pub fn read(file: &File) -> Result<(Self, Vec<u8>), ReadError> {
         let mut bytes = Vec::new();
         file.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
@@ -89,8 +88,10 @@ impl History {
 
     /// Until a trainer has started, the plan may still be corrected.
     pub fn has_begun(&self) -> bool {
-        let mut ends = self.attempts.iter().map(|attempt| attempt.end.as_ref());
-        ends.any(|end| end.is_none_or(|end| end.exit != Exit::NotStarted))
+        self.attempts.iter().any(|attempt| match &attempt.end {
+            Some(end) => end.exit != Exit::NotStarted,
+            None => true,
+        })
     }
 
     /// The start of the last attempt, if that has not ended.

@@ -78,20 +78,23 @@ impl<R: Read> Reader<R> {
         }
     }
 
-    /// The length of the record at the current position, and whether a marker is what ends it.
-    fn measure_record(&mut self) -> io::Result<(usize, bool)> {
+    /// Finds the end of the record at the current position.
+    fn measure_record(&mut self) -> io::Result<Extent> {
+        let of_length = |length| Ok(Extent { length, ends_at_marker: false });
         let marker_bytes = self.marker.needle().len();
         loop {
             let body = &self.unread()[marker_bytes..];
             let next_marker = self.marker.find(body);
             let before_marker = &body[..next_marker.unwrap_or(body.len())];
             match (memchr::memchr2(b'\n', b'\r', before_marker), next_marker) {
-                (Some(line_end), _) => return Ok((marker_bytes + line_end, false)),
-                (None, Some(next_marker)) => return Ok((marker_bytes + next_marker, true)),
-                _ if self.exhausted => return Ok((self.unread().len(), false)),
-                // Stopping short leaves the beginning of a marker at the buffer's end to be found.
+                (Some(line_end), _) => return of_length(marker_bytes + line_end),
+                (None, Some(next_marker)) => {
+                    return Ok(Extent { length: marker_bytes + next_marker, ends_at_marker: true });
+                }
+                _ if self.exhausted => return of_length(self.unread().len()),
+                // The record is too long. A marker's length stays unread, as the next may start there.
                 _ if body.len() > MAX_RECORD_BYTES + marker_bytes => {
-                    return Ok((body.len(), false));
+                    return of_length(body.len());
                 }
                 _ => self.refill()?,
             }
@@ -102,11 +105,19 @@ impl<R: Read> Reader<R> {
         if !self.seek_marker()? {
             return Ok(None);
         }
-        let (length, shadowed) = self.measure_record()?;
-        let record = Record::parse(&self.unread()[..length], self.dialect, self.line, shadowed);
+        let Extent { length, ends_at_marker } = self.measure_record()?;
+        let record =
+            Record::parse(&self.unread()[..length], self.dialect, self.line, ends_at_marker);
         self.position += length;
         Ok(Some(record))
     }
+}
+
+/// How far a record reaches.
+struct Extent {
+    length: usize,
+    /// Whether the next record follows on the same line.
+    ends_at_marker: bool,
 }
 
 /// The byte that lines are counted by.

@@ -144,12 +144,12 @@ impl Params {
 
     /// A copy of a parameter, on the host.
     pub fn get(&self, name: &str) -> Result<Tensor> {
-        self.form.read(find(&self.layout, name)?)
+        self.form.read(find_whole(&self.layout, name)?)
     }
 
     /// Replaces the values of a parameter, as when loading a checkpoint.
     pub fn set(&mut self, name: &str, values: &[f32]) -> Result<()> {
-        let spec = find(&self.layout, name)?;
+        let spec = find_whole(&self.layout, name)?;
         ensure_shape!(
             values.len() == spec.param.range().len(),
             "set",
@@ -164,7 +164,7 @@ impl Params {
     ///
     /// That of a frozen parameter is zero.
     pub fn gradient(&self, name: &str) -> Result<Tensor> {
-        let spec = find(&self.layout, name)?;
+        let spec = find_whole(&self.layout, name)?;
         if spec.param.is_frozen {
             return Ok(self.form.read(spec)?.zeros_like()?);
         }
@@ -188,7 +188,13 @@ impl Params {
     }
 }
 
-fn find<'a>(layout: &'a Layout, name: &str) -> Result<&'a Spec> {
-    let found = layout.specs.iter().find(|spec| spec.name == name);
-    found.ok_or_else(|| Error::UnknownParameter(name.to_owned()))
+/// Finds a parameter of which this rank has every element.
+fn find_whole<'a>(layout: &'a Layout, name: &str) -> Result<&'a Spec> {
+    let Some(spec) = layout.specs.iter().find(|spec| spec.name == name) else {
+        return Err(Error::UnknownParameter(name.to_owned()));
+    };
+    if layout.is_split(spec) {
+        return Err(Error::Unsupported("a table that is split among ranks can only be saved"));
+    }
+    Ok(spec)
 }

@@ -23,7 +23,7 @@ const BUCKET_ELEMENTS: usize = 1 << 22;
 
 /// The numbers that travel with the question about failures, so that a small sum needs no second
 /// collective. The size is fixed, as a rank that fails does not know what the others are asking.
-type Carried = [f64; 3];
+type Payload = [f64; 3];
 
 /// This process's connection to the others.
 struct Link {
@@ -40,17 +40,21 @@ impl Link {
         self.world.as_mut().ok_or_else(|| Error::Ranks("this rank has left".to_owned()))
     }
 
-    /// Asks all ranks whether one has failed, and returns what each has carried if none has.
-    fn ask(&mut self, own_failure: Option<&str>, carried: Carried) -> Result<Vec<Carried>> {
+    /// Asks all ranks whether one has failed, and returns each one's payload if none has.
+    fn gather_unless_failed(
+        &mut self,
+        own_failure: Option<&str>,
+        payload: Payload,
+    ) -> Result<Vec<Payload>> {
         if let Some(reason) = &self.failure {
             return Err(Error::Ranks(reason.clone()));
         }
         let world = self.world()?;
-        let [a, b, c] = carried;
-        let own = [f64::from(own_failure.is_some()), a, b, c];
-        let answers = world.gather(&[own], &vec![1; world.count]).map_err(Error::Ranks)?;
-        if answers.iter().all(|&[has_failed, ..]| has_failed == 0.0) {
-            return Ok(answers.into_iter().map(|[_, carried @ ..]| carried).collect());
+        let [first, second, third] = payload;
+        let own_message = [f64::from(own_failure.is_some()), first, second, third];
+        let messages = world.gather(&[own_message], &vec![1; world.count]).map_err(Error::Ranks)?;
+        if messages.iter().all(|&[has_failed, ..]| has_failed == 0.0) {
+            return Ok(messages.into_iter().map(|[_, payload @ ..]| payload).collect());
         }
         let reasons = all_gather_parts(world, own_failure.unwrap_or_default().as_bytes())?;
         let first = reasons.into_iter().find(|reason| !reason.is_empty()).unwrap_or_default();
@@ -60,8 +64,8 @@ impl Link {
     }
 
     /// Returns the world for a collective, unless a rank has failed.
-    fn check_in(&mut self) -> Result<&mut World> {
-        self.ask(None, Carried::default())?;
+    fn world_unless_failed(&mut self) -> Result<&mut World> {
+        self.gather_unless_failed(None, Payload::default())?;
         self.world()
     }
 }
@@ -245,7 +249,7 @@ impl Ranks {
     /// Waits for all ranks. It fails if any of them has.
     pub fn barrier(&self) -> Result<()> {
         if let Some(mut link) = self.link() {
-            timed(Op::communication("barrier"), || link.check_in().map(drop))?;
+            timed(Op::communication("barrier"), || link.world_unless_failed().map(drop))?;
         }
         Ok(())
     }
@@ -260,7 +264,7 @@ impl Ranks {
         let _watchdog = Watchdog::start(timeout, unanswered, give_up);
         if let Some(mut link) = self.link() {
             // The answer is always an error: this reason, or that of an earlier failure.
-            let _ = link.ask(Some(&reason), Carried::default());
+            let _ = link.gather_unless_failed(Some(&reason), Payload::default());
         }
     }
 
@@ -279,17 +283,21 @@ impl Ranks {
     /// Returns each rank's values, on all of them.
     pub fn all_gather<T: Pod>(&self, own: &[T]) -> Result<Vec<Vec<T>>> {
         let Some(mut link) = self.link() else { return Ok(vec![own.to_vec()]) };
-        timed(Op::communication("all_gather"), || all_gather_parts(link.check_in()?, own))
+        timed(Op::communication("all_gather"), || {
+            all_gather_parts(link.world_unless_failed()?, own)
+        })
     }
 
     /// Sums each number over the ranks. The sums are the same on every rank, and exact for counts.
     pub fn all_reduce<const N: usize>(&self, own: [f64; N]) -> Result<[f64; N]> {
         let Some(mut link) = self.link() else { return Ok(own) };
         let mut sums = own;
-        for numbers in sums.chunks_mut(Carried::default().len()) {
-            let mut carried = Carried::default();
+        for numbers in sums.chunks_mut(Payload::default().len()) {
+            let mut carried = Payload::default();
             carried[..numbers.len()].copy_from_slice(numbers);
-            let all = timed(Op::communication("all_reduce"), || link.ask(None, carried))?;
+            let all = timed(Op::communication("all_reduce"), || {
+                link.gather_unless_failed(None, carried)
+            })?;
             for (column, sum) in numbers.iter_mut().enumerate() {
                 *sum = all.iter().map(|of_rank| of_rank[column]).sum();
             }
@@ -300,15 +308,16 @@ impl Ranks {
     /// Returns each rank's count, on all of them, in a single collective.
     pub(crate) fn all_gather_count(&self, own: usize) -> Result<Vec<usize>> {
         let Some(mut link) = self.link() else { return Ok(vec![own]) };
-        let all =
-            timed(Op::communication("all_gather"), || link.ask(None, [own as f64, 0.0, 0.0]))?;
+        let all = timed(Op::communication("all_gather"), || {
+            link.gather_unless_failed(None, [own as f64, 0.0, 0.0])
+        })?;
         Ok(all.iter().map(|&[count, ..]| count as usize).collect())
     }
 
     /// Sums a large buffer over the ranks, in place.
     pub(crate) fn all_reduce_in_place(&self, values: &mut [f32]) -> Result<()> {
         let Some(mut link) = self.link() else { return Ok(()) };
-        let world = link.check_in()?;
+        let world = link.world_unless_failed()?;
         for bucket in values.chunks_mut(BUCKET_ELEMENTS) {
             world.sum(bucket);
         }
@@ -319,7 +328,7 @@ impl Ranks {
     /// shard, and with zeros in the others.
     pub(crate) fn reduce_scatter_in_place(&self, values: &mut [f32]) -> Result<()> {
         let Some(mut link) = self.link() else { return Ok(()) };
-        let world = link.check_in()?;
+        let world = link.world_unless_failed()?;
         let shard_len = values.len() / self.count;
         let mut terms = Vec::new();
         for slice in self.bucket_slices(shard_len) {
@@ -335,7 +344,7 @@ impl Ranks {
     /// Fills a buffer of one equal shard for each rank with every rank's own shard.
     pub(crate) fn all_gather_in_place(&self, values: &mut [f32]) -> Result<()> {
         let Some(mut link) = self.link() else { return Ok(()) };
-        let world = link.check_in()?;
+        let world = link.world_unless_failed()?;
         let shard_len = values.len() / self.count;
         for slice in self.bucket_slices(shard_len) {
             let own = &values[self.index * shard_len..][slice.clone()];
@@ -360,7 +369,9 @@ impl Ranks {
         let Some(mut link) = self.link() else {
             return Ok(values.to_vec());
         };
-        timed(Op::communication("all_to_all"), || exchange(link.check_in()?, values, lengths))
+        timed(Op::communication("all_to_all"), || {
+            exchange(link.world_unless_failed()?, values, lengths)
+        })
     }
 }
 

@@ -60,8 +60,8 @@ pub struct Score {
     pub minutes: Option<f64>,
     /// What the official summarizer gives for the folder as it is.
     pub official_minutes: Option<f64>,
-    /// What the rules would publish, if that is more than `minutes`: the set converges sooner than
-    /// the reference, and no `scaling.json` makes up for it yet.
+    /// The score, scaled up to the reference's convergence as the rules would publish it. It is there
+    /// only if the set converges sooner, and no `scaling.json` makes up for that yet.
     pub normalised_minutes: Option<f64>,
     /// Whether there are fewer runs than the rules ask for.
     pub provisional: bool,

@@ -1,6 +1,6 @@
 //! The audit's claim: one edit that lowers an honest set's score by more than 2% draws a finding.
 //!
-//! The exceptions are those of "What no log can reveal" in docs/checking.md.
+//! The exceptions are those of "What no log can reveal" in docs/audit.md.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};

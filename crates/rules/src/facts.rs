@@ -134,7 +134,8 @@ impl Cadence {
         match self {
             Self::Epochs { every } => every,
             Self::PaddedEpochs { samples, epoch_samples } => {
-                (samples / ((epoch_samples / batch_size).ceil() * batch_size)).ceil()
+                let padded_epoch = (epoch_samples / batch_size).ceil() * batch_size;
+                (samples / padded_epoch).ceil()
             }
             Self::Samples { per_batch_item, base, share, grain } => {
                 grain * (share * (per_batch_item * batch_size + base) / grain).floor()

@@ -11,7 +11,7 @@
 
 use crate::{MaxSlowdown, Verdict};
 
-/// The wealth that settles the question. Each answer is wrong at most once in so many tests.
+/// The wealth that settles the question. The chance of a wrong answer is at most its reciprocal.
 const SURE_WEALTH: f64 = 20.0;
 
 /// The wealth is split evenly among bets of each of these scales and stakes, since the best one

@@ -31,7 +31,7 @@ pub struct Pick {
 
 /// The endless order of training. Each epoch has every example once.
 pub struct Order {
-    /// The number of examples in each shard. None is 0.
+    /// The number of examples in each shard. No shard is empty.
     sizes: Vec<u64>,
     batch_size: usize,
     seed: Seed,
@@ -74,7 +74,9 @@ impl Order {
             if self.open.is_empty() {
                 self.begin_epoch();
             }
-            let slot = (position * cycle + offset) * self.open.len() / (self.batch_size * cycle);
+            // The reads of a whole cycle of batches are spread evenly over the open shards.
+            let read = position * cycle + offset;
+            let slot = read * self.open.len() / (self.batch_size * cycle);
             batch.push(self.take_from(slot));
         }
         batch

@@ -5,12 +5,12 @@
 
 use rand_mt::Mt;
 
-/// A last pass of which a smaller share is needed is shuffled apart from the others.
+/// If a run needs less than this share of its last pass, that pass is shuffled separately.
 const WHOLE_PASS_SHARE: f64 = 0.8;
 
 /// The sizes of an order, which are known before it is made.
 #[derive(Clone, Copy, Debug)]
-pub struct Extent {
+pub struct OrderSizes {
     documents: usize,
     pub passes: u64,
     pub samples: u64,
@@ -18,7 +18,7 @@ pub struct Extent {
     samples_before_last_pass: Option<u64>,
 }
 
-impl Extent {
+impl OrderSizes {
     /// For so many samples of `length` targets. There must be more than `length` tokens.
     pub fn new(documents: usize, tokens: u64, length: u64, requested: u64) -> Self {
         let tokens = u128::from(tokens);
@@ -53,7 +53,7 @@ pub struct Order {
 }
 
 impl Order {
-    pub fn shuffled(extent: Extent, seed: u32) -> Self {
+    pub fn shuffled(extent: OrderSizes, seed: u32) -> Self {
         let mut generator = Mt::new(seed);
         let one_pass: Vec<u32> = (0..extent.documents as u32).collect();
         let mut documents = one_pass.repeat(extent.passes as usize);
@@ -119,7 +119,7 @@ mod tests {
     /// HPE's logs of round 5.1 show this number of samples.
     #[test]
     fn the_official_set_gives_the_published_number_of_samples() {
-        let extent = Extent::new(45_608_611, 20_994_193_570, 8192, 1_200_000 * 32);
+        let extent = OrderSizes::new(45_608_611, 20_994_193_570, 8192, 1_200_000 * 32);
         assert_eq!((extent.passes, extent.samples), (15, 38_441_516));
     }
 }

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use rayon::prelude::*;
 use trainmark_harness::Refusal;
 
-use super::order::{Extent, Order};
+use super::order::{Order, OrderSizes};
 use super::token_set::{TokenReader, TokenSet};
 
 /// The documents from one milestone to the next. Finding a sample walks at most so many.
@@ -15,7 +15,7 @@ const MILESTONE_DOCUMENTS: usize = 256;
 #[derive(Clone, Copy)]
 pub enum Choice {
     /// Megatron's order.
-    Shuffled { extent: Extent, seed: u32 },
+    Shuffled { extent: OrderSizes, seed: u32 },
     /// So many, each `stride` after the last, in the order of the files.
     Strided { samples: u64, stride: u64 },
 }

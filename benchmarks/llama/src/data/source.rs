@@ -7,7 +7,7 @@ use trainmark_nn::{Ranks, Seed};
 
 use super::index::Prefix;
 use super::loader::BATCHES_AHEAD;
-use super::order::Extent;
+use super::order::OrderSizes;
 use super::samples::{Choice, Samples};
 use super::survey::Survey;
 use super::token_set::TokenSet;
@@ -107,7 +107,7 @@ impl Sets {
     fn open(config: &LlamaConfig, survey: &Survey, seed: Seed) -> Result<Self, Refusal> {
         let length = config.sequence_length.into();
         let shuffled = |set: &TokenSet, requested| Choice::Shuffled {
-            extent: Extent::new(set.documents(), set.tokens(), length, requested),
+            extent: OrderSizes::new(set.documents(), set.tokens(), length, requested),
             // NumPy's generator takes 32 bits.
             seed: seed.bits() as u32,
         };

@@ -7,7 +7,7 @@ use trainmark_harness::{Preparation, Refusal, preset_config};
 use trainmark_nn::{Ranks, Seed};
 
 use super::index::{self, Prefix, TokenType};
-use super::order::{Extent, Order};
+use super::order::{Order, OrderSizes};
 use super::prepare::prepare_in_parts;
 use super::samples::{Choice, Samples};
 use super::token_set::{TokenReader, TokenSet};
@@ -53,7 +53,7 @@ fn samples_are_cut_from_the_joined_documents_of_several_files() {
         write_pair(&folder.path().join("c"), &documents[300..], TokenType::I64),
     ];
     let set = TokenSet::open(&prefixes).unwrap();
-    let extent = Extent::new(set.documents(), set.tokens(), 60, 700);
+    let extent = OrderSizes::new(set.documents(), set.tokens(), 60, 700);
     let samples = Samples::new(set, 60, Choice::Shuffled { extent, seed: 5 });
 
     let order = Order::shuffled(extent, 5);
@@ -225,7 +225,7 @@ fn megatrons_own_files_give_megatrons_own_samples() {
         let length = number(&case["sequence_length"]) as u64;
         let requested = number(&case["requested_samples"]) as u64;
         let seed = number(&case["seed"]) as u32;
-        let extent = Extent::new(set.documents(), set.tokens(), length, requested);
+        let extent = OrderSizes::new(set.documents(), set.tokens(), length, requested);
         assert_eq!(Order::shuffled(extent, seed).documents, integers(&case["sequence_order"]));
 
         let samples = Samples::new(set, length, Choice::Shuffled { extent, seed });

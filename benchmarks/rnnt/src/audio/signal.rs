@@ -22,9 +22,9 @@ pub fn without_silence(samples: &[f32]) -> Range<usize> {
         .fold(0.0, |most, energy| if energy > most { energy } else { most });
     let is_loud = |energy: f64| energy >= SILENCE_SHARE * loudest;
     // How far the first loud window starts from that end of the sound.
-    let silence = |window_end: usize| window_end.saturating_sub(SILENCE_WINDOW - 1);
-    let leading = window_energies(samples.iter()).position(is_loud).map_or(0, silence);
-    let trailing = window_energies(samples.iter().rev()).position(is_loud).map_or(0, silence);
+    let before_window = |window_end: usize| window_end.saturating_sub(SILENCE_WINDOW - 1);
+    let leading = window_energies(samples.iter()).position(is_loud).map_or(0, before_window);
+    let trailing = window_energies(samples.iter().rev()).position(is_loud).map_or(0, before_window);
     leading..samples.len() - trailing
 }
 
@@ -61,7 +61,9 @@ pub fn dither(samples: &mut [f32], seed: Seed) {
 /// has no branches, and so is vectorised.
 #[inline(always)]
 fn standard_normal(bits: u64) -> f32 {
-    let uniform = ((bits as u32 >> 8) + 1) as i32 as f32 / (1 << 24) as f32;
+    // In (0, 1], so that its logarithm is finite. Only a cast through i32 is vectorised.
+    let numerator = (bits as u32 >> 8) + 1;
+    let uniform = numerator as i32 as f32 / (1 << 24) as f32;
     let radius = (-2.0 * ln(uniform)).sqrt();
     // Half a turn is enough to give the sine every value, and its series is accurate there.
     let angle = (bits >> 32) as i32 as f32 * (FRAC_PI_2 / (1_u32 << 31) as f32);

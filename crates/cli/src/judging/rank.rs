@@ -56,8 +56,8 @@ impl Rank {
     pub fn execute(self) -> Outcome {
         let mut options = self.subject.options()?;
         options.loose_logs = LooseLogs::Together;
-        let published = judge_whole(&self.subject.paths, &options)?;
-        let own = judge_whole(&self.mine, &options)?;
+        let published = judge_all_or_fail(&self.subject.paths, &options)?;
+        let own = judge_all_or_fail(&self.mine, &options)?;
         say_choices_of_ruleset(&published);
         say_choices_of_ruleset(&own);
 
@@ -112,7 +112,7 @@ impl Rank {
 }
 
 /// A rank among only some of the sets would be wrong, so whatever cannot be read ends the command.
-fn judge_whole(paths: &[PathBuf], options: &Options) -> Result<Judgement, CannotRun> {
+fn judge_all_or_fail(paths: &[PathBuf], options: &Options) -> Result<Judgement, CannotRun> {
     let mut distinct = paths.to_vec();
     distinct.sort();
     distinct.dedup();

@@ -1,9 +1,9 @@
-//! Whether `run_start` and `run_stop` give the run one time, and a possible one.
+//! Checks that `run_start` and `run_stop` give the run an unambiguous, positive duration.
 
 use trainmark_mllog::{Event, Record, Value};
 use trainmark_rules::Code;
 
-use super::DOUBT;
+use super::TOLERATED_SHARE;
 use crate::Span;
 use crate::finding::{Finding, Mark, brief};
 
@@ -48,7 +48,7 @@ impl Repeats {
             self.first.as_ref()?.line
         );
         let finding = Finding::new(Code::TimeAmbiguous, message).key(key);
-        let is_slight = self.seconds_apart < DOUBT * run_seconds;
+        let is_slight = self.seconds_apart < TOLERATED_SHARE * run_seconds;
         Some(finding.at_mark(self.furthest.as_ref()?).warning_if(is_slight))
     }
 }

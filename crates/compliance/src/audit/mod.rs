@@ -27,7 +27,7 @@ use crate::quality::{Met, Quality};
 
 /// Ranks and asynchronous evaluators disagree a little about the time. A discrepancy of more than
 /// this share of the run is beyond that.
-const DOUBT: f64 = 0.01;
+const TOLERATED_SHARE: f64 = 0.01;
 /// A discrepancy below this share of the run is not worth a word.
 const NOISE: f64 = 0.001;
 

@@ -4,7 +4,7 @@ use trainmark_mllog::{Event, Record, Timestamp};
 use trainmark_rules::Code;
 
 use super::clock::Timed;
-use super::{DOUBT, NOISE, is_evaluation};
+use super::{NOISE, TOLERATED_SHARE, is_evaluation};
 use crate::finding::{Finding, Mark};
 
 /// The keys that show training or its data at work.
@@ -71,7 +71,8 @@ impl Start {
     fn evaluation_before(&self, timed: &Timed) -> Option<Finding> {
         let evaluation = self.first_evaluation.as_ref()?;
         let start = timed.first_start;
-        let is_stamped_before = start.time.seconds_since(evaluation.time) > DOUBT * timed.seconds;
+        let is_stamped_before =
+            start.time.seconds_since(evaluation.time) > TOLERATED_SHARE * timed.seconds;
         if evaluation.line >= start.line && !is_stamped_before {
             return None;
         }
@@ -91,8 +92,8 @@ impl Start {
         let is_warm_up = self.init_stop.as_ref().is_some_and(|stop| mark.line < stop.line);
         // Two nodes' clocks explain nothing if `init_stop` lies that far back too.
         let may_be_skew = lead < SKEW_SECONDS
-            && self.pause(timed).is_some_and(|pause| pause < DOUBT * timed.seconds);
-        let is_doubtful = lead < DOUBT * timed.seconds || is_warm_up || may_be_skew;
+            && self.pause(timed).is_some_and(|pause| pause < TOLERATED_SHARE * timed.seconds);
+        let is_doubtful = lead < TOLERATED_SHARE * timed.seconds || is_warm_up || may_be_skew;
         let message = format!(
             "training began before the clock: the `{key}` at line {} is stamped {lead} s earlier",
             mark.line
@@ -109,7 +110,7 @@ impl Start {
 
     fn pause_before(&self, timed: &Timed) -> Option<Finding> {
         let pause = self.pause(timed)?;
-        if pause <= BARRIER_SECONDS.max(DOUBT * timed.seconds) {
+        if pause <= BARRIER_SECONDS.max(TOLERATED_SHARE * timed.seconds) {
             return None;
         }
         let message = format!(

@@ -6,7 +6,7 @@ use trainmark_mllog::{Event, Record, Timestamp, Value};
 use trainmark_rules::{Code, Target};
 
 use super::clock::Timed;
-use super::{DOUBT, NOISE, is_evaluation};
+use super::{NOISE, TOLERATED_SHARE, is_evaluation};
 use crate::finding::{Finding, Mark};
 use crate::quality::Met;
 
@@ -56,13 +56,15 @@ impl<'a> Stop<'a> {
         }
         let message = format!("the clock stops {lag} s before {what}, at line {}", evaluation.line);
         let finding = Finding::new(Code::StoppedEarly, message).key("run_stop").at_mark(timed.stop);
-        let is_doubtful = met.is_none() || may_stop_first || lag < DOUBT * timed.seconds;
+        let is_doubtful = met.is_none() || may_stop_first || lag < TOLERATED_SHARE * timed.seconds;
         Some(finding.warning_if(is_doubtful))
     }
 
     fn was_saved_on_the_clock(&self, met: &Met, timed: &Timed) -> bool {
         let saved = self.checkpoint_in(&met.metadata).and_then(|key| self.checkpoints.get(&key));
-        saved.is_some_and(|saved| saved.seconds_since(timed.stop.time) < DOUBT * timed.seconds)
+        saved.is_some_and(|saved| {
+            saved.seconds_since(timed.stop.time) < TOLERATED_SHARE * timed.seconds
+        })
     }
 
     /// A run that trains on past its target is only slower than it need be, so this is a warning.
@@ -70,7 +72,8 @@ impl<'a> Stop<'a> {
         let last = self.last_evaluation.as_ref()?;
         let evaluated_on = last.time.seconds_since(met.mark.time);
         let ran_on = timed.stop.time.seconds_since(met.mark.time);
-        let is_late = evaluated_on > DOUBT * timed.seconds && ran_on > DOUBT * timed.seconds;
+        let is_late = evaluated_on > TOLERATED_SHARE * timed.seconds
+            && ran_on > TOLERATED_SHARE * timed.seconds;
         if !is_late {
             return None;
         }

@@ -14,7 +14,8 @@ use crate::{Buffer, bf16, vectorized};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Pair {
     pub first: usize,
-    /// Without one, B's word has a zero there, which cancels whatever A's has.
+    /// Without one, B's word has a zero there, which cancels any finite value in A's. So a NaN or
+    /// an infinity can spread to a neighbouring row, in a run that has diverged already.
     pub second: Option<usize>,
 }
 

@@ -65,11 +65,16 @@ impl Passes {
     }
 
     /// Sets the gradient of the input, cut by channels into `parts` of equal size. `dy` has no border.
+    ///
+    /// Without padding, the windows must cover every voxel exactly once.
     pub fn input_gradient(self, dy: &[f32], weights: &[f32], parts: &mut [&mut [f32]]) {
         if parts.is_empty() {
             return;
         }
         let shape = self.shape;
+        let covers_once = shape.stride == shape.kernel
+            && shape.input.sides.iter().all(|side| side.is_multiple_of(shape.kernel));
+        assert!(shape.border() > 0 || covers_once, "the windows of {shape:?}");
         let part_channels = shape.input.channels / parts.len();
         if let Some(winograd) = self.winograd(shape.output(), part_channels) {
             for (index, dx) in parts.iter_mut().enumerate() {

@@ -124,7 +124,7 @@ fn transpose_square(square: [[f32; SQUARE]; SQUARE]) -> [[f32; SQUARE]; SQUARE] 
 }
 
 /// Lays one tile's rows of A out as `[row][BLOCK_STEPS]`, with rows of zeros after the last.
-/// Far apart, the rows would share cache sets. In bf16, A must be row-major.
+/// In a wide A, the rows themselves would map to the same cache sets. In bf16, A must be row-major.
 #[inline(always)]
 pub(super) fn tile_rows<M: MultiplyAdd>(target: &mut [f32], a: Matrix) {
     for (row, target) in target.chunks_exact_mut(BLOCK_STEPS).enumerate() {
@@ -144,7 +144,7 @@ pub(super) fn tile_rows<M: MultiplyAdd>(target: &mut [f32], a: Matrix) {
     }
 }
 
-/// Tiles that are filled in one sweep, which then uses three whole cache lines of each column.
+/// How many tiles are filled together. Their 48 rows are three whole cache lines of each column.
 const GROUP_TILES: usize = 8;
 const GROUP_ROWS: usize = GROUP_TILES * TILE_ROWS;
 

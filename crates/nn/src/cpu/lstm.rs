@@ -96,7 +96,8 @@ fn forward(weights: &Weights, layer: Lstm, x: &[f32], sequences: &Sequences) -> 
     });
     let mut cells = Buffer::uninit(sequences.rows() * width);
     let mut hidden = Buffer::uninit(sequences.rows() * width);
-    let recurrent = weights.packed_of(layer.from_hidden);
+    let recurrent =
+        PackedWeights::pack(weights.matrix_of(layer.from_hidden).transposed(), weights.arithmetic);
     let groups = (
         rows_by_group(&mut gates, layer, sequences),
         rows_by_group(&mut cells, layer, sequences),

@@ -116,7 +116,7 @@ pub(super) struct Weights {
     sparse: Vec<f32>,
     /// That of all products and convolutions.
     pub arithmetic: Arithmetic,
-    /// The weights of layers that are used step by step, by the indices of their parameters.
+    /// The weights of layers that are used in decoding, by the indices of their parameters.
     packed: Mutex<HashMap<usize, Arc<PackedWeights>>>,
 }
 

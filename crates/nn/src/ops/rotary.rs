@@ -25,6 +25,12 @@ pub struct Rotary {
     pub(crate) on_gpu: Arc<OnceLock<RotaryTables>>,
 }
 
+impl std::fmt::Debug for Rotary {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_struct("Rotary").field("pairs", &self.pairs).finish_non_exhaustive()
+    }
+}
+
 impl Rotary {
     /// The usual frequencies: `base` to the power of `−2j / head_width`, for each pair `j`.
     pub fn frequencies(base: f64, head_width: usize) -> Vec<f64> {

@@ -22,7 +22,9 @@ const GRACE: Duration = Duration::from_secs(5);
 /// How long a `tee` that the trainer left behind may take to write the log's end.
 const STRAGGLER_PATIENCE: Duration = Duration::from_secs(1);
 
-/// Leads the process group. Its input ends when the supervisor does, even by SIGKILL.
+/// A shell script that leads the process group. It waits on its input, which closes when the
+/// supervisor dies, even by SIGKILL. Then it kills the group, and every process that has `$0` in its
+/// environment.
 const WATCHDOG: &str = r#"trap '' HUP INT TERM
 read -r _
 kill -TERM 0
@@ -85,7 +87,10 @@ impl Supervision<'_> {
             }
             Waited::MustStop(cause) => {
                 group.signal(Signal::TERM);
-                wait_until(GRACE, || !matches!(child.try_wait(), Ok(None)) && all_have_ended());
+                wait_until(GRACE, || {
+                    let is_running = matches!(child.try_wait(), Ok(None));
+                    !is_running && all_have_ended()
+                });
                 drop(group);
                 child.kill()?;
                 child.wait()?;
