@@ -87,6 +87,21 @@ trainmark's audit adds faults that it accepts, such as a clock that starts after
 A set has to pass both.",
     },
     Term {
+        names: &["ledger", "campaign"],
+        meaning: "A campaign is the runs that `trainmark trials` makes for one score.
+Its ledger records the seeds and every attempt, so that it can be resumed and its results cannot be swapped.",
+    },
+    Term {
+        names: &["preflight"],
+        meaning: "The checks of settings, data, device and memory that trainmark makes before the clock starts.
+`--dry-run` makes them and stops.",
+    },
+    Term {
+        names: &["AUC"],
+        meaning: "The area under the ROC curve, which is DLRM's measure of quality.
+It is the chance that a random positive sample is scored above a random negative one, so guessing gives 0.5.",
+    },
+    Term {
         names: &["provisional"],
         meaning: "A score from fewer runs than the rules ask for.",
     },

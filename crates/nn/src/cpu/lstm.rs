@@ -192,7 +192,7 @@ fn backward_group(
     let zeros = vec![0.0; cells.first().map_or(0, |first| first.len())];
     let mut d_cells = zeros.clone();
     for (step, gates) in gates.into_iter().enumerate().rev() {
-        let previous_cells = if step == 0 { &zeros[..] } else { &cells[step - 1] };
+        let previous_cells = if step == 0 { &zeros[..] } else { &*cells[step - 1] };
         let per_sequence = (
             gates.par_chunks_mut(4 * width),
             previous_cells.par_chunks(width),
