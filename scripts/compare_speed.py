@@ -39,7 +39,7 @@ WORKS = {
     "mini-rnnt": Work(0.30, min_scaling=1.4),
     "mini-unet3d": Work(0.38, min_scaling=1.4),
     "mini-llama31_8b": Work(0.35, min_scaling=1.4),
-    "probe-bert": Work(0.58, min_bf16_gain=1.4),
+    "probe-bert": Work(0.58, min_bf16_gain=1.4, steps=1),
     "probe-dlrm": Work(0.65, steps=15),
     "probe-rnnt": Work(0.65),
     "probe-unet3d": Work(0.38),
