@@ -75,18 +75,21 @@ class Round:
     compiled: Report
 
 
-def output(*command: str | Path, **variables: str) -> str:
+def output(*command: str | Path, highest_status: int = 0, **variables: str) -> str:
     done = subprocess.run(
         command, cwd=ROOT, env=os.environ | variables, capture_output=True, text=True, check=False
     )
-    if done.returncode:
+    if not 0 <= done.returncode <= highest_status:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-2000:]}")
     return done.stdout
 
 
 def mini_run(program: str, options: list[str], cache: str) -> Report:
-    """Our run to the target, with the options that give PyTorch as many updates and evaluations."""
-    log = output(program, "run", *options, "--seed=1", TRAINMARK_CACHE=cache)
+    """One whole run of ours, with the options that give PyTorch as many updates and evaluations.
+
+    A run that misses the target will do too, as about one of U-Net's in 80 does: PyTorch gets the same work.
+    """
+    log = output(program, "run", *options, "--seed=1", highest_status=1, TRAINMARK_CACHE=cache)
     records = [json.loads(line[9:]) for line in log.splitlines() if line.startswith(":::MLLOG")]
     last = {record["key"]: record["value"] for record in records}
     seconds = sum(last["trainmark_seconds"].values())
@@ -197,10 +200,13 @@ def print_table(arguments: argparse.Namespace, threads: int, cache: str) -> bool
     print("|---" * len(COLUMNS) + "|")
     has_met_all = True
     for name in arguments.works or WORKS:
-        peak = 1e9 * float(output(programs / "examples/fma_peak", RAYON_NUM_THREADS=str(threads)))
-        rounds = [
-            one_round(program, name, threads, precision, cache) for _ in range(arguments.rounds)
-        ]
+        rounds = []
+        peak = 0.0
+        for _ in range(arguments.rounds):
+            # On a shared machine a single measurement can be half of the true peak.
+            gigaflops = output(programs / "examples/fma_peak", RAYON_NUM_THREADS=str(threads))
+            peak = max(peak, 1e9 * float(gigaflops))
+            rounds.append(one_round(program, name, threads, precision, cache))
         cells = table_row(name, rounds, precision, peak)
         print(f"| {' | '.join(cells)} |", flush=True)
         if cells[COLUMNS.index("Missed")]:
