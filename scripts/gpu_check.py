@@ -217,7 +217,12 @@ def sanitise(tool: str, check: Check) -> str:
 def kernel_times(benchmark: str, check: Check) -> str:
     if not (profiler := find_tool("ncu")):
         return "NOT RUN: ncu is not installed"
-    options = ["--metrics=gpu__time_duration.sum", "--print-summary=per-kernel"]
+    options = [
+        "--metrics=gpu__time_duration.sum",
+        "--print-summary=per-kernel",
+        # By default it locks the clocks of the GPU, which others may be using.
+        "--clock-control=none",
+    ]
     check.run([profiler, *options, TRAINMARK, "probe", *shape_options(benchmark, steps=1)])
     return f"see {check.log}"
 
