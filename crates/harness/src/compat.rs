@@ -6,6 +6,7 @@ use std::path::Path;
 use rayon::prelude::*;
 
 use crate::Prefetch;
+use crate::prefetch::loader_pool;
 use crate::refusal::{Failure, Refusal, RefusalKind};
 
 impl Refusal {
@@ -42,10 +43,7 @@ impl<T: Send + 'static> Prefetch<Vec<T>> {
         batches: impl Iterator<Item = Vec<K>> + Send + 'static,
         load: impl Fn(K) -> Result<T, Failure> + Send + Sync + 'static,
     ) -> Result<Self, Failure> {
-        let pool = rayon::ThreadPoolBuilder::new()
-            .num_threads(rayon::current_num_threads())
-            .thread_name(|_| "loader".to_owned())
-            .build()?;
+        let pool = loader_pool()?;
         let load_batch =
             move |keys: Vec<K>| pool.install(|| keys.into_par_iter().map(&load).collect());
         Self::new(ahead, batches.map(load_batch))

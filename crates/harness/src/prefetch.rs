@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel, sync_channel};
 use std::thread;
 
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
 use crate::refusal::Failure;
 
 /// Runs an iterator on a thread of its own, which ends when this is dropped.
@@ -43,12 +45,7 @@ impl<T: Send + 'static> Prefetch<T> {
         keys: impl Iterator<Item = K> + Send + 'static,
         load: impl Fn(K) -> Result<T, Failure> + Send + Sync + 'static,
     ) -> Result<Self, Failure> {
-        let pool = rayon::ThreadPoolBuilder::new()
-            .num_threads(rayon::current_num_threads())
-            .thread_name(|_| "loader".to_owned())
-            // The panic has been printed, and `take` fails when it comes to that item.
-            .panic_handler(drop)
-            .build()?;
+        let pool = loader_pool()?;
         let load = Arc::new(load);
         let start_loading = move |key| {
             let (sender, arrival) = channel();
@@ -88,6 +85,16 @@ impl<T: Send + 'static> Prefetch<T> {
     }
 }
 
+/// As many threads as the trainer has.
+pub(crate) fn loader_pool() -> Result<ThreadPool, Failure> {
+    let builder = ThreadPoolBuilder::new()
+        .num_threads(rayon::current_num_threads())
+        .thread_name(|_| "loader".to_owned())
+        // The panic has been printed, and `take` fails when it comes to that item.
+        .panic_handler(drop);
+    Ok(builder.build()?)
+}
+
 #[cfg(test)]
 mod tests {
     use std::sync::Barrier;
@@ -95,7 +102,7 @@ mod tests {
     use super::*;
 
     fn on_two_threads(test: impl FnOnce() + Send) {
-        rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap().install(test);
+        ThreadPoolBuilder::new().num_threads(2).build().unwrap().install(test);
     }
 
     #[test]

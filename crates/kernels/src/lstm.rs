@@ -1,12 +1,7 @@
 //! The gates of an LSTM for one sequence at one step, in the order input, forget, cell, output.
 //! Call them inside [`vectorized`](crate::vectorized).
 
-use crate::rows::exp;
-
-#[inline(always)]
-fn sigmoid(x: f32) -> f32 {
-    1.0 / (1.0 + exp(-x))
-}
+use crate::rows::sigmoid;
 
 #[inline(always)]
 fn tanh(x: f32) -> f32 {

@@ -44,6 +44,12 @@ pub fn maximum(values: &[f32]) -> f32 {
     rest.iter().copied().fold(of_blocks, larger)
 }
 
+/// The logistic function, 1 / (1 + e^-x).
+#[inline(always)]
+pub fn sigmoid(x: f32) -> f32 {
+    1.0 / (1.0 + exp(-x))
+}
+
 /// e^x to within a few units in the last place, for x clamped to ±50, which keeps results clear of denormals.
 #[inline(always)]
 pub fn exp(x: f32) -> f32 {

@@ -38,6 +38,20 @@ impl Param {
     }
 }
 
+/// Each parameter's part of a flat buffer. They must be distinct, and in the buffer's order.
+pub(crate) fn parts_of(buffer: &mut [f32], params: impl Iterator<Item = Param>) -> Vec<&mut [f32]> {
+    let mut parts = Vec::new();
+    let mut rest = buffer;
+    let mut rest_start = 0;
+    for param in params {
+        let (part, after) = rest[param.start - rest_start..].split_at_mut(param.len);
+        parts.push(part);
+        rest = after;
+        rest_start = param.range().end;
+    }
+    parts
+}
+
 /// Everything that is declared about one parameter.
 #[derive(Clone, Debug)]
 pub(crate) struct Spec {

@@ -293,10 +293,10 @@ impl Ranks {
         let Some(mut link) = self.link() else { return Ok(own) };
         let mut sums = own;
         for numbers in sums.chunks_mut(Payload::default().len()) {
-            let mut carried = Payload::default();
-            carried[..numbers.len()].copy_from_slice(numbers);
+            let mut payload = Payload::default();
+            payload[..numbers.len()].copy_from_slice(numbers);
             let all = timed(Op::communication("all_reduce"), || {
-                link.gather_unless_failed(None, carried)
+                link.gather_unless_failed(None, payload)
             })?;
             for (column, sum) in numbers.iter_mut().enumerate() {
                 *sum = all.iter().map(|of_rank| of_rank[column]).sum();

@@ -133,7 +133,10 @@ pub(crate) fn normalised_note(set: &SetReport) -> Option<String> {
 
 /// A comparison takes the times as they were measured, so it says if the score is another.
 pub(crate) fn unscaled_note(set: &SetReport) -> Option<String> {
-    let score = set.score.minutes.filter(|_| set.score.scaling_factor != 1.0)?;
+    if set.score.scaling_factor == 1.0 {
+        return None;
+    }
+    let score = set.score.minutes?;
     Some(format!("its score is {} with scaling.json, which is left out here", duration(score)))
 }
 

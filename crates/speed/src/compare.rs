@@ -74,7 +74,7 @@ impl<'a> ProbeComparison<'a> {
 
     /// The interval by which a limit is judged. Probes of different work give none.
     pub fn interval_for_gate(&self) -> Option<[f64; 2]> {
-        self.interval.filter(|_| self.is_same_work)
+        if self.is_same_work { self.interval } else { None }
     }
 
     /// The time that a phase takes for one sample, in A and in B.

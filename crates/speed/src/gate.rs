@@ -52,7 +52,7 @@ impl GateReport {
         pair_seconds: f64,
     ) -> Self {
         let verdict = test.verdict();
-        let pairs_to_go = test.pairs_to_go().filter(|_| verdict == Verdict::Undecided);
+        let pairs_to_go = if verdict == Verdict::Undecided { test.pairs_to_go() } else { None };
         Self {
             version: FORMAT_VERSION,
             verdict,

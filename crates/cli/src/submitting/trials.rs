@@ -121,7 +121,7 @@ impl Trials {
                 break;
             }
         }
-        let mut packaging = packaging.filter(|_| ends.iter().all(CampaignEnd::is_scored));
+        let mut packaging = if ends.iter().all(CampaignEnd::is_scored) { packaging } else { None };
         if let Some(request) = &mut packaging {
             request.ruleset = stated_ruleset;
         }

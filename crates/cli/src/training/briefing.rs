@@ -34,7 +34,9 @@ pub fn briefing_lines(briefing: &Briefing, is_verbose: bool) -> Vec<String> {
     if ruleset.is_mlperf() && briefing.kind == PresetKind::Reference {
         heading += &format!(", {} division", briefing.division.name());
     }
-    if let Some(task) = about.task.as_ref().filter(|_| !briefing.is_irregular) {
+    if let Some(task) = &about.task
+        && !briefing.is_irregular
+    {
         heading += &format!(": {task}");
     }
     let target = terminal::target_in_words(&about, briefing.target);

@@ -22,10 +22,12 @@ pub struct Meter {
 
 impl Meter {
     pub fn new() -> Self {
-        let style = ProgressStyle::with_template(TEMPLATE).ok();
-        let bar = style
-            .filter(|_| io::stderr().is_terminal())
-            .map(|style| ProgressBar::hidden().with_style(style));
+        let bar = match ProgressStyle::with_template(TEMPLATE) {
+            Ok(style) if io::stderr().is_terminal() => {
+                Some(ProgressBar::hidden().with_style(style))
+            }
+            _ => None,
+        };
         let first = Instant::now() + if bar.is_some() { Duration::ZERO } else { LINE_INTERVAL };
         Self { bar, next: Mutex::new(first) }
     }

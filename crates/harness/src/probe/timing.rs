@@ -58,7 +58,7 @@ pub(super) fn time<B: Benchmark>(
     let running = Running { interrupt };
     let model = B::build(plan.blueprint, context)?;
     let data = B::open(plan.source, context, &running)?;
-    let gpu_to_wait_for = context.backend.gpu().filter(|_| options.profile).cloned();
+    let gpu_to_wait_for = if options.profile { context.backend.gpu().cloned() } else { None };
     let profiler = Profiler::start(gpu_to_wait_for);
     let mut trainer = Trainer { model, data, context, running, profiler, steps: 0 };
 

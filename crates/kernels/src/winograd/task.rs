@@ -49,6 +49,12 @@ struct Stacks<'a> {
     outputs: Panels,
 }
 
+/// One matrix for each point, and how they are laid out.
+struct InPanels<Values> {
+    values: Values,
+    panels: Panels,
+}
+
 impl WithSimd for Task<'_> {
     type Output = ();
 
@@ -62,14 +68,24 @@ impl WithSimd for Task<'_> {
             |scratch| {
                 let (inputs, outputs) = scratch.split_at_mut(inputs_len);
                 stacks.transform_input(simd, self.input, inputs);
+                let terms = offsets(3 * self.winograd.inputs, 1);
+                let filter_panels = self.winograd.filter_panels();
                 match self.pass {
                     Pass::Output { filters, y } => {
-                        stacks.multiply_by_filters(simd, inputs, filters, outputs);
+                        // [square, plane and input] · [plane and input, output]
+                        let left = View { values: inputs, rows: &stacks.rows, columns: &terms };
+                        let right = InPanels { values: filters, panels: filter_panels };
+                        let result = InPanels { values: &mut *outputs, panels: stacks.outputs };
+                        stacks.multiply(simd, left, right, result, Write::Store);
                         stacks.write_output(simd, outputs, y);
                     }
                     Pass::FilterGradient { dy, sums, write } => {
                         stacks.transform_output_gradient(simd, dy, outputs);
-                        stacks.multiply_by_gradient(simd, inputs, outputs, sums, write);
+                        // [plane and input, square] · [square, output]
+                        let left = View { values: inputs, rows: &terms, columns: &stacks.rows };
+                        let right = InPanels { values: &*outputs, panels: stacks.outputs };
+                        let result = InPanels { values: sums, panels: filter_panels };
+                        stacks.multiply(simd, left, right, result, write);
                     }
                 }
             },
@@ -118,47 +134,24 @@ impl<'a> Stacks<'a> {
         }
     }
 
-    /// At each point, `[square, plane and input] · [plane and input, output]`.
+    /// One product at each point. The left factor is that point's part of the transformed input,
+    /// at the offsets of `left`.
     #[inline(always)]
-    fn multiply_by_filters<S: Simd>(
+    fn multiply<S: Simd>(
         &self,
         simd: S,
-        inputs: &[f32],
-        filters: &[f32],
-        outputs: &mut [f32],
-    ) {
-        let filter_panels = self.winograd.filter_panels();
-        let terms = offsets(3 * self.winograd.inputs, 1);
-        let first_point = &inputs[..self.input_stride];
-        let a = CheckedView::new(View { values: first_point, rows: &self.rows, columns: &terms });
-        for (point, inputs) in inputs.chunks_exact(self.input_stride).enumerate() {
-            for panel in 0..self.outputs.count {
-                let filters = &filters[filter_panels.range(panel, point)];
-                let outputs = &mut outputs[self.outputs.range(panel, point)];
-                a.with_values(inputs).multiply(Fma(simd), filters, outputs, Write::Store);
-            }
-        }
-    }
-
-    /// At each point, `[plane and input, square] · [square, output]`.
-    #[inline(always)]
-    fn multiply_by_gradient<S: Simd>(
-        &self,
-        simd: S,
-        inputs: &[f32],
-        d_outputs: &[f32],
-        sums: &mut [f32],
+        left: View,
+        right: InPanels<&[f32]>,
+        result: InPanels<&mut [f32]>,
         write: Write,
     ) {
-        let filter_panels = self.winograd.filter_panels();
-        let terms = offsets(3 * self.winograd.inputs, 1);
-        let first_point = &inputs[..self.input_stride];
-        let a = CheckedView::new(View { values: first_point, rows: &terms, columns: &self.rows });
-        for (point, inputs) in inputs.chunks_exact(self.input_stride).enumerate() {
+        let first_point =
+            CheckedView::new(View { values: &left.values[..self.input_stride], ..left });
+        for (point, values) in left.values.chunks_exact(self.input_stride).enumerate() {
             for panel in 0..self.outputs.count {
-                let d_outputs = &d_outputs[self.outputs.range(panel, point)];
-                let sums = &mut sums[filter_panels.range(panel, point)];
-                a.with_values(inputs).multiply(Fma(simd), d_outputs, sums, write);
+                let right = &right.values[right.panels.range(panel, point)];
+                let result = &mut result.values[result.panels.range(panel, point)];
+                first_point.with_values(values).multiply(Fma(simd), right, result, write);
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use trainmark_kernels::rows::exp;
+use trainmark_kernels::rows::sigmoid;
 use trainmark_kernels::vector::{TASK_ELEMENTS, add_scaled, rows_per_task};
 use trainmark_kernels::{Buffer, vectorized};
 
@@ -53,11 +53,6 @@ pub(super) fn add(a: &Value, b: &Value) -> Value {
         }
         pass.add(0, dy)
     })
-}
-
-#[inline(always)]
-fn sigmoid(x: f32) -> f32 {
-    1.0 / (1.0 + exp(-x))
 }
 
 pub(super) fn gate(gate: &Value, x: &Value) -> Value {

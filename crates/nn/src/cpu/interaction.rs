@@ -24,9 +24,12 @@ pub(super) fn dot_interaction(
     rows: Vec<u32>,
 ) -> Result<Value> {
     let mut tables: Vec<_> = layer.tables.iter().map(|&table| cpu.weights.of(table)).collect();
+    let mut global_requests = Vec::new();
     let Forward { output, mut vectors } = if layer.are_split.contains(&true) {
         let SplitLookups { requests, local_rows } = SplitLookups::new(&rows, &layer.are_split);
-        let fetched = fetch_rows(&cpu.ranks, cpu.weights.sparse(), layer, &requests)?;
+        let by_rank = cpu.ranks.all_gather(&requests)?;
+        let fetched = fetch_rows(&cpu.ranks, cpu.weights.sparse(), layer, &by_rank)?;
+        global_requests = by_rank.concat();
         for (table, &is_split) in tables.iter_mut().zip(&layer.are_split) {
             if is_split {
                 *table = &fetched;
@@ -42,7 +45,8 @@ pub(super) fn dot_interaction(
         let layer = saved_layer;
         let d_dense = backward(&layer, &mut vectors, &dy);
         if !layer.is_frozen() {
-            pass.form.gradients().add_sparse(RowGradients { layer, rows, gradients: vectors });
+            let of_rows = RowGradients { layer, rows, global_requests, gradients: vectors };
+            pass.form.gradients().add_sparse(of_rows);
         }
         pass.add(0, d_dense)
     }))

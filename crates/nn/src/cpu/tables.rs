@@ -4,8 +4,9 @@ use rayon::prelude::*;
 use trainmark_kernels::vector::{add_scaled, rows_per_task};
 use trainmark_kernels::{Buffer, vectorized};
 
+use crate::layout::parts_of;
 use crate::ops::DotInteraction;
-use crate::sharded::{SplitLookups, floats_by_owner, join_columns, split_columns};
+use crate::sharded::{floats_by_owner, join_columns, split_columns};
 use crate::{Param, Ranks, Result};
 
 /// The gradients of the rows that one batch looked up: one row in each table for each sample.
@@ -13,6 +14,8 @@ pub(super) struct RowGradients {
     pub layer: DotInteraction,
     /// `[sample, table]`
     pub rows: Vec<u32>,
+    /// `[sample, split table]`, for the samples of all ranks. It is empty if no table is split.
+    pub global_requests: Vec<u32>,
     /// `[sample, 1 + table, width]`. Each sample's first vector is that of the dense input.
     pub gradients: Buffer,
 }
@@ -73,18 +76,16 @@ impl RowGradients {
                 own_gradients.push(self.gradient(sample, table));
             }
         }
-        let requests = SplitLookups::new(&self.rows, are_split).requests;
-        let rows = ranks.all_gather(&requests)?.concat();
         let gradients = ranks.all_to_all(
             &split_columns(&own_gradients, *width, ranks),
-            &floats_by_owner(requests.len(), *width, ranks),
+            &floats_by_owner(own_gradients.len(), *width, ranks),
         )?;
 
         let own_width = ranks.share(*width).len();
         let gradient_of = |sample: usize, table: usize| {
             &gradients[(sample * tables.len() + table) * own_width..][..own_width]
         };
-        let lookups = Lookups { tables: &tables, width: own_width, rows: &rows };
+        let lookups = Lookups { tables: &tables, width: own_width, rows: &self.global_requests };
         lookups.update(own_tables, gradient_of, rate);
         Ok(())
     }
@@ -107,16 +108,7 @@ impl Lookups<'_> {
         gradient_of: impl Fn(usize, usize) -> &'g [f32] + Sync,
         rate: f32,
     ) {
-        let mut tables = Vec::new();
-        let mut rest = buffer;
-        let mut rest_start = 0;
-        for table in self.tables {
-            let range = table.range();
-            let (table, after) = rest[range.start - rest_start..].split_at_mut(range.len());
-            tables.push(table);
-            rest = after;
-            rest_start = range.end;
-        }
+        let tables = parts_of(buffer, self.tables.iter().copied());
         let samples = self.rows.len() / self.tables.len();
         let tables_per_task = rows_per_task((samples * self.width).max(1));
         let tasks = tables.into_par_iter().enumerate().with_min_len(tables_per_task);
@@ -157,18 +149,20 @@ impl Lookups<'_> {
     }
 }
 
-/// Gets the `[sample, split table]` rows that this rank requests, from the columns of all ranks.
+/// Gets the rows that this rank requests, from the columns of all ranks.
+///
+/// `requests` has each rank's `[sample, split table]`.
 pub(super) fn fetch_rows(
     ranks: &Ranks,
     own_tables: &[f32],
     layer: &DotInteraction,
-    requests: &[u32],
+    requests: &[Vec<u32>],
 ) -> Result<Vec<f32>> {
     let tables = layer.split_tables();
     let own_width = ranks.share(layer.width).len();
     let mut answers = Vec::new();
     let mut lengths = Vec::new();
-    for of_rank in ranks.all_gather(requests)? {
+    for of_rank in requests {
         for (&row, table) in of_rank.iter().zip(tables.iter().cycle()) {
             let start = table.range().start + row as usize * own_width;
             answers.extend_from_slice(&own_tables[start..start + own_width]);

@@ -10,7 +10,7 @@ use trainmark_kernels::{Arithmetic, Buffer, Matrix, PackedWeights, Product, larg
 
 use super::tables::RowGradients;
 use crate::form::{Extent, Reached, State};
-use crate::layout::Storage;
+use crate::layout::{Storage, parts_of};
 use crate::loss::Terms;
 use crate::ops::Linear;
 use crate::shard::Shard;
@@ -205,21 +205,15 @@ impl Gradients {
 
     /// As [`of`](Self::of), for several distinct parameters at once.
     pub fn of_each(&mut self, params: &[Param]) -> Vec<Option<&mut [f32]>> {
-        let mut in_buffer_order: Vec<_> = params.iter().enumerate().collect();
-        in_buffer_order.sort_by_key(|(_, param)| param.index);
+        let mut trained: Vec<_> = params.iter().copied().enumerate().collect();
+        trained.retain(|(_, param)| !param.is_frozen);
+        trained.sort_by_key(|(_, param)| param.index);
+        let parts = parts_of(&mut self.dense, trained.iter().map(|&(_, param)| param));
 
         let mut gradients: Vec<_> = params.iter().map(|_| None).collect();
-        let mut rest = &mut self.dense[..];
-        let mut rest_start = 0;
-        for (place, param) in in_buffer_order {
-            if !param.is_frozen {
-                let range = param.range();
-                let (gradient, after) = rest[range.start - rest_start..].split_at_mut(range.len());
-                gradients[place] = Some(gradient);
-                rest = after;
-                rest_start = range.end;
-                self.reached.insert(*param);
-            }
+        for ((place, param), part) in trained.into_iter().zip(parts) {
+            gradients[place] = Some(part);
+            self.reached.insert(param);
         }
         gradients
     }

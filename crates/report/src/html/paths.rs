@@ -20,7 +20,7 @@ impl Paths {
         let mut paths = Self::default();
         for set in sets {
             let results = set.path.ancestors().find(|folder| folder.ends_with("results"));
-            let package = results.filter(|_| set.system.is_some()).and_then(Path::parent);
+            let package = if set.system.is_some() { results.and_then(Path::parent) } else { None };
             paths.add(package.unwrap_or(&set.path));
         }
         paths

@@ -43,7 +43,7 @@ fn describe_board(lines: &mut Lines, board: &Board, shows_round: bool) {
     let columns = vec![
         Column::number("rank", rows, |it| Some(it.rank.map_or("-".to_owned(), |n| n.to_string()))),
         Column::number("overall", rows, |it| {
-            Some(it.overall_rank.filter(|_| is_filtered)?.to_string())
+            if is_filtered { Some(it.overall_rank?.to_string()) } else { None }
         }),
         Column::number(unit.name, rows, |it| Some(unit.number(it.minutes()?))),
         Column::number("accel.-min", rows, |it| it.accelerator_minutes().map(count)),

@@ -62,7 +62,8 @@ impl Sample {
     /// The run with this seed, if it is the only one.
     fn only_run_with(&self, seed: i128) -> Option<usize> {
         let mut runs = (0..self.seeds.len()).filter(|&run| self.seeds[run] == Some(seed));
-        runs.next().filter(|_| runs.next().is_none())
+        let first = runs.next();
+        if runs.next().is_none() { first } else { None }
     }
 }
 
