@@ -154,7 +154,7 @@ impl Write {
         if index == 0 { self } else { Self::Add }
     }
 
-    /// Writes a row of a register tile to a target that is exactly as long.
+    /// Writes as many whole vectors of a register tile's row as the target holds.
     #[inline(always)]
     pub fn vectors<S: Simd, const N: usize>(self, simd: S, target: &mut [f32], sums: [S::f32s; N]) {
         for (target, sum) in target.chunks_exact_mut(S::F32_LANES).zip(sums) {

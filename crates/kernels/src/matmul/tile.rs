@@ -86,11 +86,22 @@ impl<M: MultiplyAdd, const VECTORS: usize> Tile<M, VECTORS> {
         columns: Range<usize>,
         write: Write,
     ) {
+        // With constant lengths, a whole tile is written without a test for each vector.
         if rows.len() == TILE_ROWS && columns.len() == VECTORS * M::LANES {
             for (row, sums) in self.sums.into_iter().enumerate() {
                 // SAFETY: the caller's promise.
                 let target = unsafe { result.row(rows.start + row, columns.clone()) };
                 write.vectors(self.unit.simd(), target, sums);
+            }
+            return;
+        }
+        if columns.len().is_multiple_of(M::LANES) {
+            for (row, sums) in self.sums.into_iter().enumerate() {
+                if row < rows.len() {
+                    // SAFETY: the caller's promise.
+                    let target = unsafe { result.row(rows.start + row, columns.clone()) };
+                    write.vectors(self.unit.simd(), target, sums);
+                }
             }
             return;
         }

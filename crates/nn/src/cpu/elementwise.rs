@@ -13,7 +13,7 @@ use crate::ops::{Dropout, Rotary};
 
 /// Makes a buffer in parallel. `fill` is given each stretch with the index of its first element.
 #[inline(always)]
-fn filled(len: usize, fill: impl Fn(usize, &mut [f32]) + Sync) -> Buffer {
+pub(super) fn filled(len: usize, fill: impl Fn(usize, &mut [f32]) + Sync) -> Buffer {
     let mut buffer = Buffer::uninit(len);
     buffer.par_chunks_mut(TASK_ELEMENTS).enumerate().for_each(|(task, values)| {
         vectorized(
@@ -133,7 +133,8 @@ pub(super) fn apply_dropout(dropout: Dropout, values: &mut [f32]) {
 pub(super) fn rotary(rotary: &Rotary, x: &Value) -> Value {
     let rotary = rotary.clone();
     let width = x.width();
-    let mut y = Buffer::copy_of(&x.array);
+    let input: &[f32] = &x.array;
+    let mut y = filled(input.len(), |start, y| y.copy_from_slice(&input[start..start + y.len()]));
     rotate(&rotary, &mut y, width, 1.0);
     // The transpose of a rotation is the rotation back.
     Value::constant(y, &x.shape).recorded(&[x], &[], move |pass, mut dy| {
@@ -156,19 +157,18 @@ fn rotate(rotary: &Rotary, matrix: &mut [f32], width: usize, direction: f32) {
             || {
                 for head in row.chunks_exact_mut(2 * pairs) {
                     let (firsts, seconds) = head.split_at_mut(pairs);
-                    // Narrow heads are vectorised only if the loop's length is a constant.
+                    // Narrow heads are vectorised only on copies of a constant length.
                     let whole = pairs / PAIRS_AT_ONCE * PAIRS_AT_ONCE;
-                    for start in (0..whole).step_by(PAIRS_AT_ONCE) {
-                        let stretch = start..start + PAIRS_AT_ONCE;
-                        let firsts = &mut firsts[stretch.clone()];
-                        let seconds = &mut seconds[stretch.clone()];
-                        rotate_pairs(
-                            firsts,
-                            seconds,
-                            &cosines[stretch.clone()],
-                            &sines[stretch],
-                            direction,
-                        );
+                    let first_blocks = firsts.as_chunks_mut::<PAIRS_AT_ONCE>().0;
+                    let second_blocks = seconds.as_chunks_mut::<PAIRS_AT_ONCE>().0;
+                    for block in 0..first_blocks.len() {
+                        let mut firsts = first_blocks[block];
+                        let mut seconds = second_blocks[block];
+                        let cosines = cosines.as_chunks::<PAIRS_AT_ONCE>().0[block];
+                        let sines = sines.as_chunks::<PAIRS_AT_ONCE>().0[block];
+                        rotate_pairs(&mut firsts, &mut seconds, &cosines, &sines, direction);
+                        first_blocks[block] = firsts;
+                        second_blocks[block] = seconds;
                     }
                     let firsts = &mut firsts[whole..];
                     let seconds = &mut seconds[whole..];

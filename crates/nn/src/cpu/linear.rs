@@ -257,18 +257,29 @@ fn apply_slopes_and_add_bias_gradient(
     }
 }
 
+/// The mask that keeps a float. It is hidden, since a compiler that sees a value stay as it is
+/// uses masked stores, and AMD's processors do those slowly.
+#[inline(always)]
+fn all_bits() -> u32 {
+    std::hint::black_box(u32::MAX)
+}
+
 /// Unlike `max`, this lets a NaN through to the loss.
 #[inline(always)]
 pub(super) fn rectify(values: &mut [f32]) {
+    let all_bits = all_bits();
     for value in values {
-        *value = if *value < 0.0 { 0.0 } else { *value };
+        let kept_bits = if *value < 0.0 { 0 } else { all_bits };
+        *value = f32::from_bits(value.to_bits() & kept_bits);
     }
 }
 
 #[inline(always)]
 fn keep_where_positive(gradients: &mut [f32], outputs: &[f32]) {
+    let all_bits = all_bits();
     for (gradient, &output) in gradients.iter_mut().zip(outputs) {
-        *gradient = if output > 0.0 { *gradient } else { 0.0 };
+        let kept_bits = if output > 0.0 { all_bits } else { 0 };
+        *gradient = f32::from_bits(gradient.to_bits() & kept_bits);
     }
 }
 

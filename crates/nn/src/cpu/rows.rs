@@ -5,6 +5,7 @@ use trainmark_kernels::rows::maximum;
 use trainmark_kernels::vector::{add_scaled, rows_per_task};
 use trainmark_kernels::{Buffer, vectorized};
 
+use super::elementwise::filled;
 use super::weights::{Cpu, Value};
 use crate::ops::TableRows;
 
@@ -72,7 +73,7 @@ pub(crate) fn take_rows(x: &Value, rows: Vec<Option<usize>>) -> Value {
     let input_len = x.array.len();
     let taken = sum_of_rows(&[Selection { matrix: &x.array, rows: &rows }], width);
     Value::constant(taken, (rows.len(), width)).recorded(&[x], &[], move |pass, dy| {
-        let mut dx = Buffer::zeros(input_len);
+        let mut dx = filled(input_len, |_, zeros| zeros.fill(0.0));
         scatter_add(&mut dx, width, &rows, &dy);
         pass.add(0, dx)
     })
