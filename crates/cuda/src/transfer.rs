@@ -19,7 +19,7 @@ pub struct Upload<T: Element> {
 
 impl<T: Element> Upload<T> {
     /// The array, for work that is queued from now on. The host does not wait.
-    pub fn arrived(mut self) -> Result<Array<T>> {
+    pub fn into_array(mut self) -> Result<Array<T>> {
         self.finish()?;
         Ok(self.array.clone())
     }
@@ -40,7 +40,7 @@ impl<T: Element> Drop for Upload<T> {
 impl Gpu {
     /// A new array with these values. The copy runs beside the work that is already queued.
     pub fn upload<T: Element + Pod>(&self, values: &[T]) -> Result<Array<T>> {
-        self.start_upload(&[values])?.arrived()
+        self.start_upload(&[values])?.into_array()
     }
 
     /// Starts to fill a new array with the parts, one after the other. No work waits for it yet.

@@ -45,7 +45,7 @@ impl Params {
         match values {
             StagedValues::Host(values) => self.input(values, shape),
             StagedValues::Gpu(upload) => timed(Op::forward("input"), || {
-                Ok(cuda::Value::constant(upload.arrived()?.to_real()?, shape).into())
+                Ok(cuda::Value::constant(upload.into_array()?.to_real()?, shape).into())
             }),
         }
     }

@@ -65,7 +65,7 @@ impl Lookups {
         }
         let mut lookups = Self {
             starts: cuda.gpu.upload(&starts)?,
-            rows: staged.local_rows.arrived()?,
+            rows: staged.local_rows.into_array()?,
             slots: layer.vectors().next_multiple_of(8),
             width: layer.width,
             copied: copied.clone(),
@@ -74,7 +74,7 @@ impl Lookups {
         let whole_tables = cuda.sparse.slice(copied.clone());
         let Some(requests) = staged.requests else { return Ok((lookups, whole_tables)) };
 
-        let exchange = RowExchange::new(&cuda.ranks, layer, &requests.arrived()?)?;
+        let exchange = RowExchange::new(&cuda.ranks, layer, &requests.into_array()?)?;
         let start = fetched_start(&copied);
         let floats = cuda.gpu.uninit(start + exchange.own_requests * layer.width)?;
         floats.slice(0..copied.len()).copy_from(&whole_tables)?;

@@ -136,7 +136,9 @@ impl SlidingWindows {
             StagedValues::Host(volume) => {
                 Arrays::Host { sums: vec![0.0; volume.len() * (shape.spec.classes + 1)], volume }
             }
-            StagedValues::Gpu(upload) => Arrays::Gpu(GpuWindows::new(upload.arrived()?, &shape)?),
+            StagedValues::Gpu(upload) => {
+                Arrays::Gpu(GpuWindows::new(upload.into_array()?, &shape)?)
+            }
         };
         Ok(Self { shape, arrays })
     }
