@@ -306,6 +306,7 @@ fn every_view_gives_what_the_rules_would_publish() {
     assert_eq!(set["minutes"], 10.0);
     assert_eq!(format!("{:.3}", set["normalised_minutes"].as_f64().unwrap()), "10.347");
     let ran = scratch.run(&format!("{summarize} --csv t.csv --html t.html")).exits(0);
+    assert!(ran.err.ends_with("wrote t.html\nwrote t.csv\n"), "{}", ran.err);
     ran.says("the rules would publish 10.35 min");
     assert!(
         scratch.read("t.csv").contains("10.347")

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use crate::console::CannotRun;
+use crate::console::{CannotRun, say};
 
 /// A file that is written beside its place, and disappears again unless it is moved there.
 pub struct Staged {
@@ -73,6 +73,17 @@ pub fn write_file(path: &Path, bytes: &[u8]) -> Result<(), CannotRun> {
         stage(&target, bytes).and_then(Staged::replace)
     };
     written.map_err(CannotRun::file("write", path))
+}
+
+/// As [`write_file`], and tells the user where it is.
+pub fn write_report(path: &Path, bytes: &[u8]) -> Result<(), CannotRun> {
+    write_file(path, bytes)?;
+    say_written(path);
+    Ok(())
+}
+
+pub fn say_written(path: &Path) {
+    say(format!("wrote {}", path.display()));
 }
 
 /// Writes a file that must not exist yet.

@@ -8,7 +8,7 @@ use clap::Args;
 use trainmark_mllog::Log;
 
 use crate::console::{Answer, CannotRun, Outcome, say};
-use crate::output::Staged;
+use crate::output::{Staged, say_written};
 
 #[derive(Args)]
 pub struct Clean {
@@ -32,7 +32,7 @@ impl Clean {
         for file in staged {
             let path = file.target().to_owned();
             file.create().map_err(CannotRun::file("write", &path))?;
-            say(format!("wrote {}", path.display()));
+            say_written(&path);
         }
 
         let name = self.log.display();

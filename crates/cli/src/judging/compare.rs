@@ -11,7 +11,7 @@ use trainmark_speed::{MaxSlowdown, Verdict};
 use super::compare_probes;
 use super::subject::{refuse_to_replace, refuse_to_replace_input};
 use crate::console::{CannotRun, Outcome, outcome_of, print, print_json, say};
-use crate::output::write_file;
+use crate::output::write_report;
 use crate::rules_choice::RulesChoice;
 
 #[derive(Args)]
@@ -119,7 +119,7 @@ impl Compare {
             print(&compared.text)?;
         }
         if let Some(path) = &self.html {
-            write_file(path, page(&compared.notes).as_bytes())?;
+            write_report(path, page(&compared.notes).as_bytes())?;
         }
         outcome
     }

@@ -9,7 +9,7 @@ use trainmark_results::{Filter, Judgement, LooseLogs, Options, Ranking, judge, r
 use super::lookup::parse_benchmark;
 use super::subject::{Subject, refuse_to_replace_input, say_choices_of_ruleset};
 use crate::console::{CannotRun, Outcome, print, print_json, say};
-use crate::output::write_file;
+use crate::output::write_report;
 
 pub const HELP: &str = "Examples:
   trainmark rank training_results_v5.0 --benchmark bert --accelerators 8
@@ -102,10 +102,10 @@ impl Rank {
         }
         if let Some(path) = &self.csv {
             let csv = spreadsheet::ranking_csv(ranking).map_err(CannotRun::file("write", path))?;
-            write_file(path, &csv)?;
+            write_report(path, &csv)?;
         }
         if let Some(path) = &self.html {
-            write_file(path, html::ranking_page(ranking).as_bytes())?;
+            write_report(path, html::ranking_page(ranking).as_bytes())?;
         }
         Ok(())
     }

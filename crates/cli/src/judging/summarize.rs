@@ -9,7 +9,7 @@ use trainmark_rules::Level;
 
 use super::subject::{Subject, refuse_to_replace_input, say_choices_of_ruleset};
 use crate::console::{CannotRun, Outcome, print, print_json, say};
-use crate::output::write_file;
+use crate::output::{say_written, write_file, write_report};
 
 #[derive(Args)]
 pub struct Summarize {
@@ -62,16 +62,20 @@ impl Summarize {
         }
         let sets: Vec<_> = judgement.all_sets().collect();
         if let Some(path) = &self.html {
-            write_file(path, html::page(judgement).as_bytes())?;
+            write_report(path, html::page(judgement).as_bytes())?;
         }
         if let Some(path) = &self.csv {
             let tables = [TableKind::Scores, TableKind::WeakScaling]
                 .map(|kind| result_table(&sets, kind, Whose::Trainmark));
             let filled: Vec<_> = tables.iter().filter(|table| !table.rows.is_empty()).collect();
-            write_file(path, &spreadsheet::csv(&filled).map_err(CannotRun::file("write", path))?)?;
+            write_report(
+                path,
+                &spreadsheet::csv(&filled).map_err(CannotRun::file("write", path))?,
+            )?;
         }
         if let Some(path) = &self.xlsx {
             write_workbook(path, &sets, Whose::Trainmark)?;
+            say_written(path);
         }
         Ok(())
     }

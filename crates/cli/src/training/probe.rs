@@ -16,7 +16,7 @@ use super::ranks::together;
 use super::sweep::{self, Sweep};
 use crate::console::{Answer, CannotRun, Outcome, catch_interrupts, print, print_json, say};
 use crate::options::parse_seconds;
-use crate::output::{Staged, write_file};
+use crate::output::{Staged, write_report};
 
 const DEFAULT_STEPS: u64 = 5;
 /// With the warm-ups and the evaluations, five benchmarks then take about five minutes.
@@ -257,7 +257,7 @@ impl Probe {
             print_json(&json::probes(probes, failures))?;
         }
         match &self.html {
-            Some(path) => write_file(path, html::probe_page(probes, failures).as_bytes()),
+            Some(path) => write_report(path, html::probe_page(probes, failures).as_bytes()),
             None => Ok(()),
         }
     }
