@@ -68,10 +68,8 @@ impl Summarize {
             let tables = [TableKind::Scores, TableKind::WeakScaling]
                 .map(|kind| result_table(&sets, kind, Whose::Trainmark));
             let filled: Vec<_> = tables.iter().filter(|table| !table.rows.is_empty()).collect();
-            write_report(
-                path,
-                &spreadsheet::csv(&filled).map_err(CannotRun::file("write", path))?,
-            )?;
+            let csv = spreadsheet::csv(&filled).map_err(CannotRun::file("write", path))?;
+            write_report(path, &csv)?;
         }
         if let Some(path) = &self.xlsx {
             write_workbook(path, &sets, Whose::Trainmark)?;
